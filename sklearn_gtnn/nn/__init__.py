@@ -1,0 +1,19 @@
+"""The networks as torch modules, for use with or without the estimators."""
+
+from sklearn_gtnn.nn.architecture import Architecture, count_params
+from sklearn_gtnn.nn.embedding import PeriodicEmbedding
+from sklearn_gtnn.nn.layers import ACTIVATIONS, Branches, GeneralLayer
+from sklearn_gtnn.nn.linear import Constant, Linear
+from sklearn_gtnn.nn.network import Network
+
+__all__ = [
+    "ACTIVATIONS",
+    "Architecture",
+    "Branches",
+    "Constant",
+    "GeneralLayer",
+    "Linear",
+    "Network",
+    "PeriodicEmbedding",
+    "count_params",
+]

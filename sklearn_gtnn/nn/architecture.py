@@ -1,0 +1,168 @@
+"""The shape of a network, and its size without building it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sklearn_gtnn.nn.layers import ACTIVATIONS
+from sklearn_gtnn.nn.neurons import Neuron, as_neuron, is_count
+
+
+@dataclass(frozen=True, kw_only=True)
+class Architecture:
+    """Everything that fixes a network but its weights.
+
+    Attributes
+    ----------
+    n_inputs, n_outputs : int
+        Columns in and out.
+    neurons : tuple of Neuron
+        One per layer of general neurons; the branched form has one such layer.
+    widths : tuple of int
+        One per hidden layer. In the branched form: a branch's width, and the number of branches.
+    activation : str
+        A key of `ACTIVATIONS`.
+    branched : bool
+        Equation 4.1 in place of equation 2.12.
+    n_members : int
+        Independent networks that are computed together and averaged.
+    embedded : bool
+        Whether there is a `PeriodicEmbedding`, with a linear path from inputs to outputs.
+    n_periodic, n_waves : int
+        How many leading inputs the embedding expands, and into how many cosines each.
+    """
+
+    n_inputs: int
+    neurons: tuple[Neuron, ...]
+    widths: tuple[int, ...]
+    n_outputs: int = 1
+    activation: str = "relu"
+    branched: bool = False
+    n_members: int = 1
+    embedded: bool = False
+    n_periodic: int = 0
+    n_waves: int = 0
+
+    def __post_init__(self) -> None:
+        sizes = [("n_features", self.n_inputs), ("n_outputs", self.n_outputs)]
+        sizes += [("n_members", self.n_members)] + [("width", width) for width in self.widths]
+        for name, size in sizes:
+            if not is_count(size):
+                raise ValueError(f"{name} must be an int >= 1, got {size!r}.")
+        if self.activation not in ACTIVATIONS:
+            raise ValueError(f"activation must be in {list(ACTIVATIONS)}, got {self.activation!r}.")
+        if self.branched and self.depth != 3:
+            raise ValueError(f"architecture='branched' needs depth=3, got depth={self.depth}.")
+        if len(self.neurons) != len(self.widths) - self.branched:
+            raise ValueError(f"neuron={self.neurons} doesn't match width={self.widths}.")
+
+    @property
+    def depth(self) -> int:
+        """The paper's L, which counts the output layer."""
+        return len(self.widths) + 1
+
+    @property
+    def general_layers(self) -> list[tuple[Neuron, int, int]]:
+        """The neuron, the number of inputs and the width of each layer of general neurons."""
+        n_features = self.n_inputs + self.n_periodic * self.n_waves
+        widths = (self.widths[0] * self.widths[1],) if self.branched else self.widths
+        return list(zip(self.neurons, (n_features, *widths), widths, strict=False))
+
+    @property
+    def n_params(self) -> int:
+        """Every trainable number, in all members."""
+        count = sum(width * neuron.n_params(n) for neuron, n, width in self.general_layers)
+        count += self.widths[-1] * self.n_outputs
+        count += (self.widths[0] + 1) * self.widths[1] if self.branched else self.n_outputs
+        if self.embedded:
+            count += self.n_inputs * (1 + self.n_outputs) + 3 * self.n_periodic * self.n_waves
+        return self.n_members * count
+
+
+def is_per_layer(value: object) -> bool:
+    return isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+
+
+def implied_depth(neuron: Any, width: Any, depth: int | None) -> int | None:
+    """The depth that a per-layer `neuron` or `width` sets, checked against `depth`."""
+    source = f"depth={depth}"
+    for name, value in (("neuron", neuron), ("width", width)):
+        if not is_per_layer(value):
+            continue
+        if len(value) == 0:
+            raise ValueError(f"{name} must list at least one hidden layer.")
+        if depth not in (None, len(value) + 1):
+            raise ValueError(f"{name}={value!r} means depth {len(value) + 1}, against {source}.")
+        depth, source = len(value) + 1, f"{name}={value!r}"
+    return depth
+
+
+def layer_neurons(neuron: Any, depth: int, branched: bool) -> tuple[Neuron, ...]:
+    """One description per layer of general neurons."""
+    if not is_per_layer(neuron):
+        return (as_neuron(neuron),) * (1 if branched else depth - 1)
+    if branched:
+        raise ValueError(f"architecture='branched' takes one neuron, got neuron={neuron!r}.")
+    return tuple(map(as_neuron, neuron))
+
+
+def layer_widths(width: Any, depth: int) -> tuple[int, ...]:
+    widths = tuple(width) if is_per_layer(width) else (width,) * (depth - 1)
+    if not all(map(is_count, widths)):
+        raise ValueError(f"width must be an int >= 1, or one per hidden layer, got {width!r}.")
+    return tuple(map(int, widths))
+
+
+def count_params(
+    neuron: str | Neuron | Sequence[str | Neuron],
+    n_features: int,
+    width: int | Sequence[int],
+    *,
+    depth: int = 2,
+    architecture: str = "stacked",
+    n_outputs: int = 1,
+) -> int:
+    """Count the trainable numbers of one plain network: one member, no embedding.
+
+    Parameters
+    ----------
+    neuron : str, Neuron, or one of these per hidden layer
+        "cubic" is counted with a full Q.
+    n_features : int
+        Number of inputs.
+    width : int, or one per hidden layer
+        Neurons in a hidden layer.
+    depth : int, default=2
+        Layers, counting the output layer. A per-layer `neuron` or `width` overrides the default.
+    architecture : {"stacked", "branched"}, default="stacked"
+        Equation 2.12, or equation 4.1 (depth 3 only).
+    n_outputs : int, default=1
+        Number of targets.
+
+    Returns
+    -------
+    int
+
+    Examples
+    --------
+    >>> count_params("quadratic", 1, 100)
+    501
+    >>> count_params("quadratic", 1, 20, depth=3, architecture="branched")
+    2040
+    """
+    if not is_count(depth, minimum=2):
+        raise ValueError(f"depth must be an int >= 2, got {depth!r}.")
+    if architecture not in ("stacked", "branched"):
+        raise ValueError(f"architecture must be 'stacked' or 'branched', got {architecture!r}.")
+    depth = implied_depth(neuron, width, None if depth == 2 else depth) or 2
+    branched = architecture == "branched"
+    shape = Architecture(
+        n_inputs=int(n_features) if is_count(n_features) else n_features,
+        n_outputs=n_outputs,
+        neurons=layer_neurons(neuron, depth, branched),
+        widths=layer_widths(width, depth),
+        branched=branched,
+    )
+    return int(shape.n_params)

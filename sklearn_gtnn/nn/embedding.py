@@ -1,0 +1,47 @@
+"""Numeric embeddings for tables."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sklearn_gtnn.nn.linear import Constant, fill_uniform
+
+# Starting frequencies, in cycles per unit. No single scale suits every table.
+_SLOWEST, _FASTEST = 0.1, 8.0
+
+
+class PeriodicEmbedding(nn.Module):
+    """The inputs, then `n_waves` learned cosines of each of the first `n_periodic`.
+
+    Inputs are first clipped smoothly to ±3, and every feature has a learned scale.
+    (members, rows, n_inputs) → (members, rows, n_outputs).
+    """
+
+    def __init__(self, n_inputs: int, n_periodic: int, n_waves: int, **options: Any) -> None:
+        super().__init__()
+        self.n_inputs, self.n_periodic, self.n_waves = n_inputs, n_periodic, n_waves
+        self.frequencies = Constant(n_periodic * n_waves, **options)
+        self.phases = Constant(n_periodic * n_waves, **options)
+        self.scales = Constant(n_inputs + n_periodic * n_waves, **options)
+
+    def forward(self, x: Tensor) -> Tensor:
+        # Members that share their rows share this work too.
+        rows = x[:1] if len(x) > 1 and x.stride(0) == 0 and not x.requires_grad else x
+        x = (rows * (1 + rows * rows / 9).rsqrt()).expand_as(x)
+        repeated = x[..., : self.n_periodic].repeat(1, 1, self.n_waves)
+        waves = torch.addcmul(self.phases(x), repeated, self.frequencies(x)).cos()
+        return torch.cat([x, waves], -1) * self.scales(x)
+
+    @torch.no_grad()
+    def reset_parameters(self, generator: torch.Generator | None = None) -> None:
+        """Spread the frequencies over octaves. Fast waves start faint, and grow if they help."""
+        frequencies = fill_uniform(self.frequencies.value, 0.5, generator)
+        bands = torch.arange(self.n_waves, device=frequencies.device)
+        position = (frequencies + 0.5 + bands.repeat_interleave(self.n_periodic)) / self.n_waves
+        cycles = _SLOWEST * (_FASTEST / _SLOWEST) ** position
+        frequencies.copy_(2 * math.pi * cycles)
+        fill_uniform(self.phases.value, math.pi, generator)
+        self.scales.value[..., : self.n_inputs] = 1
+        self.scales.value[..., self.n_inputs :] = (0.25 / cycles).clamp(max=1)

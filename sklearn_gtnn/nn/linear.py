@@ -1,0 +1,58 @@
+"""The two modules that own trainable numbers. Jacobians are read off their inputs and outputs."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class _Resizable(nn.Module):
+    def assign(self, name: str, values: Tensor) -> None:
+        """Replace a parameter with one of any shape."""
+        trainable = getattr(self, name).requires_grad
+        values = values.detach().clone(memory_format=torch.contiguous_format)
+        setattr(self, name, nn.Parameter(values, requires_grad=trainable))
+
+    def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:  # type: ignore[override]
+        # A network grows while it trains, and must still take back its own earlier states.
+        for name, parameter in list(self.named_parameters()):
+            if (saved := state.get(prefix + name)) is not None and saved.shape != parameter.shape:
+                self.assign(name, parameter.new_empty(saved.shape))
+        super()._load_from_state_dict(state, prefix, *args)
+
+
+class Linear(_Resizable):
+    """One affine map per member: (members, rows, n_inputs) → (members, rows, n_outputs).
+
+    It starts at zero, and computes in the input's precision. `weight` is
+    (members, n_inputs, n_outputs) and `bias` is (members, 1, n_outputs).
+    """
+
+    def __init__(
+        self, n_inputs: int, n_outputs: int, *, n_members: int = 1, bias: bool = True, **place: Any
+    ) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(n_members, n_inputs, n_outputs, **place))
+        self.bias = nn.Parameter(torch.zeros(n_members, 1, n_outputs, **place)) if bias else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight, bias = self.weight.to(x.dtype), self.bias
+        return torch.bmm(x, weight) if bias is None else torch.baddbmm(bias.to(x.dtype), x, weight)
+
+
+class Constant(_Resizable):
+    """Trainable numbers repeated for each row: (members, rows, any) → (members, rows, size)."""
+
+    def __init__(self, size: int, *, n_members: int = 1, **place: Any) -> None:
+        super().__init__()
+        self.value = nn.Parameter(torch.zeros(n_members, 1, size, **place))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.value.to(x.dtype).expand(-1, x.shape[1], -1)
+
+
+@torch.no_grad()
+def fill_uniform(tensor: Tensor, bound: float, generator: torch.Generator | None) -> Tensor:
+    """Draw from ±bound on the CPU in float64, so that a seed means the same everywhere."""
+    draws = torch.rand(tensor.shape, generator=generator, dtype=torch.float64, device="cpu")
+    return tensor.copy_((2 * draws - 1) * bound)

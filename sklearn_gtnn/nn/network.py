@@ -1,0 +1,129 @@
+"""The whole network."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from sklearn_gtnn.nn.architecture import Architecture
+from sklearn_gtnn.nn.embedding import PeriodicEmbedding
+from sklearn_gtnn.nn.layers import Branches, GeneralLayer
+from sklearn_gtnn.nn.linear import Linear, fill_uniform
+
+Start = Literal["stable", "paper", "zero"]
+
+# Activations of one chunk of rows stay near this many numbers, which also suits a CPU's cache.
+_CHUNK_NUMBERS = 2**20
+
+
+class Network(nn.Module):
+    """A general transformation network, or an ensemble of them: (rows, inputs) → (rows, outputs).
+
+    Parameters
+    ----------
+    architecture : Architecture
+        The shape.
+    start : {"stable", "paper", "zero"}, default="stable"
+        See `reset_parameters`.
+    generator : torch.Generator, default=None
+        A CPU generator for the starting weights; None uses torch's global one.
+    device, dtype : default=None
+        As for any torch module.
+
+    Examples
+    --------
+    >>> from sklearn_gtnn.neurons import Quadratic
+    >>> network = Network(Architecture(n_inputs=3, neurons=(Quadratic(),), widths=(8,)))
+    >>> network(torch.zeros(5, 3)).shape
+    torch.Size([5, 1])
+    """
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        *,
+        start: Start = "stable",
+        generator: torch.Generator | None = None,
+        device: torch.device | str | None = None,
+        dtype: torch.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self._built_as = shape = architecture
+        options: dict[str, Any] = {"n_members": shape.n_members, "device": device, "dtype": dtype}
+        self.embedding = self.skip = None
+        if shape.embedded:
+            sizes = shape.n_inputs, shape.n_periodic, shape.n_waves
+            self.embedding = PeriodicEmbedding(*sizes, **options)
+            self.skip = Linear(shape.n_inputs, shape.n_outputs, bias=False, **options)
+        hidden = {"activation": shape.activation, **options}
+        self.layers: Any = nn.ModuleList(GeneralLayer(*s, **hidden) for s in shape.general_layers)
+        if shape.branched:
+            self.layers.append(Branches(*shape.widths, **hidden))
+        self.output = Linear(shape.widths[-1], shape.n_outputs, bias=not shape.branched, **options)
+        if start != "zero":
+            self.reset_parameters(start, generator)
+
+    @property
+    def architecture(self) -> Architecture:
+        """The shape as it is now: layers can gain and lose neurons."""
+        widths = [layer.width for layer in self.layers]
+        if self._built_as.branched:
+            widths[0] //= widths[1]
+        return replace(self._built_as, widths=tuple(widths))
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to evaluate at a time, for bounded memory."""
+        widest = max(max(parameter.shape[1:]) for parameter in self.parameters())
+        return max(16, _CHUNK_NUMBERS // (widest * self._built_as.n_members))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.member_outputs(x).mean(0)
+
+    def member_outputs(self, x: Tensor) -> Tensor:
+        """(rows, inputs) or (members, rows, inputs) → (members, rows, outputs)."""
+        x = x.expand(self._built_as.n_members, -1, -1)
+        outputs = self.output(self.features(x))
+        return outputs if self.skip is None else outputs + self.skip(x)
+
+    def features(self, x: Tensor, n_layers: int | None = None) -> Tensor:
+        """(members, rows, inputs) → the values after `n_layers` hidden layers, by default all."""
+        if self.embedding is not None:
+            x = self.embedding(x)
+        for index, layer in enumerate(self.layers):
+            if index == n_layers:
+                break
+            x = layer(x)
+        return x
+
+    def member(self, index: int) -> "Network":
+        """One member as a network of its own, which shares this one's weights."""
+        member = Network(replace(self.architecture, n_members=1), start="zero", device="meta")
+        views = {name: p.detach()[index : index + 1] for name, p in self.named_parameters()}
+        member.load_state_dict(views, assign=True)
+        return member
+
+    def reset_parameters(
+        self, start: Start = "stable", generator: torch.Generator | None = None
+    ) -> None:
+        """Draw new weights.
+
+        "stable" starts psi near 1 and the output at 0, so that any depth trains. "paper" draws
+        each layer uniformly from ±1/√width (equation 4.3).
+        """
+        for linear in filter(None, [self.output, self.skip]):
+            for parameter in linear.parameters():
+                nn.init.zeros_(parameter)
+        if self.embedding is not None:
+            self.embedding.reset_parameters(generator)
+        if start == "stable":
+            for layer in self.layers:
+                layer.reset_parameters(generator)
+        elif start == "paper":
+            widths = self.architecture.widths
+            for part, width in zip([*self.layers, self.output], [*widths, widths[-1]], strict=True):
+                for parameter in part.parameters():
+                    fill_uniform(parameter, width**-0.5, generator)
+        else:
+            raise ValueError(f"start must be 'stable' or 'paper', got {start!r}.")

@@ -1,0 +1,82 @@
+"""From the user's units to the network's and back, as differentiable modules."""
+
+import torch
+from torch import Tensor, nn
+
+from sklearn_gtnn.nn.network import Network
+
+
+class Scaler(nn.Module):
+    """Centres and scales columns, and bounds them smoothly far from the training data.
+
+    Every argument has one entry per column. A scaled value is left alone between `low` and
+    `high`, and approaches a limit `reach` further out; the join is twice differentiable.
+    """
+
+    center: Tensor
+    scale: Tensor
+    low: Tensor
+    high: Tensor
+    reach: Tensor
+
+    def __init__(
+        self, *, center: Tensor, scale: Tensor, low: Tensor, high: Tensor, reach: Tensor
+    ) -> None:
+        super().__init__()
+        arrays = {"center": center, "scale": scale, "low": low, "high": high, "reach": reach}
+        for name, values in arrays.items():
+            self.register_buffer(name, values)
+
+    def standardize(self, values: Tensor) -> Tensor:
+        return (values - self.center) / self.scale
+
+    def bound(self, z: Tensor) -> Tensor:
+        inside = z.clamp(self.low, self.high)
+        beyond = ((z - inside) / self.reach).clamp(-1e8, 1e8)
+        return inside + self.reach * beyond / (1 + beyond * beyond).sqrt()
+
+
+class InputScaler(Scaler):
+    """Also replaces NaN with `fill`, in scaled units, and adds a 0/1 for each `flagged` column."""
+
+    fill: Tensor
+    flagged: Tensor
+
+    def __init__(self, *, fill: Tensor, flagged: Tensor, **scaling: Tensor) -> None:
+        super().__init__(**scaling)
+        self.register_buffer("fill", fill)
+        self.register_buffer("flagged", flagged)
+
+    def forward(self, x: Tensor) -> Tensor:
+        missing = x != x
+        z = self.bound(torch.where(missing, self.fill, self.standardize(x)))
+        if len(self.flagged) == 0:
+            return z
+        return torch.cat([z, missing.to(z.dtype).index_select(1, self.flagged)], 1)
+
+
+class OutputScaler(Scaler):
+    """From the network's outputs to the target's units."""
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.center + self.scale * self.bound(z)
+
+
+class ScaledNetwork(nn.Module):
+    """A network with its scaling: raw inputs (rows, features) → raw outputs.
+
+    The outputs are (rows,) if `flat`, else (rows, outputs). Inputs of any type are converted to
+    the precision of the scalers, in which everything is computed.
+    """
+
+    def __init__(
+        self, inputs: InputScaler, network: Network, outputs: OutputScaler, *, flat: bool
+    ) -> None:
+        super().__init__()
+        self.inputs, self.network, self.outputs = inputs, network, outputs
+        self.flat = flat
+
+    def forward(self, x: Tensor) -> Tensor:
+        inputs = self.inputs
+        y = self.outputs(self.network(inputs(x.to(inputs.center.dtype))))
+        return y[:, 0] if self.flat else y

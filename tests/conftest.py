@@ -1,0 +1,19 @@
+import os
+
+# Tests run side by side, and their networks are too small to gain from threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def data():
+    """A smooth, noise-free target that no line fits."""
+    X = np.random.default_rng(0).uniform(-1, 1, (240, 3))
+    return X, np.sin(2 * X[:, 0]) + 2 * X[:, 1] * X[:, 2]

@@ -1,0 +1,67 @@
+import numpy as np
+import torch
+
+from sklearn_gtnn import GTNNRegressor
+from sklearn_gtnn.neurons import (
+    Affine,
+    Cubic,
+    Fan,
+    Gaussian,
+    Neuron,
+    Quadratic,
+    Trigonometric,
+    Wavelet,
+)
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.training.rows import Rows
+
+PRESETS = ["paper", "function", "table"]
+CUT_SHORT = "ignore::sklearn.exceptions.ConvergenceWarning"
+
+
+class Lorentzian(Neuron):
+    """A user's own neuron."""
+
+    def psi(self, z):
+        return 1 / (1 + z**2)
+
+
+NEURONS = [
+    Affine(),
+    Quadratic(),
+    Cubic("full"),
+    Cubic(2),
+    Trigonometric(),
+    Trigonometric(2),
+    Gaussian(),
+    Wavelet(),
+    Fan(),
+    Lorentzian(),
+]
+
+_QUICK = {
+    "paper": {"width": 16, "max_iter": 200},
+    "function": {"max_params": 120, "max_iter": 24},
+    "table": {"width": 16, "n_estimators": 2, "max_iter": 30},
+}
+
+
+def quick(preset="table", **params):
+    """An estimator that learns the `data` fixture in a fraction of a second."""
+    return GTNNRegressor(**{"preset": preset, "random_state": 0, **_QUICK[preset], **params})
+
+
+def random_network(neurons, widths, **shape):
+    """In float64, with every parameter far from any special value."""
+    shape = Architecture(**{"n_inputs": 3, "neurons": tuple(neurons), "widths": widths, **shape})
+    network = Network(shape, start="zero", dtype=torch.float64)
+    generator = torch.Generator().manual_seed(0)
+    for parameter in network.parameters():
+        parameter.detach().uniform_(-0.7, 0.7, generator=generator)
+    return network
+
+
+def random_rows(n_rows, n_outputs=1, n_inputs=3):
+    rng = np.random.default_rng(1)
+    x, y = rng.normal(size=(n_rows, n_inputs)), rng.normal(size=(n_rows, n_outputs))
+    return Rows(*map(torch.tensor, (x, y, rng.uniform(0.5, 2, (1, n_rows, 1))))).normalized()
