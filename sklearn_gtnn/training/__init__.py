@@ -1,0 +1,1 @@
+"""Training through skorch: the net, its batches and monitors, and the solvers."""

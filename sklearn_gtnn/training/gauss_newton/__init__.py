@@ -1,0 +1,1 @@
+"""Second-order training of one network: Jacobians, least squares and Levenberg–Marquardt."""

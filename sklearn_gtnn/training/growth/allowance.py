@@ -1,0 +1,57 @@
+"""How much work growth may do.
+
+Work is counted by a model of each operation's cost, in seconds on a typical core. A fit is thus
+paced in the same way on any machine, and a seed always gives the same network. Only a time limit
+brings in the real clock.
+"""
+
+from dataclasses import dataclass
+
+from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT
+from sklearn_gtnn.training.pace import Clock
+
+_FLOPS = 38e9
+_SECONDS_PER_VALUE = 6e-9
+_SECONDS_PER_PASS = 4e-4
+
+
+@dataclass
+class Allowance:
+    total: float
+    clock: Clock
+    spent: float = 0.0
+
+    @classmethod
+    def for_rows(cls, n_rows: int, clock: Clock) -> "Allowance":
+        return cls(min(4 + n_rows / 150, 40), clock)
+
+    @property
+    def left(self) -> float:
+        if self.clock.limit is None:
+            return self.total - self.spent
+        return self.clock.left * (self.spent + 0.05) / (self.clock.elapsed + 0.05)
+
+    @property
+    def share_left(self) -> float:
+        return self.left / (self.left + self.spent) if self.left > 0 else 0.0
+
+
+def forward_cost(shape: Architecture, n_rows: float) -> float:
+    n_values = sum((2 + neuron.n_maps) * width for neuron, _, width in shape.general_layers)
+    per_row = n_values * _SECONDS_PER_VALUE + 4 * shape.n_params / _FLOPS
+    return shape.depth / 2 * _SECONDS_PER_PASS + n_rows * per_row
+
+
+def step_cost(shape: Architecture, n_rows: float, n_trials: float = 1.5) -> float:
+    size = min(shape.n_params, DENSE_LIMIT)
+    jacobian = forward_cost(shape, n_rows) * 2 + n_rows * size * _SECONDS_PER_VALUE / 2
+    solve = (size**3 + n_rows * shape.widths[-1] ** 2) / _FLOPS + size**2 * _SECONDS_PER_VALUE
+    trial = solve + forward_cost(shape, n_rows) + 2 * _SECONDS_PER_PASS
+    return shape.n_outputs * (jacobian + n_rows * size**2 / _FLOPS) + n_trials * trial
+
+
+def placement_cost(shape: Architecture, n_rows: int, n_candidates: int) -> float:
+    per_value = 5 * _SECONDS_PER_VALUE + 8 * max(shape.widths) / _FLOPS
+    sites = 6 * len(shape.neurons) * forward_cost(shape, n_rows)
+    return 0.012 * len(shape.neurons) + sites + n_rows * n_candidates * per_value

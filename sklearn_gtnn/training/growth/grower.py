@@ -1,0 +1,210 @@
+"""Rounds of growth: place neurons, tune, prune, tune again, and judge the result."""
+
+import copy
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.training.gauss_newton.least_squares import output_losses, residuals
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
+from sklearn_gtnn.training.gauss_newton.penalty import Penalty
+from sklearn_gtnn.training.growth.allowance import (
+    Allowance,
+    forward_cost,
+    placement_cost,
+    step_cost,
+)
+from sklearn_gtnn.training.growth.placement import Placer, widened
+from sklearn_gtnn.training.growth.pruning import prune
+from sklearn_gtnn.training.growth.sampling import Sampler
+from sklearn_gtnn.training.growth.verdict import judge, positive_total
+from sklearn_gtnn.training.rows import Rows
+
+_GROWTH_RATE = 1.4
+# A network grows only while the allowance would pay for this many steps at the new size.
+_STEPS_IN_HAND = 40
+_PLACEMENT_ROWS = 4000
+# On fewer rows a step is cheap, and smoothing out what interpolates them takes many.
+_SCARCE_ROWS = 600
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The limits on growth. `widths`, if given, are to be reached exactly."""
+
+    max_params: float = math.inf
+    widths: tuple[int, ...] | None = None
+    max_steps: int = 10**9
+    alpha: float = 0.0
+    tol: float = 0.01
+    patience: float = math.inf
+
+
+class Grower:
+    """Grows one network in place, and remembers its best state."""
+
+    def __init__(
+        self,
+        network: Network,
+        rows: Rows,
+        validation: Rows | None,
+        plan: Plan,
+        allowance: Allowance,
+        rng: np.random.Generator,
+    ) -> None:
+        self.network, self.rows, self.validation = network, rows, validation
+        self.plan, self.allowance, self.rng = plan, allowance, rng
+        self.optimizer = LevenbergMarquardt(network, rng)
+        self.sampler = Sampler(rows, rng)
+        self.best_score = self._reference = self._pause_at = math.inf
+        self._best_state = copy.deepcopy(network.state_dict())
+        self._n_stale = self._n_behind = 0
+        self.assess()
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the error is down to what the normal equations can resolve."""
+        return self.best_score < 4 * torch.finfo(self.rows.x.dtype).eps
+
+    @property
+    def is_done(self) -> bool:
+        return self.is_exact or self._n_stale >= self.plan.patience
+
+    @property
+    def placer(self) -> Placer:
+        # A neuron may be as narrow as a few rows of a one-dimensional problem.
+        return Placer(self.verdict.prior, min(max(3, len(self.rows) / 3), 3000), self.rng)
+
+    @property
+    def max_params(self) -> float:
+        if self.plan.widths:
+            return replace(self.network.architecture, widths=self.plan.widths).n_params
+        # Parameters far past the number of targets have nothing to learn from.
+        learnable = 1.2 * self.rows.y.numel() + 10 * (self.rows.x.shape[1] + 4)
+        return min(self.plan.max_params, learnable)
+
+    @property
+    def max_widths(self) -> list[float]:
+        return list(self.plan.widths or [math.inf] * len(self.network.layers))
+
+    @property
+    def work_left(self) -> float:
+        return min(self.allowance.left, self._pause_at - self.allowance.spent)
+
+    @contextmanager
+    def pausing(self, work: float) -> Iterator[None]:
+        """Within it, tuning breaks off after this much work."""
+        self._pause_at = self.allowance.spent + work
+        yield
+        self._pause_at = math.inf
+
+    def round(self) -> Iterator[Tensor]:
+        """Yield each output's loss after each step, when the network is within its limits."""
+        shape = self.network.architecture
+        goal = self._goal(shape)
+        rows = self.sampler.draw(self.sampler.size(goal))
+        seen, real = self._loss_on(rows), self.verdict.loss
+        self._reshape(rows, goal)
+        is_scarce = len(self.rows) < _SCARCE_ROWS
+        n_steps = min(max(self.plan.max_steps // 12, 1), 40 if is_scarce else 12)
+        yield from self.tune(rows, n_steps, patient=is_scarce)
+        self.assess()
+        self.sampler.adapt(seen / self._loss_on(rows), real / self.verdict.loss)
+        self._keep_or_revert(grew=goal > shape.n_params * 1.1)
+
+    def tune(self, rows: Rows, n_steps: int, patient: bool = False) -> Iterator[Tensor]:
+        """Levenberg–Marquardt steps, while they pay."""
+        optimizer, shape, gains = self.optimizer, self.network.architecture, []
+        self.refit_output(rows)
+        for _ in range(n_steps):
+            gains.append(optimizer.step())
+            cost = step_cost(shape, len(rows), optimizer.n_trials)
+            self.allowance.spent += cost
+            yield optimizer.losses
+            is_slow = len(gains) > 3 and sum(gains[-3:]) < (0.01 if patient else 0.06)
+            if gains[-1] == 0 or is_slow or self.work_left < cost:
+                break
+
+    def refit_output(self, rows: Rows) -> None:
+        """Solve the output layer on these rows, and make them the optimizer's."""
+        self._is_assessed = False
+        self.optimizer.start(rows, Penalty(self.plan.alpha, self.verdict.prior))
+        self.allowance.spent += 2 * forward_cost(self.network.architecture, len(rows))
+
+    def assess(self) -> None:
+        """Measure the network on all rows, and remember it if it is the best so far."""
+        self.verdict, self._is_assessed = judge(self.network, self.rows, self.validation), True
+        self.sampler.attend(self.verdict.residual)
+        self.allowance.spent += 1.3 * forward_cost(self.network.architecture, len(self.rows))
+        if self.verdict.score < self.best_score:
+            self.best_score = self.verdict.score
+            self._best_state = copy.deepcopy(self.network.state_dict())
+
+    def restore_best(self) -> None:
+        """Go back to the best state, which may be the present one, not yet assessed."""
+        if not self._is_assessed:
+            self.assess()
+        if self.verdict.score != self.best_score:
+            self.network.load_state_dict(self._best_state)
+            self.assess()
+
+    def on_rows(self, rows: Rows) -> "Grower":
+        """A grower that goes on from here with other rows, and none held out."""
+        successor = Grower(self.network, rows, None, self.plan, self.allowance, self.rng)
+        successor.verdict = replace(successor.verdict, prior=self.verdict.prior)
+        successor.optimizer = self.optimizer
+        return successor
+
+    def _loss_on(self, rows: Rows) -> float:
+        return positive_total(output_losses(residuals(self.network, rows), rows))
+
+    def _goal(self, shape: Architecture) -> float:
+        """The size after this round: larger, if there is the allowance left to tune it."""
+        size = shape.n_params
+        step = step_cost(shape, self.sampler.size(size)) * _GROWTH_RATE**2.5
+        is_affordable = size <= 50 or _STEPS_IN_HAND * step <= self.allowance.left
+        goal = _GROWTH_RATE * size + 20 if is_affordable else 1.03 * size
+        return max(min(max(goal, size + _dearest_neuron(shape)), self.max_params), size)
+
+    def _reshape(self, rows: Rows, goal: float) -> None:
+        """Place more neurons than are wanted, let them settle, and keep the best of old and new."""
+        network, shape, self._is_assessed = self.network, self.network.architecture, False
+        sample = rows if len(rows) <= _PLACEMENT_ROWS else self.sampler.draw(_PLACEMENT_ROWS)
+        if shape.branched:  # its branches must stay equally wide, so it is never pruned
+            n_tried = self.placer.grow(network, sample, goal, self.max_widths)
+        else:
+            surplus = max(goal * self.rng.uniform(0.04, 0.25), _dearest_neuron(shape))
+            roomier = [1.25 * width + 1 for width in self.max_widths]
+            n_tried = self.placer.grow(network, sample, goal + surplus, roomier)
+            n_steps = 4 if goal < 1.1 * shape.n_params else 1
+            exhaust(self.tune(rows, min(n_steps, self.plan.max_steps // 30)))
+            evidence = rows if len(rows) < 3 * _PLACEMENT_ROWS else sample
+            prune(network, evidence, goal, self.max_widths, self.verdict.prior)
+        self.allowance.spent += placement_cost(shape, len(sample), n_tried)
+
+    def _keep_or_revert(self, grew: bool) -> None:
+        self._n_stale += 1
+        if self.best_score < self._reference * (1 - self.plan.tol):
+            self._reference, self._n_stale = self.best_score, 0
+        score = self.verdict.score
+        self._n_behind = self._n_behind + 1 if score > self.best_score else 0
+        # A setback can be the way out of a local minimum, so a small one gets a second round.
+        if self._n_behind > 1 + grew or score > (4 if grew else 1.2) * self.best_score:
+            self._n_behind = 0
+            self.restore_best()
+
+
+def exhaust(steps: Iterator[Tensor]) -> None:
+    """Take steps that no callback watches."""
+    for _ in steps:
+        pass
+
+
+def _dearest_neuron(shape: Architecture) -> int:
+    return max(widened(shape, {i: 1}).n_params for i in range(len(shape.neurons))) - shape.n_params

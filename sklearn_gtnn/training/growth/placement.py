@@ -1,0 +1,169 @@
+"""Finding the neurons that would most reduce the residual, and adding them."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from sklearn_gtnn.nn import Architecture, GeneralLayer, Network
+from sklearn_gtnn.training.gauss_newton.least_squares import output_losses, residuals, with_bias
+from sklearn_gtnn.training.growth.candidates import Candidates
+from sklearn_gtnn.training.growth.proposals import propose
+from sklearn_gtnn.training.growth.selection import Basis
+from sklearn_gtnn.training.growth.sites import Site, append_neurons
+from sklearn_gtnn.training.growth.terrain import survey
+from sklearn_gtnn.training.rows import Rows
+
+_GENERATIONS = 2
+# An inner neuron is scored through one channel, but once tuned it serves them all.
+_INNER_BONUS = 3
+# The most neurons that one layer gains at a time, which bounds the candidates' memory.
+_MAX_NEW = 200
+
+
+@dataclass(frozen=True)
+class Offer:
+    """New neurons for a layer, best first, and the gain of each after those before it.
+
+    In an inner layer they would feed `channels`, a mix (maps, width) of the next layer's maps.
+    """
+
+    neurons: GeneralLayer
+    gains: list[float]
+    channels: Tensor | None
+
+
+@dataclass(frozen=True)
+class Placer:
+    """Places neurons no steeper than `steepest`, under the `prior` of a `Penalty`."""
+
+    prior: float
+    steepest: float
+    rng: np.random.Generator
+
+    @torch.no_grad()
+    def grow(self, network: Network, rows: Rows, n_params: float, max_widths: list[float]) -> int:
+        """Add neurons, in the layers where they gain most, up to `n_params` parameters.
+
+        Returns how many candidates were tried.
+        """
+        shape = network.architecture
+        # A branched network grows by one neuron in each branch.
+        group = shape.widths[1] if shape.branched else 1
+        offers, gains = {}, []
+        for index in range(len(shape.neurons)):
+            width, cost = shape.widths[index], widened(shape, {index: 1}).n_params - shape.n_params
+            room = min((n_params - shape.n_params) // cost, max_widths[index] - width)
+            if (count := int(min(room, max(4, width), max(1, _MAX_NEW // group)))) > 0:
+                offers[index] = self.offer(Site(network, index, rows), count * group)
+                worth = np.minimum.accumulate(np.maximum(offers[index].gains[::group], 0))
+                worth *= _INNER_BONUS if index < len(shape.neurons) - 1 else 1
+                gains += [(gain / cost, index) for gain in worth]
+        counts = dict.fromkeys(offers, 0)
+        for _, index in sorted(gains, reverse=True):
+            if widened(shape, counts | {index: counts[index] + 1}).n_params <= n_params:
+                counts[index] += 1
+        n_tried = sum(2 * _n_candidates(len(offer.gains)) for offer in offers.values())
+        # Last layer first, so that every offer still matches its layer's inputs.
+        for index in reversed(offers):
+            if counts[index]:
+                self.add(network, index, rows, offers[index], counts[index] * group)
+        return n_tried
+
+    @torch.no_grad()
+    def offer(self, site: Site, count: int) -> Offer:
+        """Draw candidates, refine the best by mutation, and pick `count` that work together."""
+        terrain = survey(site, _n_candidates(count), self.rng)
+        pool = propose(site.layer, terrain, self.steepest, self.rng)
+        values, prices = self._evaluate(site, pool)
+        channels = self._best_channels(site, values) if site.is_inner else None
+        basis, signal = self._basis(site, channels)
+
+        def select(count: int) -> tuple[Tensor, Tensor]:
+            sizes = prices.new_tensor(1 + (pool.gap != 0))
+            return basis.select(_columns(values, signal), prices * sizes, sizes, count)
+
+        for _ in range(_GENERATIONS):
+            picks, _ = select(max(count, 6))
+            parents = picks.cpu().numpy()
+            odds = 1 / (np.arange(len(parents)) + 2)
+            lineage = self.rng.choice(parents, len(terrain.centres) // 2, p=odds / odds.sum())
+            children = pool.take(lineage).mutated(self.rng, terrain.inputs.std(0))
+            new_values, new_prices = self._evaluate(site, children)
+            pool = pool.take(parents).join(children)
+            values = torch.cat([values[:, picks], new_values], 1)
+            prices = torch.cat([prices[picks], new_prices])
+        picks, gains = select(count)
+        chosen = pool.take(picks.cpu().numpy())
+        each = np.repeat(gains.tolist(), 1 + (chosen.gap != 0))
+        return Offer(chosen.singles().as_layer(site.layer), each[:count].tolist(), channels)
+
+    @torch.no_grad()
+    def add(self, network: Network, index: int, rows: Rows, offer: Offer, count: int) -> None:
+        """Add the offer's first `count` neurons; in an inner layer, fit their outgoing weights."""
+        offer.neurons.keep(torch.arange(count, device=rows.x.device))
+        append_neurons(network, index, offer.neurons)
+        if offer.channels is None:
+            return
+        site = Site(network, index, rows)
+        n_new = network.layers[index + 1].width - offer.channels.shape[1]
+        channels = functional.pad(offer.channels, (0, n_new))
+        change = self._basis(site, channels)[0].coefficients * channels.flatten()
+        outgoing, before = site.outgoing(), site.residual.square().sum()
+        for share in (1, 0.3, 0.1, 0.01):  # the fit is to first order only
+            site.set_outgoing(outgoing + share * change)
+            if output_losses(residuals(network, rows), rows).sum() < before:
+                return
+        site.set_outgoing(outgoing)
+
+    def _evaluate(self, site: Site, pool: Candidates) -> tuple[Tensor, Tensor]:
+        """The candidates' values at the site's rows, and what the prior charges for each."""
+        pairs = np.flatnonzero(pool.gap)
+        layer = pool.join(pool.take(pairs).shifted(pool.gap[pairs])).as_layer(site.layer)
+        index, count = torch.as_tensor(pairs, device=site.root.device), len(pool.gap)
+        outputs = (layer(x[None])[0] for x in site.inputs.split(256))
+        values = torch.cat(
+            [o[:, :count].index_add(1, index, o[:, count:], alpha=-1) for o in outputs]
+        )
+        values[:, ~values.sum(0).square().isfinite()] = 0
+        sizes = [layer.by_neuron(p).square().log1p().sum((0, 1, 2)) for p in layer.parameters()]
+        return values, self.prior * torch.stack(sizes).sum(0)[:count]
+
+    def _basis(self, site: Site, channels: Tensor | None) -> tuple[Basis, Tensor]:
+        """The layer's present columns, and the signal that turns a neuron's values into one."""
+        signal, residual = site.root[None], site.residual
+        if channels is not None:
+            signal, residual = site.signals @ channels.view(-1, 1), residual.T.reshape(-1, 1)
+        return Basis(_columns(with_bias(site.features), signal), residual, self.prior), signal
+
+    def _best_channels(self, site: Site, values: Tensor) -> Tensor:
+        """The most promising of the next layer's maps, and of the mixes that neurons feed now."""
+        outgoing = site.outgoing()[:-1]
+        singles = torch.eye(outgoing.shape[1], dtype=values.dtype, device=values.device)
+        mixes = torch.cat([singles, functional.normalize(outgoing)])
+        mixes = mixes[self.rng.permutation(len(mixes))[:128].tolist()]
+        signals = site.signals @ mixes.T
+        pull, power = (signals * site.residual.T[:, :, None]).sum(0), signals.square().sum(0)
+        means, squares = values.T @ power / power.sum(0), values.square().T @ power
+        variances = (1 + 1e-6) * squares - means.square() * power.sum(0)
+        gains = ((values.T @ pull - means * pull.sum(0)).square() / variances).nan_to_num(0, 0)
+        # Some luck, so that a channel that promised much and gave little isn't tried for ever.
+        luck = values.new_tensor(self.rng.lognormal(0, 0.3, len(mixes)))
+        best = int((gains.topk(8, dim=0).values.mean(0) * luck).argmax())
+        return mixes[best].view(-1, site.network.layers[site.index + 1].width)
+
+
+def widened(shape: Architecture, extra: dict[int, int]) -> Architecture:
+    """The shape with `extra[index]` more neurons in layer `index`."""
+    return replace(shape, widths=tuple(w + extra.get(i, 0) for i, w in enumerate(shape.widths)))
+
+
+def _n_candidates(count: int) -> int:
+    return 300 + 4 * count
+
+
+def _columns(values: Tensor, signal: Tensor) -> Tensor:
+    """Values (rows, n) times a signal (outputs, rows, 1), with the outputs stacked as more rows."""
+    return (values * signal).flatten(0, 1)

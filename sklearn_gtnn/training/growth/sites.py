@@ -1,0 +1,87 @@
+"""A layer as the rest of the network sees it, and the surgery that changes its width.
+
+To first order, a neuron h adds h(x)·s(x) to the output, where the signal s belongs to the
+channel that it feeds: an output, or a map of the next layer.
+"""
+
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.nn import Branches, GeneralLayer, Linear, Network
+from sklearn_gtnn.training.gauss_newton.jacobian import trace
+from sklearn_gtnn.training.rows import Rows
+
+
+class Site:
+    """One layer of general neurons at a sample of rows.
+
+    `inputs` is (rows, inputs), `features` (rows, width), `signals` (outputs, rows, channels), and
+    `slopes` (rows, inputs) is the output's gradient by the layer's inputs. The `residual`
+    (rows, outputs) and the signals are scaled by `root`, the root of the rows' weights.
+    """
+
+    def __init__(self, network: Network, index: int, rows: Rows) -> None:
+        self.network, self.index, self.rows = network, index, rows
+        self.layer: GeneralLayer = network.layers[index]
+        consumer = _consumer(network, index)
+        #: Whether the layer feeds another layer of general neurons.
+        self.is_inner = isinstance(consumer, GeneralLayer)
+        reader = consumer.offsets if isinstance(consumer, Branches) else _reader(network, index)
+        passed = trace(network, rows.x, [self.layer.maps, reader])
+        self.root = rows.weight[0].sqrt()
+        self.inputs, self.features = passed.inputs[self.layer.maps], passed.inputs[reader]
+        self.signals = passed.signals[reader] * self.root
+        self.slopes = passed.signals[self.layer.maps].sum(0) @ self.layer.maps.weight.detach()[0].T
+        self.residual = (rows.y - passed.prediction) * self.root
+
+    def outgoing(self) -> Tensor:
+        """(width + 1, channels): each neuron's weights into the channels, then their biases."""
+        return torch.cat([p.detach()[0] for p in _reader(self.network, self.index).parameters()])
+
+    def set_outgoing(self, outgoing: Tensor) -> None:
+        reader = _reader(self.network, self.index)
+        reader.assign("weight", outgoing[None, :-1])
+        reader.assign("bias", outgoing[None, -1:])
+
+
+def append_neurons(network: Network, index: int, neurons: GeneralLayer) -> None:
+    """Add neurons with no outgoing weights, which leaves the network's function as it is."""
+    layer = network.layers[index]
+    old_width = layer.width
+    layer.extend(neurons)
+    sources = torch.arange(layer.width, device=layer.maps.weight.device).clamp(max=old_width)
+    _rewire(_consumer(network, index), sources)
+
+
+def keep_neurons(network: Network, index: int, neurons: Tensor) -> None:
+    network.layers[index].keep(neurons)
+    _rewire(_consumer(network, index), neurons)
+
+
+def _consumer(network: Network, index: int) -> torch.nn.Module:
+    return [*network.layers, network.output][index + 1]
+
+
+def _reader(network: Network, index: int) -> Linear:
+    consumer = _consumer(network, index)
+    return consumer.maps if isinstance(consumer, GeneralLayer) else consumer  # type: ignore[return-value]
+
+
+def _rewire(consumer: torch.nn.Module, sources: Tensor) -> None:
+    """Give each input the weights of the old input `sources[i]`; one past the last means zeros."""
+
+    def pick(weights: Tensor, axis: int) -> Tensor:
+        zeros = torch.zeros_like(weights.narrow(axis, 0, 1))
+        return torch.cat([weights.detach(), zeros], axis).index_select(axis, sources)
+
+    if isinstance(consumer, Branches):
+        consumer.weights.assign("value", pick(consumer.weights.value, 2))
+    elif isinstance(consumer, Linear):
+        consumer.assign("weight", pick(consumer.weight, 1))
+    elif isinstance(consumer, GeneralLayer):
+        if consumer.form is not None and consumer.neuron.form == "full":
+            square = consumer.form.weight.unflatten(1, (consumer.n_inputs, -1))
+            consumer.form.assign("weight", pick(pick(square, 1), 2).flatten(1, 2))
+        elif consumer.form is not None:
+            _rewire(consumer.form, sources)
+        _rewire(consumer.maps, sources)

@@ -1,0 +1,103 @@
+"""Training data on the device, and batches as slices of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Rows(torch.utils.data.Dataset):
+    """Inputs (rows, features), targets (rows, outputs) and weights (members, rows, 1).
+
+    Each member's weights sum to 1. Where members have rows of their own, as for validation,
+    `x` and `y` have a leading member axis too. Each `team` of members in turn has the same rows,
+    and is judged on its mean prediction.
+    """
+
+    x: Tensor
+    y: Tensor
+    weight: Tensor
+    team: int = 1
+
+    def __len__(self) -> int:
+        return self.weight.shape[1]
+
+    def __getitem__(self, row: int) -> tuple[Tensor, Tensor]:
+        return self.x.flatten(end_dim=-2)[row], self.y.flatten(end_dim=-2)[row]
+
+    def take(self, index: Tensor | slice) -> "Rows":
+        """Some of the rows, with their weights as they are."""
+        return Rows(self.x[..., index, :], self.y[..., index, :], self.weight[:, index], self.team)
+
+    def chunks(self, size: int) -> Iterator["Rows"]:
+        if size >= len(self):
+            yield self
+        else:
+            yield from (self.take(slice(i, i + size)) for i in range(0, len(self), size))
+
+    def thinned(self, n_rows: int) -> "Rows":
+        """At most `n_rows` rows, at an even stride."""
+        if len(self) <= n_rows:
+            return self
+        return self.take(slice(None, None, -(-len(self) // n_rows))).normalized()
+
+    def normalized(self) -> "Rows":
+        return replace(self, weight=self.weight / self.weight.sum(1, keepdim=True))
+
+    def team_means(self, outputs: Tensor) -> Tensor:
+        """Each member's outputs (members, rows, outputs), replaced by its team's mean."""
+        return outputs.unflatten(0, (-1, self.team)).mean(1).repeat_interleave(self.team, 0)
+
+    def member(self, index: int) -> "Rows":
+        """The rows to which one member gives weight."""
+        x, y = (values[index] if values.ndim == 3 else values for values in (self.x, self.y))
+        weight = self.weight[index : index + 1]
+        return Rows(x, y, weight).take(weight.flatten() > 0)
+
+
+class Batch(tuple):
+    """The pair (X, y) that skorch's callbacks expect, carrying the `rows` that it came from."""
+
+    rows: Rows
+
+    def __new__(cls, rows: Rows) -> "Batch":
+        pair = (
+            (rows.x, rows.y) if rows.x.ndim == 2 else (rows.x.flatten(0, 1), rows.y.flatten(0, 1))
+        )
+        batch = super().__new__(cls, pair)
+        batch.rows = rows
+        return batch
+
+
+class Batches:
+    """An iterator for skorch: one shuffle per epoch, then slices of nearly equal length.
+
+    Weights are scaled so that the mean of an epoch's batch losses is the loss on all rows.
+    """
+
+    def __init__(
+        self, rows: Rows, batch_size: int | None, rng: np.random.Generator | None = None
+    ) -> None:
+        self.n_batches = -(-len(rows) // (batch_size or len(rows)))
+        self.rows = replace(rows, weight=rows.weight * self.n_batches)
+        self.rng = rng
+        self.whole = [Batch(rows)]
+
+    def __len__(self) -> int:
+        return self.n_batches
+
+    def __iter__(self) -> Iterator[Any]:
+        if self.n_batches == 1:
+            return iter(self.whole)
+        tensors = [self.rows.x, self.rows.y, self.rows.weight]
+        if self.rng is not None:
+            order = torch.from_numpy(self.rng.permutation(len(self.rows)))
+            order = order.to(self.rows.x.device, non_blocking=True)
+            tensors = [tensor.index_select(-2, order) for tensor in tensors]
+        slices = [tensor.tensor_split(self.n_batches, -2) for tensor in tensors]
+        return map(Batch, map(Rows, *slices, repeat(self.rows.team)))

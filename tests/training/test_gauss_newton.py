@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from helpers import NEURONS, random_network, random_rows
+
+from sklearn_gtnn.neurons import Quadratic
+from sklearn_gtnn.training.gauss_newton import jacobian, least_squares, levenberg_marquardt
+from sklearn_gtnn.training.gauss_newton.penalty import Penalty
+from sklearn_gtnn.training.rows import Rows
+
+FORMS = {
+    "stacked": (2, {}),
+    "branched": (1, {"branched": True}),
+    "embedded": (2, {"embedded": True, "n_periodic": 2, "n_waves": 2}),
+}
+
+
+def by_autograd(network, rows):
+    def outputs(parameters):
+        return torch.func.functional_call(network, parameters, rows.x)
+
+    blocks = torch.func.jacrev(outputs)(dict(network.named_parameters())).values()
+    root = rows.weight[0].sqrt()
+    matrix = (torch.cat([block.flatten(2) for block in blocks], 2) * root[..., None]).flatten(0, 1)
+    return matrix.T @ matrix, matrix.T @ ((rows.y - network(rows.x)) * root).flatten()
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("neuron", NEURONS, ids=repr)
+def test_normal_equations_match_autograd_across_chunks(neuron, form, monkeypatch):
+    monkeypatch.setattr(jacobian, "_CHUNK_ROWS", 8)
+    n_layers, options = FORMS[form]
+    network = random_network([neuron] * n_layers, (3, 2), n_outputs=2, activation="tanh", **options)
+    rows = random_rows(21, n_outputs=2)
+    curvature, descent = by_autograd(network, rows)
+    for columns in (None, torch.arange(1, len(descent), 3)):
+        found = jacobian.normal_equations(network, rows, columns)
+        pick = slice(None) if columns is None else columns
+        torch.testing.assert_close(found[0].tril(), curvature[pick][:, pick].tril())
+        torch.testing.assert_close(found[1], descent[pick])
+
+
+@pytest.mark.parametrize("kept", [0, 2**23])
+def test_output_layer_is_the_weighted_ridge_solution(kept, monkeypatch):
+    monkeypatch.setattr(least_squares, "_KEPT_NUMBERS", kept)
+    network, rows = random_network([Quadratic()], (4,), n_outputs=2), random_rows(50, 2)
+    least_squares.solve_output(network, rows, ridge=0.01)
+    features = least_squares.with_bias(network.features(rows.x[None])[0]).detach().numpy()
+    weighted = features.T * rows.weight.flatten().numpy()
+    expected = np.linalg.solve(
+        weighted @ features + np.diag([0.01] * 4 + [0]), weighted @ rows.y.numpy()
+    )
+    np.testing.assert_allclose(
+        torch.cat([p[0] for p in network.output.parameters()]).detach(), expected
+    )
+
+
+@pytest.mark.parametrize(("dense_limit", "reach"), [(2048, 1e-20), (24, 1e-7)])
+def test_steps_recover_a_teacher_and_never_go_uphill(dense_limit, reach, monkeypatch):
+    monkeypatch.setattr(levenberg_marquardt, "DENSE_LIMIT", dense_limit)
+    network, rows = random_network([Quadratic()], (4,), activation="tanh"), random_rows(200)
+    rows = Rows(rows.x, network(rows.x).detach(), rows.weight)
+    network.layers[0].maps.weight.detach().mul_(1.2)
+    optimizer = levenberg_marquardt.LevenbergMarquardt(network, np.random.default_rng(0))
+    optimizer.start(rows, Penalty())
+    objectives = [optimizer.objective]
+    for _ in range(60):
+        optimizer.step()
+        objectives.append(optimizer.objective)
+    assert objectives == sorted(objectives, reverse=True)
+    assert objectives[-1] < reach < objectives[0]
+
+
+def test_ridge_has_the_penaltys_gradient():
+    network, penalty = random_network([Quadratic()], (2,)), Penalty(alpha=0.3, prior=0.2)
+    for name, parameter in network.named_parameters():
+        slope = 2 * (penalty.ridge(name, parameter) * parameter.detach())[0, 0, 0]
+        before = penalty.value(network)
+        parameter.detach()[0, 0, 0] += 1e-7
+        assert float(penalty.value(network) - before) / 1e-7 == pytest.approx(
+            float(slope), rel=1e-4
+        )

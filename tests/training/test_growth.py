@@ -1,0 +1,93 @@
+import numpy as np
+import pytest
+import torch
+from helpers import NEURONS, random_network, random_rows
+
+from sklearn_gtnn.neurons import Cubic, Quadratic
+from sklearn_gtnn.nn import GeneralLayer
+from sklearn_gtnn.training.growth.candidates import Candidates
+from sklearn_gtnn.training.growth.proposals import propose
+from sklearn_gtnn.training.growth.pruning import prune
+from sklearn_gtnn.training.growth.sampling import Sampler
+from sklearn_gtnn.training.growth.selection import Basis, eliminate
+from sklearn_gtnn.training.growth.sites import Site
+from sklearn_gtnn.training.growth.starts import pad
+from sklearn_gtnn.training.growth.terrain import survey
+
+
+def squares_left(columns, target):
+    return float((target - columns @ torch.linalg.lstsq(columns, target).solution).square().sum())
+
+
+def test_selection_equals_brute_force():
+    rows = random_rows(40, n_outputs=2, n_inputs=12)
+    known, candidates = rows.x[:, :3], rows.x[:, 3:] + rows.x[:, :1]
+    picks, gains = Basis(known, rows.y, 0.0).select(candidates, torch.zeros(9), torch.ones(9), 4)
+    for pick, gain in zip(picks, gains, strict=True):
+        left = [squares_left(torch.cat([known, c[:, None]], 1), rows.y) for c in candidates.T]
+        assert pick == np.argmin(left)
+        assert float(gain) == pytest.approx(squares_left(known, rows.y) - min(left))
+        known = torch.cat([known, candidates[:, pick, None]], 1)
+
+
+def test_elimination_equals_a_refit():
+    rows = random_rows(40, n_outputs=2, n_inputs=8)
+    weights = torch.linalg.lstsq(rows.x, rows.y).solution.T
+    dropped, rises, weights = eliminate((rows.x.T @ rows.x)[None], weights, 0.0, 3)
+    kept = [column for column in range(8) if column not in dropped]
+    torch.testing.assert_close(
+        weights[:, kept].T, torch.linalg.lstsq(rows.x[:, kept], rows.y).solution
+    )
+    assert float(rises.sum()) == pytest.approx(
+        squares_left(rows.x[:, kept], rows.y) - squares_left(rows.x, rows.y)
+    )
+
+
+@pytest.mark.parametrize("neuron", NEURONS, ids=repr)
+def test_padding_and_pruning_idle_neurons_keep_the_function(neuron):
+    network, rows = random_network([neuron] * 2, (3, 2), activation="tanh"), random_rows(100)
+    before = network(rows.x)
+    pad(network, (5, 4), np.random.default_rng(0))
+    assert network.architecture.widths == (5, 4)
+    torch.testing.assert_close(network(rows.x), before)
+    prune(network, rows, np.inf, [3, 2], 1e-12)
+    assert network.architecture.widths == (3, 2)
+    torch.testing.assert_close(network(rows.x), before)
+
+
+def test_pruning_merges_a_duplicate():
+    network, rows = random_network([Quadratic()], (4,), activation="tanh"), random_rows(100)
+    network.layers[0].keep(torch.tensor([0, 1, 2, 1]))
+    before = network(rows.x)
+    prune(network, rows, network.architecture.n_params - 1, [np.inf], 1e-14)
+    assert network.architecture.widths == (3,)
+    torch.testing.assert_close(network(rows.x), before)
+
+
+def test_candidates_take_their_described_values_at_their_centres():
+    network, rng = random_network([Cubic("full")], (2,)), np.random.default_rng(0)
+    terrain = survey(Site(network, 0, random_rows(50)), 30, rng)
+    pool = propose(network.layers[0], terrain, 10, rng).mutated(rng, np.ones(3))
+    layer: GeneralLayer = pool.as_layer(network.layers[0])
+    found = layer.transform(torch.tensor(pool.centre)[None])[0].diagonal().detach()
+    assert pool.form.any()
+    np.testing.assert_allclose(found, pool.values.prod(1), atol=1e-10)
+
+
+@pytest.mark.parametrize("neuron", NEURONS, ids=repr)
+def test_a_neuron_is_the_same_around_any_centre(neuron):
+    layer, x = random_network([neuron], (4,)).layers[0], random_rows(4).x
+    copies = Candidates.from_layer(layer, np.arange(4), x.numpy()).as_layer(layer)
+    torch.testing.assert_close(copies.transform(x[None] + 1), layer.transform(x[None] + 1))
+
+
+def test_samples_favour_large_errors_yet_estimate_the_whole_loss():
+    rows = random_rows(20_000)
+    errors = torch.where(rows.x[:, :1] > 2.5, 30 * rows.y, rows.y)
+    sampler = Sampler(rows, np.random.default_rng(0))
+    sampler.attend(errors)
+    sample = sampler.draw(2000)
+    is_hard = sample.x[:, :1] > 2.5
+    assert is_hard.double().mean() > 5 * (rows.x[:, 0] > 2.5).double().mean()
+    estimate = (sample.weight[0] * torch.where(is_hard, 30 * sample.y, sample.y) ** 2).sum()
+    assert float(estimate) == pytest.approx(float((rows.weight[0] * errors**2).sum()), rel=0.05)
