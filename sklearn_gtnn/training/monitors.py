@@ -1,0 +1,91 @@
+"""The package's own skorch callbacks: stopping, keeping the best weights, showing progress."""
+
+import math
+from typing import Any
+
+from skorch.callbacks import Callback
+from tqdm.auto import tqdm
+
+from sklearn_gtnn.training.pace import Clock, StopTraining
+
+
+class Deadline(Callback):
+    """Stops once the solver has finished, or the time is up."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        if net.solver.stop_reason:
+            raise StopTraining(net.solver.stop_reason)
+        if self.clock.left <= 0:
+            raise StopTraining("max_time")
+
+
+class Plateau(Callback):
+    """Stops when a loss has gone `patience` epochs without a relative improvement of `tol`.
+
+    With `restore`, the fit ends on the weights that gave the lowest loss. Those are tracked on
+    the device, where an accelerator may be several epochs ahead of the losses read so far.
+    """
+
+    def __init__(self, watched: str, tol: float, patience: float, restore: bool) -> None:
+        self.watched = watched
+        self.tol = tol
+        self.patience = patience
+        self.restore = restore
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        self.n_read_ = len(net.history)
+        self.reference_, self.n_stale_ = math.inf, 0
+        self.best_loss_: Any = None
+        self.best_weights_: list = []
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        if self.restore:
+            self._keep_if_best(net)
+        history = net.history
+        while self.n_read_ < len(history) and self.watched in history[self.n_read_]:
+            loss = history[self.n_read_][self.watched]
+            self.n_read_ += 1
+            self.n_stale_ += 1
+            if loss < self.reference_ * (1 - self.tol):
+                self.reference_, self.n_stale_ = loss, 0
+        if self.n_stale_ >= self.patience:
+            raise StopTraining("early_stopping" if self.watched == "valid_loss" else "converged")
+
+    def _keep_if_best(self, net: Any) -> None:
+        loss = net.last_losses_[self.watched].nan_to_num(math.inf)
+        with net.solver.current_best():
+            weights = [parameter.detach() for parameter in net.module_.parameters()]
+            if self.best_loss_ is None or (loss.is_cpu and loss < self.best_loss_):
+                self.best_weights_ = [weight.clone() for weight in weights]
+            elif not loss.is_cpu:
+                pairs = zip(weights, self.best_weights_, strict=True)
+                self.best_weights_ = [new.where(loss < self.best_loss_, old) for new, old in pairs]
+        self.best_loss_ = loss if self.best_loss_ is None else loss.minimum(self.best_loss_)
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        for parameter, best in zip(net.module_.parameters(), self.best_weights_, strict=False):
+            parameter.detach().copy_(best)
+        self.best_weights_ = []
+
+
+class ProgressBar(Callback):
+    """One bar for the whole fit, with the latest losses."""
+
+    def __init__(self, total: int | None) -> None:
+        self.total = total
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        self.bar_ = tqdm(total=self.total, desc="fit")
+
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        epoch = net.history[-1]
+        if losses := {name: epoch[name] for name in ("train_loss", "valid_loss") if name in epoch}:
+            self.bar_.set_postfix(losses, refresh=False)
+        self.bar_.update()
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        self.bar_.close()
+        del self.bar_

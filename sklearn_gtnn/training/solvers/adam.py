@@ -1,0 +1,110 @@
+"""Adam on mini-batches, with a linear fall of the learning rate."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn.training.rows import Batches, Rows
+from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
+
+
+@dataclass(kw_only=True, eq=False)
+class Adam(Solver):
+    """Fused Adam with decoupled weight decay: each step shrinks weights by rate·alpha.
+
+    The rate falls from `learning_rate` to `final_share` of it over `n_epochs`, or over the time
+    limit if that ends first; None leaves it alone. With `averaging`, the result is a moving
+    average of the weights over about that share of the steps so far.
+    """
+
+    learning_rate: float
+    n_epochs: int
+    batch_size: int | None = None
+    final_share: float | None = None
+    averaging: float = 0.0
+    beta2: float = 0.999
+
+    def make_optimizer(self) -> torch.optim.Optimizer:
+        groups: dict[float, list[Tensor]] = {}
+        for name, parameter in self.network.named_parameters():
+            # The linear path is fitted by ridge regression, whose shrinkage Adam would undo.
+            if not name.startswith("skip"):
+                groups.setdefault(self.alpha * name.endswith("weight"), []).append(parameter)
+        return torch.optim.AdamW(
+            [{"params": group, "weight_decay": decay} for decay, group in groups.items()],
+            lr=self.learning_rate,
+            betas=(0.9, self.beta2),
+            fused=self.network.output.weight.device.type in ("cpu", "cuda"),
+        )
+
+    def begin(self, rows: Rows, validation: Rows | None, clock: Clock) -> None:
+        self.clock = clock.part(1)
+        self._parameters = list(self.network.parameters())
+        self._chunk_rows = 8 * self.network.chunk_rows
+        self._n_steps, self._planned_steps = 0, self.n_epochs * len(self.batches(rows))
+        self._average = [p.detach().clone() for p in self._parameters] if self.averaging else []
+
+    def batches(self, rows: Rows) -> Batches:
+        return Batches(rows, self.batch_size, self.rng)
+
+    def step(self, rows: Rows, on_gradients: Hook) -> Step:
+        if self.final_share is not None:
+            rate = self.learning_rate * (1 - (1 - self.final_share) * self._progress())
+            for group in self.optimizer.param_groups:
+                group["lr"] = rate
+        for parameter in self._parameters:
+            parameter.grad = None
+        step = self.backpropagate(rows, self._chunk_rows)
+        if on_gradients:
+            on_gradients()
+        self._update()
+        self._n_steps += 1
+        if self._average and self._n_steps % 4 == 1:
+            share = min(1.0, 4 / (self.averaging * self._n_steps))
+            for average, parameter in zip(self._average, self._parameters, strict=True):
+                average.lerp_(parameter.detach(), share)
+        return step
+
+    def _update(self) -> None:
+        self.optimizer.step()
+
+    def _progress(self) -> float:
+        progress = self._n_steps / self._planned_steps
+        if self.clock.limit:
+            progress = max(progress, min(self.clock.elapsed / self.clock.limit, 1))
+        return progress
+
+    @contextmanager
+    def current_best(self) -> Iterator[None]:
+        self._swap_average()
+        try:
+            yield
+        finally:
+            self._swap_average()
+
+    def finish(self) -> None:
+        self._swap_average()
+
+    def _swap_average(self) -> None:
+        for index, parameter in enumerate(self._parameters if self._average else []):
+            self._average[index], parameter.data = parameter.data, self._average[index]
+
+    def get_state(self) -> dict[str, Any]:
+        state = self.optimizer.state
+        return {
+            name: {key: value.cpu().numpy() for key, value in state[parameter].items()}
+            for name, parameter in self.network.named_parameters()
+            if parameter in state
+        }
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        for name, parameter in self.network.named_parameters():
+            for key, value in state.get(name, {}).items():
+                dtype = torch.float32 if key == "step" else parameter.dtype
+                tensor = torch.tensor(value, dtype=dtype, device=parameter.device)
+                self.optimizer.state[parameter][key] = tensor
