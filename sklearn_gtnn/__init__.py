@@ -1,0 +1,32 @@
+"""General transformation neural networks as scikit-learn regressors."""
+
+from importlib.metadata import version
+
+from sklearn_gtnn import datasets, metrics, neurons, nn, plotting
+from sklearn_gtnn.estimators.files import load
+from sklearn_gtnn.estimators.regressors import (
+    CTNNRegressor,
+    FNNRegressor,
+    GTNNRegressor,
+    QTNNRegressor,
+    TTNNRegressor,
+)
+from sklearn_gtnn.model_selection import architecture_grid, count_params
+
+__version__ = version("sklearn-gtnn")
+
+__all__ = [
+    "CTNNRegressor",
+    "FNNRegressor",
+    "GTNNRegressor",
+    "QTNNRegressor",
+    "TTNNRegressor",
+    "architecture_grid",
+    "count_params",
+    "datasets",
+    "load",
+    "metrics",
+    "neurons",
+    "nn",
+    "plotting",
+]

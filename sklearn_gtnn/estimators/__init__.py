@@ -1,0 +1,1 @@
+"""The scikit-learn side: parameters, preprocessing, the estimators, and saving."""

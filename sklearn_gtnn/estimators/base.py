@@ -1,0 +1,303 @@
+"""What the five estimators share: the parameters, and everything they do."""
+
+import copy
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import validate_data
+
+from sklearn_gtnn.estimators.columns import as_table
+from sklearn_gtnn.estimators.fitting import Data, fit_model
+from sklearn_gtnn.estimators.model import Model, Record
+from sklearn_gtnn.estimators.parameters import check_parameters, resolve_device
+from sklearn_gtnn.estimators.samples import check_targets, check_weights
+from sklearn_gtnn.estimators.state import FORMAT_VERSION, check_version, from_state, to_state
+from sklearn_gtnn.training.net import GTNNNet, restored_net
+
+Auto = Literal["auto"]
+
+# All of these are derived from the model and its record, and are left out of pickles.
+_DERIVED = (
+    *("_model", "_record", "module_", "net_", "n_params_", "width_", "settings_"),
+    *("loss_curve_", "validation_loss_curve_", "n_iter_", "stop_reason_"),
+)
+
+
+@contextmanager
+def _autograd() -> Iterator[None]:
+    """Ordinary tensors and gradients, whatever mode the caller is in."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+def _can_stream(estimator: "BaseRegressor") -> bool:
+    if estimator.solver in ("lm", "lbfgs"):
+        raise AttributeError(
+            f"partial_fit needs mini-batches, which solver={estimator.solver!r} lacks."
+        )
+    return True
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class BaseRegressor(RegressorMixin, BaseEstimator):
+    """A subclass adds its own parameters, and says which neuron they describe."""
+
+    width: int | Sequence[int] | Auto = "auto"
+    depth: int | Auto = "auto"
+    max_params: int | None = None
+    architecture: Literal["auto", "stacked", "branched"] = "auto"
+    preset: Literal["auto", "paper", "function", "table"] = "auto"
+    activation: str = "auto"
+    n_estimators: int | Auto = "auto"
+    embedding: Literal["auto", "periodic"] | None = "auto"
+    standardize: bool | Auto = "auto"
+    solver: Literal["auto", "adam", "muon", "lbfgs", "lm"] = "auto"
+    max_iter: int | Auto = "auto"
+    max_time: float | None = None
+    batch_size: int | Auto | None = "auto"
+    learning_rate_init: float | Auto = "auto"
+    alpha: float | Auto = "auto"
+    tol: float | Auto = "auto"
+    warm_start: bool = False
+    early_stopping: bool | Auto = "auto"
+    validation_fraction: float | Auto = "auto"
+    n_iter_no_change: int | Auto | None = "auto"
+    device: str = "auto"
+    dtype: Literal["auto", "float32", "float64"] = "auto"
+    callbacks: list | None = None
+    random_state: int | np.random.RandomState | None = None
+    verbose: int = 0
+
+    def _neuron(self) -> Any:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: ArrayLike | None = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Train the model.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            Columns may hold numbers, strings, categories, booleans, dates and missing cells.
+        y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+            Finite targets.
+        sample_weight : array-like of shape (n_samples,), default=None
+            Not negative. A weight of 2 is the same as the row twice.
+        X_val, y_val, sample_weight_val : default=None
+            Rows to validate on, in place of a share of `X`. A `Pipeline` passes `X_val` on
+            untransformed, unless its `transform_input` names it.
+
+        Returns
+        -------
+        self
+            If the fit fails, the estimator is left unfitted; a failed warm start keeps its model.
+        """
+        if not self.warm_start:
+            self._forget()
+        validation = None
+        if any(part is not None for part in (X_val, y_val, sample_weight_val)):
+            validation = X_val, y_val, sample_weight_val
+        return self._train((X, y, sample_weight), validation, streaming=False)
+
+    @available_if(_can_stream)
+    def partial_fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Make one pass over these rows, with none held out.
+
+        The first call fixes the architecture, the encoding and the scaling, so its rows should be
+        typical. It takes `preset="auto"` as "table", and `solver="auto"` as "adam".
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        self
+        """
+        return self._train((X, y, sample_weight), None, streaming=True)
+
+    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+        """Predict the targets.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            With the columns of `fit`.
+        return_std : bool, default=False
+            Whether to return each prediction's standard deviation too. It covers the noise and
+            the model's own doubt, and grows away from the training data.
+
+        Returns
+        -------
+        y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
+            In the form that `y` had in `fit`.
+        std : ndarray of the same shape
+            Only with `return_std`.
+        """
+        model = self._fitted_model()
+        table = self._checked_table(X, reset=False)
+        return (
+            (model.predict(table), model.predict_std(table)) if return_std else model.predict(table)
+        )
+
+    def predict_gradient(self, X: ArrayLike) -> np.ndarray:
+        """Differentiate the prediction by the inputs, in their own units.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            A model with category or date columns raises a ValueError.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
+            NaN where the input is missing.
+        """
+        model = self._fitted_model()
+        with _autograd():
+            return model.predict_gradient(self._checked_table(X, reset=False))
+
+    def to_torch(self) -> torch.nn.Module:
+        """Copy the model into a torch module from raw numeric inputs to raw outputs.
+
+        Returns
+        -------
+        torch.nn.Module
+            In float64 on the CPU, with its parameters frozen. Its output equals `predict`.
+        """
+        with _autograd():
+            return self._fitted_model().to_torch()
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write a model file that holds no code, for `sklearn_gtnn.load`.
+
+        Parameters
+        ----------
+        path : str or path
+            Replaced only once the new file is whole.
+        """
+        from sklearn_gtnn.estimators.files import save  # which needs the five classes
+
+        self._fitted_model()
+        save(self, path)
+
+    def export_onnx(self, path: str | os.PathLike) -> None:
+        """Write the model, with its scaling, as an ONNX graph for any number of rows.
+
+        It needs the `onnx` extra and numeric inputs. Its input "X" and output "y" are float64.
+
+        Parameters
+        ----------
+        path : str or path
+            Replaced only once the new file is whole.
+        """
+        from sklearn_gtnn.estimators.onnx_export import export  # which needs the extra
+
+        export(self.to_torch(), self.n_features_in_, path)
+
+    def _train(self, data: tuple, validation: tuple | None, streaming: bool) -> Self:
+        earlier = (self._model, self._record) if self.__sklearn_is_fitted__() else None
+        try:
+            asked = check_parameters(self.get_params(deep=False) | {"neuron": self._neuron()})
+            checked = self._checked_data(data, reset=earlier is None)
+            held_out = self._checked_validation(validation, checked) if validation else None
+            with _autograd():
+                self._adopt(*fit_model(asked, checked, held_out, earlier, streaming))
+        except BaseException:
+            if earlier is None:
+                self._forget()
+            raise
+        return self
+
+    def _checked_table(self, X: Any, reset: bool) -> Any:
+        table = as_table(X)
+        # A plain array that fits has nothing to check, and one-row prediction stays quick.
+        is_plain = not reset and type(table) is np.ndarray and "feature_names_in_" not in vars(self)
+        if not is_plain or table.shape[1] != self.n_features_in_:
+            validate_data(self, table, reset=reset, skip_check_array=True)
+        return table
+
+    def _checked_data(self, data: tuple, reset: bool, suffix: str = "") -> Data:
+        X, y, weight = data
+        table = self._checked_table(X, reset)
+        y = check_targets(y, table.shape[0], f"y{suffix}")
+        return Data(table, y, check_weights(weight, len(y), f"sample_weight{suffix}"))
+
+    def _checked_validation(self, validation: tuple, data: Data) -> Data:
+        if validation[0] is None or validation[1] is None:
+            raise ValueError("X_val and y_val must be given together.")
+        held_out = self._checked_data(validation, reset=False, suffix="_val")
+        if held_out.y[0].size != data.y[0].size:
+            raise ValueError(f"y_val has {held_out.y[0].size} outputs, but y has {data.y[0].size}.")
+        return held_out
+
+    def _adopt(self, model: Model, record: Record, net: GTNNNet) -> None:
+        self._model, self._record = model, record
+        self.module_, self.net_ = model.network, net
+        self.n_params_ = model.network.architecture.n_params
+        self.width_ = model.network.architecture.widths
+        self.settings_ = {name: record.resolved[name] for name in self.get_params(deep=False)}
+        self.loss_curve_ = record.loss_curve
+        self.validation_loss_curve_ = record.validation_loss_curve or None
+        self.n_iter_ = len(record.loss_curve)
+        self.stop_reason_ = record.stop_reason
+
+    def _forget(self) -> None:
+        for name in (*_DERIVED, "n_features_in_", "feature_names_in_"):
+            self.__dict__.pop(name, None)
+
+    def _fitted_model(self) -> Model:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._model
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in vars(self)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.target_tags.multi_output = True
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
+        if self.__sklearn_is_fitted__():
+            state["fitted"] = to_state(self._model, self._record)
+        return state | {"format_version": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = copy.copy(state)
+        check_version(state.pop("format_version"))
+        fitted = state.pop("fitted", None)
+        # A parameter that is newer than the pickle falls back on the class's default.
+        self.__dict__.update(state)
+        if fitted is None:
+            return
+        with _autograd():
+            model, record = from_state(fitted)
+            with suppress(ValueError):  # without that device, the model stays on the CPU
+                model.network.to(resolve_device(record.resolved["device"]))
+            net = restored_net(model.network, record.loss_curve, record.validation_loss_curve)
+        self._adopt(model, record, net)

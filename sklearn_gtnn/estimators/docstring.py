@@ -1,0 +1,95 @@
+"""The part of the docstring that the five estimators share."""
+
+from typing import TypeVar
+
+Estimator = TypeVar("Estimator", bound=type)
+
+_COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
+        Neurons in a hidden layer, exactly. "auto" is the most that `max_params` allows, though
+        `preset="function"` stops growing when that no longer pays.
+    depth : int or "auto", default="auto"
+        Layers, counting the output layer: 2 is one hidden layer.
+    max_params : int, default=None
+        A hard ceiling on all trainable numbers, members and embeddings included.
+    architecture : {"auto", "stacked", "branched"}, default="auto"
+        "stacked" has general neurons in every hidden layer. "branched", for depth 3, is the
+        paper's equation 4.1, which "auto" picks only for `preset="paper"`.
+    preset : {"auto", "function", "table", "paper"}, default="auto"
+        The recipe that settles every other "auto". "function" is for data with little noise,
+        "table" for noisy or mixed data, and "auto" picks between them from the training data.
+    activation : str, default="auto"
+        "relu", "softplus", "elu", "gelu", "silu", "tanh", "logistic" or "identity".
+    n_estimators : int or "auto", default="auto"
+        Members of an ensemble, whose predictions are averaged.
+    embedding : {"auto", "periodic", None}, default="auto"
+        "periodic" adds learned cosines of the numeric columns, a learned scale for each input,
+        and a linear path to the output.
+    standardize : bool or "auto", default="auto"
+        Whether to centre and scale X and y.
+    solver : {"auto", "adam", "muon", "lbfgs", "lm"}, default="auto"
+        "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't.
+    max_iter : int or "auto", default="auto"
+        Epochs for "adam" and "muon", and steps for the others.
+    max_time : float, default=None
+        Seconds. Training paces itself to end by then, so results vary from run to run.
+    batch_size : int, None or "auto", default="auto"
+        The most rows in a step. None is all of them.
+    learning_rate_init : float or "auto", default="auto"
+        The first learning rate of "adam" and "muon". It falls linearly.
+    alpha : float or "auto", default="auto"
+        The weight penalty: decoupled weight decay for "adam" and "muon", and alpha·Σ weight²
+        added to the mean squared error for the others.
+    tol : float or "auto", default="auto"
+        The relative fall of the watched loss that counts as an improvement.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted model, with its encoding and scaling.
+    early_stopping : bool or "auto", default="auto"
+        Whether to hold rows out, watch their loss, and end on the best weights.
+    validation_fraction : float or "auto", default="auto"
+        The share of rows that each member holds out.
+    n_iter_no_change : int, None or "auto", default="auto"
+        Epochs, or rounds of growth, without improvement before stopping. None never stops.
+    device : str, default="auto"
+        A torch device. "auto" is CUDA where there is one, else the CPU.
+    dtype : {"auto", "float32", "float64"}, default="auto"
+        The precision of training. Predictions are computed in float64.
+    callbacks : list of skorch callbacks, default=None
+        Copied at each `fit`; the copies are in `net_.callbacks_`.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the fit. No global generator is read or advanced.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    module_ : sklearn_gtnn.nn.Network
+        The trained network, from scaled inputs to scaled outputs.
+    net_ : skorch.NeuralNetRegressor
+        The skorch net that holds it.
+    n_params_ : int
+        All trainable numbers.
+    width_ : tuple of int
+        One width per hidden layer.
+    settings_ : dict
+        Every parameter, as resolved.
+    loss_curve_ : list of float
+        The weighted mean squared training error of each epoch or step, in the target's units.
+    validation_loss_curve_ : list of float or None
+        The same on the validation rows, if there were any.
+    n_iter_ : int
+        Epochs or steps so far.
+    stop_reason_ : str
+        "converged", "early_stopping", "max_iter", "max_time" or "callback".
+    n_features_in_ : int
+        Columns seen in `fit`.
+    feature_names_in_ : ndarray of str
+        Their names, if `X` had any."""
+
+
+def documented(estimator: Estimator) -> Estimator:
+    """Fill the `{common}` of a class's docstring."""
+    if estimator.__doc__:
+        # From Python 3.13, the compiler strips a docstring's indentation.
+        common = _COMMON if "    {common}" in estimator.__doc__ else _COMMON.replace("\n    ", "\n")
+        estimator.__doc__ = estimator.__doc__.replace("{common}", common)
+    return estimator

@@ -1,0 +1,169 @@
+import io
+import json
+import pickle
+import pickletools
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CUT_SHORT, PRESETS, Lorentzian, quick
+from skorch.callbacks import EpochTimer
+
+from sklearn_gtnn import CTNNRegressor, load
+from sklearn_gtnn.neurons import Cubic
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+# Written by earlier releases. Never regenerate these; a new format version adds a folder.
+RELEASED = Path(__file__).parent / "released"
+
+
+@pytest.fixture
+def frame(data):
+    X = pd.DataFrame(data[0], columns=["a", "b", "c"]).mask(lambda f: f > 0.95)
+    shops = [f"shop {i % 60}" for i in range(240)]
+    return X.assign(kind=["x", "y"] * 120, shop=shops, day=pd.date_range("2024-01-01", periods=240))
+
+
+@pytest.fixture
+def saved(data, tmp_path):
+    quick(max_iter=1).fit(*data).save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+@pytest.mark.parametrize("way", ["pickle", "file"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_model_comes_back_whole_whatever_was_set_since(frame, data, preset, way, tmp_path):
+    model = quick(preset, neuron=[Cubic(2), "wavelet"], max_iter=3, max_params=None).fit(
+        frame, data[1]
+    )
+    expected = model.predict(frame, return_std=True)
+    model.neuron[0].set_params(rank=5)
+    model.set_params(width=[3, 3], activation="tanh", standardize=False, dtype="float64")
+    model.save(tmp_path / "model")
+    opened = load(tmp_path / "model") if way == "file" else pickle.loads(pickle.dumps(model))
+    for estimator in (model, opened):
+        np.testing.assert_array_equal(estimator.predict(frame, return_std=True), expected)
+    public = [name for name in vars(model) if name[0] != "_" and name not in ("module_", "net_")]
+    np.testing.assert_equal(
+        {n: getattr(opened, n) for n in public}, {n: getattr(model, n) for n in public}
+    )
+    assert opened.net_.module_ is opened.module_
+    assert opened.net_.history[:, "train_loss"] == model.loss_curve_
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_pickle_names_only_numpy_and_the_estimator(data, preset):
+    stream = pickle.dumps(CTNNRegressor(preset=preset, max_iter=1).fit(*data), protocol=2)
+    names = {
+        argument for opcode, argument, _ in pickletools.genops(stream) if opcode.name == "GLOBAL"
+    }
+    others = {name for name in names if not name.startswith(("numpy", "_codecs", "__builtin__"))}
+    assert others == {"sklearn_gtnn.estimators.regressors CTNNRegressor"}
+
+
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("release", ["format_1"])
+def test_released_models_open_predict_and_train_on(release, preset, suffix):
+    path = RELEASED / release / f"{preset}.{suffix}"
+    model = load(path) if suffix == "npz" else pickle.loads(path.read_bytes())
+    expected = json.loads(path.with_name("expected.json").read_text())
+    found = model.predict(expected["X"], return_std=True)
+    np.testing.assert_allclose(found, expected[preset], rtol=1e-7)
+    n_iter = model.n_iter_
+    assert model.partial_fit(expected["X"], found[0]).n_iter_ == n_iter + 1
+
+
+def rewritten(path, change):
+    arrays = dict(np.load(path))
+    header = json.loads(arrays["header"].tobytes())
+    change(header, arrays)
+    stream = io.BytesIO()
+    np.savez(stream, **arrays | {"header": np.frombuffer(json.dumps(header).encode(), np.uint8)})
+    return stream.getvalue()
+
+
+def with_absurd_array(path):
+    with zipfile.ZipFile(path, "a") as archive, archive.open("extra.npy", "w") as entry:
+        np.lib.format.write_array_header_1_0(
+            entry, {"descr": "<f8", "fortran_order": False, "shape": (10**12,)}
+        )
+    return path.read_bytes()
+
+
+def other_archive(path):
+    np.savez(stream := io.BytesIO(), weights=np.ones(3))
+    return stream.getvalue()
+
+
+def with_flipped_byte(path):
+    content = bytearray(path.read_bytes())
+    content[content.index(np.load(path)["array_0"].tobytes())] ^= 1
+    return content
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.read_bytes()[:-100], "not a zip"),
+        (lambda path: b"", "not a zip"),
+        (lambda path: pickle.dumps(quick()), "not a zip"),
+        (other_archive, "no header"),
+        (with_flipped_byte, "CRC"),
+        (with_absurd_array, "larger than the file"),
+        (
+            lambda path: rewritten(path, lambda h, _: h.update(format_version=99)),
+            "version 99.*Upgrade",
+        ),
+        (lambda path: rewritten(path, lambda h, _: h.update({"class": "Popen"})), "Popen"),
+        (
+            lambda path: rewritten(path, lambda _, a: a.update(array_0=np.array([print]))),
+            "allow_pickle",
+        ),
+        (
+            lambda path: rewritten(
+                path, lambda h, _: h["fitted"]["architecture"].update(n_members=10**12)
+            ),
+            "declared size",
+        ),
+    ],
+)
+def test_a_bad_file_gets_a_clear_error(saved, spoil, message):
+    saved.write_bytes(spoil(saved))
+    with pytest.raises(ValueError, match=f"not a readable sklearn_gtnn model file.*{message}"):
+        load(saved)
+
+
+def test_a_newer_pickle_is_refused():
+    with pytest.raises(ValueError, match="format version 99"):
+        quick().__setstate__(quick().__getstate__() | {"format_version": 99})
+
+
+def test_a_failed_write_keeps_the_old_file(saved, data, monkeypatch):
+    def fill_the_disk(file, **arrays):
+        file.write(b"half")
+        raise OSError("No space left")
+
+    before = saved.read_bytes()
+    monkeypatch.setattr(np, "savez", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        quick(max_iter=2).fit(*data).save(saved)
+    assert saved.read_bytes() == before
+    assert list(saved.parent.iterdir()) == [saved]
+
+
+def test_a_users_code_pickles_but_stays_out_of_files(data, tmp_path):
+    model = quick(neuron=Lorentzian(), max_iter=1).fit(*data)
+    np.testing.assert_array_equal(
+        pickle.loads(pickle.dumps(model)).predict(data[0]), model.predict(data[0])
+    )
+    with pytest.raises(ValueError, match=r"own neuron Lorentzian\(\). Use pickle"):
+        model.save(tmp_path / "model")
+    model = quick(callbacks=[EpochTimer()], max_iter=1).fit(*data)
+    with pytest.warns(UserWarning, match="callbacks are left out"):
+        model.save(tmp_path / "model")
+    assert load(tmp_path / "model").callbacks is None
+    assert model.settings_["callbacks"]

@@ -1,0 +1,36 @@
+import inspect
+import re
+
+import pytest
+from helpers import CUT_SHORT
+from sklearn.utils.estimator_checks import (
+    check_dataframe_column_names_consistency,
+    parametrize_with_checks,
+)
+
+from sklearn_gtnn import CTNNRegressor, FNNRegressor, GTNNRegressor, QTNNRegressor, TTNNRegressor
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+CLASSES = [QTNNRegressor, CTNNRegressor, TTNNRegressor, FNNRegressor, GTNNRegressor]
+MAX_ITER = {"auto": 4, "table": 4, "function": 3, "paper": 30}
+
+
+@parametrize_with_checks(
+    [cls(preset=p, max_iter=n) for cls in CLASSES for p, n in MAX_ITER.items()]
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_column_names(cls):
+    check_dataframe_column_names_consistency(cls.__name__, cls(max_iter=2))
+
+
+@pytest.mark.parametrize("cls", CLASSES)
+def test_docstring_lists_the_signature(cls):
+    section = inspect.getdoc(cls).split("Attributes\n")[0]
+    parameters = inspect.signature(cls).parameters
+    assert set(re.findall(r"^(\w+) : ", section, re.MULTILINE)) == set(parameters)
+    assert all(parameter.kind is parameter.KEYWORD_ONLY for parameter in parameters.values())

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+from helpers import CUT_SHORT, quick
+from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import root_mean_squared_error
+
+from sklearn_gtnn import CTNNRegressor, QTNNRegressor, datasets
+from sklearn_gtnn.estimators.preset_choice import choose_preset
+from sklearn_gtnn.estimators.samples import merge_rows
+from sklearn_gtnn.training.pace import Clock
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+
+def rmse(model, X, y, n_train):
+    return root_mean_squared_error(
+        y[n_train:], model.fit(X[:n_train], y[:n_train]).predict(X[n_train:])
+    )
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns"), [(120, 5), (200, 100)])
+def test_ridge_is_matched_on_a_noisy_line(n_rows, n_columns):
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(3000, 5))
+    X = factors @ rng.normal(size=(5, n_columns)) + 0.1 * rng.normal(size=(3000, n_columns))
+    y = factors.sum(1) + 2 * rng.normal(size=3000)
+    ridge = RidgeCV(np.logspace(-3, 4, 29))
+    assert rmse(QTNNRegressor(random_state=0), X, y, n_rows) < 1.04 * rmse(ridge, X, y, n_rows)
+
+
+def test_wild_cells_and_targets_do_little_harm():
+    X, y = make_friedman1(1500, n_features=5, noise=1, random_state=0)
+    clean = rmse(quick(), X, y, 600)
+    X[:600:50, 0], y[1:600:40] = 1e6, 1e4
+    assert rmse(quick(), X, y, 600) < 1.3 * clean
+
+
+@pytest.mark.parametrize("kind", ["rare", "lognormal"])
+def test_a_skewed_target_keeps_its_mean(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = np.exp(X[:, 0] + rng.normal(size=3000)) if kind == "lognormal" else rng.random(3000) < 0.05
+    assert quick(max_iter=15).fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.12)
+
+
+@pytest.mark.parametrize("noise", [0, 0.3])
+def test_a_trend_carries_on_a_little(noise):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 10, (400, 2))
+    model = QTNNRegressor(random_state=0).fit(X, X[:, 0] + noise * rng.normal(size=400))
+    np.testing.assert_allclose(model.predict([[-1.5, 5], [11.5, 5]]), [-1.5, 11.5], atol=0.4)
+
+
+def test_cubic_neurons_stay_affordable_on_wide_tables():
+    X = np.random.default_rng(0).normal(size=(50, 300))
+    cubic, quadratic = (cls(max_iter=1).fit(X, X[:, 0]) for cls in (CTNNRegressor, QTNNRegressor))
+    assert cubic.settings_["rank"] == 1
+    assert cubic.n_params_ < 2 * quadratic.n_params_
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: make_friedman1(1500, random_state=0), "function"),
+        (lambda: make_friedman1(1500, noise=1, random_state=0), "table"),
+        (lambda: datasets.make_shock_turbulence(), "function"),
+        (lambda: datasets.make_shock_waves(n_features=2, random_state=0), "function"),
+        (lambda: datasets.make_gaussian_peaks(3000, noise=0.05, random_state=0), "table"),
+        (
+            lambda: (
+                np.linspace(0, 1, 2000)[:, None],
+                1.0 * (np.random.default_rng(0).random(2000) < 0.02),
+            ),
+            "table",
+        ),
+        (lambda: load_diabetes(return_X_y=True), "table"),
+    ],
+)
+def test_auto_tells_noise_from_structure(make, expected):
+    X, y = make()
+    assert choose_preset(merge_rows(X, y, np.ones(len(y))), Clock()) == expected

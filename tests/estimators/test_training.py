@@ -1,0 +1,238 @@
+import copy
+import pickle
+import random
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from helpers import CUT_SHORT, PRESETS, quick
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.utils.validation import check_is_fitted
+
+from sklearn_gtnn.training import pace
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+SOLVERS = ["adam", "muon", "lbfgs", "lm"]
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_solver_learns_under_every_preset(data, preset, solver):
+    assert quick(preset, solver=solver).fit(*data).score(*data) > 0.9
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_alpha_shrinks_the_weights(data, solver):
+    models = [
+        quick("paper", solver=solver, alpha=alpha, max_iter=30).fit(*data) for alpha in (0, 5)
+    ]
+    free, penalised = (model.module_.layers[0].maps.weight.norm() for model in models)
+    assert penalised < 0.6 * free
+
+
+@pytest.mark.parametrize("neuron", ["quadratic", "cubic"])
+def test_deep_polynomial_networks_train(data, neuron):
+    scores = [quick(neuron=neuron, depth=depth).fit(*data).score(*data) for depth in (3, 4, 5)]
+    assert min(scores) > scores[0] - 0.05 > 0.85
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_far_inputs_give_bounded_predictions(data, preset):
+    X, y = data
+    model = quick(preset, neuron="cubic", depth=4, max_params=None).fit(X, y)
+    for factor in (10, 1e6, 1.7e308):
+        assert np.abs(model.predict(X * factor)).max() < 2 * np.ptp(y)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("rate", [1e3, 1e30])
+def test_an_absurd_learning_rate_names_divergence_and_leaves_no_model(data, preset, rate):
+    model = quick(preset).fit(*data)
+    with pytest.raises(ValueError, match=r"diverged.*learning_rate_init"):
+        model.set_params(learning_rate_init=rate).fit(*data)
+    with pytest.raises(NotFittedError):
+        check_is_fitted(model)
+    assert not [name for name in vars(model) if name.endswith("_")]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_seed_gives_the_same_model_in_threads(data, preset):
+    def fit(seed):
+        return quick(preset, random_state=seed, max_iter=10).fit(*data).predict(data[0])
+
+    with ThreadPoolExecutor(3) as pool:
+        *same, other = pool.map(fit, [0, 0, 0, 1])
+    for predictions in same:
+        np.testing.assert_array_equal(predictions, fit(0))
+    assert not np.array_equal(other, same[0])
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_global_state_is_left_alone(data, preset):
+    def state():
+        numpy_state = pickle.dumps(np.random.get_state())  # noqa: NPY002
+        generators = torch.get_rng_state().tolist(), numpy_state, random.getstate()
+        return (
+            generators,
+            torch.get_default_dtype(),
+            torch.get_num_threads(),
+            torch.is_grad_enabled(),
+        )
+
+    before = state()
+    pickle.loads(pickle.dumps(quick(preset, random_state=None, max_iter=3).fit(*data))).predict(
+        data[0]
+    )
+    assert state() == before
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_callers_modes_change_nothing(data, preset):
+    expected = quick(preset, max_iter=3).fit(*data).predict(data[0])
+    torch.set_default_dtype(torch.float64)
+    try:
+        with (
+            torch.inference_mode(),
+            config_context(transform_output="pandas", enable_metadata_routing=True),
+        ):
+            np.testing.assert_array_equal(
+                quick(preset, max_iter=3).fit(*data).predict(data[0]), expected
+            )
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_second_fit_starts_afresh(data, preset):
+    X, y = data
+    model = quick(preset, max_iter=3)
+    expected = clone(model).fit(X[:, :2], y).predict(X[:, :2])
+    np.testing.assert_array_equal(model.fit(X, y).fit(X[:, :2], y).predict(X[:, :2]), expected)
+
+
+@pytest.mark.parametrize(
+    "recipe", [{"solver": "lm", "preset": "paper"}, {"preset": "function"}], ids=str
+)
+def test_loss_curves_are_weighted_errors_in_the_targets_units(data, recipe):
+    X, y = data
+    y, weight = np.column_stack([1e3 * y, X[:, 0]]), np.linspace(1, 3, 240)
+    model = quick(**recipe, standardize=True, max_iter=8)
+    model.fit(
+        X[:200], y[:200], weight[:200], X_val=X[200:], y_val=y[200:], sample_weight_val=weight[200:]
+    )
+    errors = ((model.predict(X) - y) ** 2).mean(1)
+    assert model.loss_curve_[-1] == pytest.approx(np.average(errors[:200], weights=weight[:200]))
+    assert model.validation_loss_curve_[-1] == pytest.approx(
+        np.average(errors[200:], weights=weight[200:])
+    )
+
+
+def test_early_stopping_restores_the_best_weights(data):
+    X, y = data
+    y = y + np.random.default_rng(0).normal(size=240)
+    model = quick(n_estimators=1, width=64, max_iter=300, n_iter_no_change=10)
+    model.fit(X[:100], y[:100], X_val=X[100:], y_val=y[100:])
+    curve = model.validation_loss_curve_
+    assert model.stop_reason_ == "early_stopping"
+    assert len(curve) == model.n_iter_ == np.argmin(curve) + 11
+    assert np.mean((model.predict(X[100:]) - y[100:]) ** 2) == pytest.approx(min(curve), rel=1e-4)
+
+
+def test_a_flat_training_loss_is_convergence(data):
+    model = quick(early_stopping=False, tol=0.9, n_iter_no_change=2).fit(*data)
+    assert (model.stop_reason_, model.n_iter_, model.validation_loss_curve_) == (
+        "converged",
+        3,
+        None,
+    )
+
+
+@pytest.mark.parametrize(
+    "recipe", [*({"preset": p} for p in PRESETS), {"solver": "lbfgs"}, {"solver": "lm"}], ids=str
+)
+def test_max_time_ends_a_fit(data, recipe, monkeypatch):
+    # A clock that ticks at each reading makes this independent of the machine's speed.
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(pace, "perf_counter", lambda: next(ticks))
+    model = quick(**recipe, max_iter=10**6, n_iter_no_change=None, max_time=60).fit(*data)
+    assert model.stop_reason_ == "max_time"
+    assert 1 <= model.n_iter_ < 60
+
+
+def test_only_a_users_own_max_iter_warns(data):
+    with pytest.warns(ConvergenceWarning, match="max_iter=3"):
+        quick(max_iter=3).fit(*data)
+    with warnings.catch_warnings(action="error"):
+        assert quick("paper", max_iter=3).fit(*data).stop_reason_ == "max_iter"
+        quick(max_iter="auto").fit(*data)
+
+
+def test_only_verbose_prints(data, capsys):
+    quick(max_iter=3).fit(*data)
+    assert capsys.readouterr() == ("", "")
+    quick(max_iter=3, verbose=1).fit(*data)
+    assert "3/3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("preset", ["auto", *PRESETS])
+def test_a_stream_is_learned(data, preset):
+    X, y = data
+    model = quick().set_params(preset=preset)
+    for start in [0, 80, 160] * 25:
+        model.partial_fit(X[start : start + 80], y[start : start + 80])
+    assert model.n_iter_ == 75
+    assert model.score(X, y) > 0.85
+
+
+def test_a_stream_may_start_with_one_row(data):
+    X, y = data
+    model = quick().partial_fit(X[:1], y[:1])
+    for _ in range(40):
+        model.partial_fit(X, y)
+    assert model.score(X, y) > 0.85
+
+
+def test_full_batch_solvers_have_no_partial_fit():
+    assert [hasattr(quick(solver=solver), "partial_fit") for solver in SOLVERS] == [
+        True,
+        True,
+        False,
+        False,
+    ]
+
+
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+)
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_copy_goes_on_as_the_original_would(data, preset, method, duplicate):
+    X, y = data
+    model = quick(preset, warm_start=True, early_stopping=True, n_iter_no_change=2, tol=0.5).fit(
+        X, y
+    )
+    before, n_iter = model.predict(X), model.n_iter_
+    twin = getattr(duplicate(model), method)(X[:200], y[:200])
+    np.testing.assert_array_equal(model.predict(X), before)
+    assert twin.n_iter_ > n_iter
+    assert twin.score(X, y) > model.score(X, y) - 0.05
+    torch.testing.assert_close(twin._model.inputs.center, model._model.inputs.center)
+    np.testing.assert_array_equal(
+        getattr(model, method)(X[:200], y[:200]).predict(X), twin.predict(X)
+    )
+
+
+@pytest.mark.parametrize(
+    "change", [{"width": 17}, {"neuron": "fan"}, {"depth": 4}, {"activation": "tanh"}], ids=str
+)
+def test_a_warm_start_refuses_another_architecture_and_keeps_its_model(data, change):
+    model = quick(warm_start=True, max_iter=2).fit(*data)
+    before = model.predict(data[0])
+    with pytest.raises(ValueError, match=f"change of architecture: {next(iter(change))}"):
+        model.set_params(**change).fit(*data)
+    np.testing.assert_array_equal(model.predict(data[0]), before)

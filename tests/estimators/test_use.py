@@ -1,0 +1,115 @@
+"""Derivatives, uncertainty and export."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import CUT_SHORT, NEURONS, PRESETS, quick
+from sklearn.datasets import make_friedman1
+
+from sklearn_gtnn.nn import ACTIVATIONS
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+
+@pytest.mark.parametrize("n_outputs", [1, 2])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_gradients_match_finite_differences_in_the_users_units(data, preset, n_outputs):
+    units = np.array([1, 5, 0.2])
+    X, y = (
+        data[0] * units,
+        30 * data[1] if n_outputs == 1 else np.column_stack([data[1], data[0][:, 0]]),
+    )
+    model, points = quick(preset, activation="tanh", max_iter=10).fit(X, y), 2 * X[:20]
+    steps = np.diag(1e-5 * units)
+    slopes = [
+        (model.predict(points + s) - model.predict(points - s)) / (2 * s.sum()) for s in steps
+    ]
+    np.testing.assert_allclose(
+        model.predict_gradient(points), np.stack(slopes, -1), rtol=1e-4, atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("neuron", NEURONS, ids=repr)
+@pytest.mark.parametrize("preset", PRESETS)
+def test_the_torch_module_equals_predict_and_has_second_derivatives(data, preset, neuron):
+    X, y = data
+    model = quick(preset, neuron=neuron, activation="silu", max_iter=3).fit(X, y)
+    module, expected = model.to_torch(), model.predict(3 * X)
+    np.testing.assert_allclose(module(torch.tensor(3 * X)), expected, atol=1e-10)
+    assert torch.autograd.gradgradcheck(module, torch.tensor(X[:2], requires_grad=True), atol=1e-4)
+    module.network.output.weight.zero_()
+    np.testing.assert_array_equal(model.predict(3 * X), expected)
+
+
+def test_a_missing_cell_has_no_gradient(data):
+    X = data[0].copy()
+    X[::7, 1] = np.nan
+    np.testing.assert_array_equal(
+        np.isnan(quick(max_iter=2).fit(X, data[1]).predict_gradient(X)), np.isnan(X)
+    )
+
+
+def test_categories_get_a_clear_error(data):
+    frame = pd.DataFrame({"size": data[1], "kind": ["a", "b"] * 120})
+    model = quick(max_iter=1).fit(frame, data[1])
+    for action in (model.to_torch, lambda: model.predict_gradient(frame)):
+        with pytest.raises(ValueError, match=r"positions \[1\] hold categories"):
+            action()
+
+
+@pytest.mark.parametrize(
+    "recipe", [{}, {"n_estimators": 1}, {"preset": "function", "max_iter": 60}], ids=str
+)
+def test_intervals_cover_and_widen_away_from_the_data(recipe):
+    X, y = make_friedman1(4000, n_features=5, noise=1, random_state=0)
+    model = quick(**recipe).fit(X[:2000], y[:2000])
+    prediction, deviation = model.predict(X[2000:], return_std=True)
+    assert 0.85 < np.mean(np.abs(prediction - y[2000:]) < 1.645 * deviation) < 0.95
+    away = [model.predict(X[:50] + shift, return_std=True)[1].mean() for shift in (0, 2, 100)]
+    assert 1.5 * away[0] < away[1] < away[2]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_deviations_are_finite_in_the_form_of_y(data, preset):
+    X, y = data
+    _, deviation = (
+        quick(preset, max_iter=3)
+        .fit(X, np.column_stack([y, y * 0]))
+        .predict(X * 1e300, return_std=True)
+    )
+    assert deviation.shape == (240, 2)
+    assert np.isfinite(deviation).all()
+
+
+RECIPES = [
+    {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
+    {"preset": "function", "neuron": "trigonometric", "activation": "gelu"},
+    # Between them, the other neurons and activations.
+    *(
+        {"neuron": NEURONS[i::3], "activation": a, "width": 3}
+        for i, a in enumerate(["elu", "softplus", "silu"])
+    ),
+    *(
+        {"preset": "paper", "neuron": "affine", "activation": a}
+        for a in ("tanh", "logistic", "identity")
+    ),
+]
+
+
+def test_the_recipes_cover_every_activation():
+    assert {recipe.get("activation", "relu") for recipe in RECIPES} == set(ACTIVATIONS)
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.get("activation", "relu"))
+def test_onnxruntime_equals_predict(data, recipe, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    X, y = data[0] * 60 + 1.7e9, data[1]
+    X[::9, 0] = np.nan
+    model = quick(**recipe, standardize=True, max_iter=10).fit(X, y)
+    model.export_onnx(tmp_path / "model.onnx")
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    for rows in (X[:1], X, X + 500):
+        np.testing.assert_allclose(
+            session.run(["y"], {"X": rows})[0], model.predict(rows), atol=1e-8
+        )
