@@ -1,0 +1,128 @@
+"""Errors and fit times on a folder of CSV files, each with its target in the last column.
+
+Split s is train_test_split(test_size=0.2, random_state=s), with training cut to 20,000 rows.
+The error is the test RMSE over the standard deviation of the whole target.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from harness import combinations, command_line, geometric_mean, run, timed
+from matplotlib import pyplot
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import root_mean_squared_error
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+import sklearn_gtnn
+
+# The ablation takes one part of the recipe away at a time.
+VARIANTS: dict[str, dict] = {
+    "table": {"preset": "table"},
+    "function": {"preset": "function"},
+    "no-embedding": {"preset": "table", "embedding": None},
+    "one-member": {"preset": "table", "n_estimators": 1},
+    "plain": {"preset": "table", "embedding": None, "n_estimators": 1},
+}
+
+
+def make_model(name: str, seed: int) -> Any:
+    numbers = make_column_selector(dtype_include="number")
+    if name == "HGB":
+        return HistGradientBoostingRegressor(random_state=seed)
+    if name == "ridge":
+        encode = make_column_transformer(
+            (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
+            remainder=OneHotEncoder(handle_unknown="ignore"),
+        )
+        return make_pipeline(encode, RidgeCV(np.logspace(-3, 4, 29)))
+    if name == "RealMLP":
+        from pytabkit import RealMLP_TD_Regressor
+
+        impute = make_column_transformer(
+            (SimpleImputer(strategy="median"), numbers), remainder="passthrough"
+        ).set_output(transform="pandas")
+        return make_pipeline(impute, RealMLP_TD_Regressor(random_state=seed, n_threads=1))
+    network, _, variant = name.partition("/")
+    options = VARIANTS[variant] if variant else {}
+    return getattr(sklearn_gtnn, f"{network}Regressor")(random_state=seed, **options)
+
+
+def read_table(path: Path) -> tuple[pd.DataFrame, pd.Series]:
+    frame = pd.read_csv(path)
+    X = frame.iloc[:, :-1]
+    return X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category")), frame.iloc[:, -1]
+
+
+def measure(path: Path, model: str, split: int) -> dict:
+    X, y = read_table(path)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=split)
+    # A process pays for its imports in its first fit, which is no part of any model's time.
+    make_model(model, split).fit(X_train[:30], y_train[:30])
+    estimator = make_model(model, split)
+    seconds = timed(estimator.fit, X_train[:20_000], y_train[:20_000])
+    error = root_mean_squared_error(y_test, estimator.predict(X_test)) / y.std(ddof=0)
+    result = {"error": error, "seconds": seconds}
+    if hasattr(estimator, "settings_"):
+        prediction, deviation = estimator.predict(X_test, return_std=True)
+        coverage = np.mean(np.abs(prediction - y_test) < 1.645 * deviation)
+        result |= {"preset": estimator.settings_["preset"], "coverage": coverage}
+    return result
+
+
+def plot(ratios: pd.DataFrame, path: Path) -> None:
+    models = [name for name in ratios if name != "HGB"][:3]
+    ratios = ratios[models].sort_values(models[0], ascending=False)
+    figure, ax = pyplot.subplots(figsize=(7, 4), layout="constrained")
+    for model, marker in zip(models, "os^", strict=False):
+        ax.plot(
+            ratios[model],
+            ratios.index,
+            marker,
+            label=model,
+            fillstyle="full" if marker == "o" else "none",
+        )
+    ax.axvline(1, color="0.5", linewidth=1, label="HistGradientBoosting")
+    ax.set(xscale="log", xlabel="test error relative to HistGradientBoosting")
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
+    ax.grid(axis="y", color="0.92")
+    ax.legend()
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = command_line(__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--models", nargs="+", default=["QTNN"], help="such as RealMLP, FNN/plain")
+    parser.add_argument("--splits", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--skip", nargs="+", default=[], help="names of files that are no tables")
+    arguments = parser.parse_args()
+    paths = {path.name.split(".")[0]: path for path in sorted(arguments.folder.glob("*.csv*"))}
+    tasks = combinations(
+        model=dict.fromkeys(["HGB", *arguments.models]),
+        split=arguments.splits,
+        table=[name for name in paths if name not in arguments.skip],
+    )
+    results = run("tables", lambda table, **task: measure(paths[table], **task), tasks, arguments)
+    errors = results.pivot_table("error", "table", "model", aggfunc=geometric_mean)
+    print(errors.round(4).to_string())
+    ratios = errors[arguments.models].div(errors["HGB"], axis=0)
+    print("\nRelative to HGB\n", ratios.agg([geometric_mean, "max"]).round(3).to_string())
+    plot(ratios, arguments.results / "tables.png")
+    if "coverage" in results:
+        coverage = results.pivot_table("coverage", "table", "model")
+        print("\nShare of test rows within 1.645 std\n", coverage.round(3).to_string())
+    seconds = results.pivot_table("seconds", "table", "model")
+    seconds.loc["total"] = seconds.sum()
+    print("\nSeconds\n", seconds.round(1).to_string())
+
+
+if __name__ == "__main__":
+    main()
