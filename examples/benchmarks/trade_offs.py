@@ -23,7 +23,7 @@ PEERS = {
     "Gaussian process": (peers.GaussianProcess, [100, 400, 800]),
     "pykan": (peers.KolmogorovArnold, [20, 50]),
 }
-NETWORKS = ["TTNN", "CTNN", "QTNN", "FNN"]
+NETWORKS = ["TTNN", "CTNN", "FNN"]
 
 
 def measure(case: str, model: str, size: int) -> dict:

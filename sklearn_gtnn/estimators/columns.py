@@ -135,7 +135,10 @@ def _infer_kind(cells: np.ndarray) -> Kind:
         return "empty"
     if all(issubclass(kind, Number | np.bool_ | datetime.timedelta) for kind in types):
         return "number"
-    if not any(np.isnan(_numeral(cell)) for cell in present):
+    distinct = set(map(str, present))
+    n_words = sum(np.isnan(_numeral(text)) for text in distinct)
+    # Among many different numbers, a word or two such as "n/a" marks the gaps.
+    if n_words == 0 or (n_words <= 3 and len(distinct) > 30):
         return "numeral"
     return "date" if all(map(_is_date, present)) else "category"
 

@@ -76,7 +76,18 @@ def fit_encoder(
             means[column] = _mean_table(codes, len(levels), samples)
             held_out_means[column] = _held_out_means(codes, len(levels), samples, rng)
     encoder = Encoder(schema, {c: _span(samples.x[:, c]) for c in dates}, cycles, means, indicators)
-    return encoder, replace(samples, x=encoder.transform(samples.x, held_out_means))
+    encoded = replace(samples, x=encoder.transform(samples.x, held_out_means))
+    return _without_idle_levels(encoder), encoded
+
+
+def _without_idle_levels(encoder: Encoder) -> Encoder:
+    """Forget the levels that are encoded like an unseen one, such as all those of an id column."""
+    levels, indicators = dict(encoder.schema.levels), dict(encoder.indicators)
+    for column in levels.keys() - encoder.means.keys():
+        table = indicators[column]
+        kept = np.flatnonzero((table != table[-1]).any(axis=1))
+        levels[column], indicators[column] = [levels[column][i] for i in kept], table[[*kept, -1]]
+    return replace(encoder, schema=replace(encoder.schema, levels=levels), indicators=indicators)
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:

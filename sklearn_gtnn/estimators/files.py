@@ -91,15 +91,8 @@ def load(path: str | os.PathLike) -> BaseRegressor:
     with open(path, "rb") as file:
         try:
             return _restore(_read_arrays(file))
-        except (
-            ValueError,
-            LookupError,
-            TypeError,
-            AttributeError,
-            RuntimeError,
-            EOFError,
-            zipfile.BadZipFile,
-        ) as error:
+        # A damaged file can fail in zipfile, NumPy, json or torch, each with errors of its own.
+        except Exception as error:
             raise ValueError(
                 f"{os.fspath(path)!r} is not a readable sklearn_gtnn model file: {error}"
             ) from error

@@ -73,11 +73,10 @@ def fit_model(
     if streaming:
         solver = "adam" if asked["solver"] == "auto" else asked["solver"]
         asked = asked | {"solver": solver, "max_iter": 1, "early_stopping": False}
-    start = (
-        _resume(asked, data, *earlier, streaming)
-        if earlier
-        else _begin(asked, data, clock, streaming)
-    )
+    if earlier:
+        start = _resume(asked, data, *earlier, streaming)
+    else:
+        start = _begin(asked, data, clock, streaming)
     with threads_for(len(start.samples), start.settings.shapes[0].n_params):
         return _train(start, asked, validation, clock, streaming)
 
@@ -92,19 +91,10 @@ def _train(
     state = record.solver_state if same_solver else {}
     net, reason = run(job, network, solver, start.outputs.scale.tolist(), state)
 
-    curves = {
-        name: [epoch[name] for epoch in net.history if name in epoch]
-        for name in ("train_loss", "valid_loss")
-    }
-    if (
-        reason == "max_iter"
-        and asked["max_iter"] != "auto"
-        and settings.recipe.watches_loss
-        and not streaming
-    ):
-        warn_if_cut_short(
-            curves["valid_loss"] or curves["train_loss"], settings.tol, settings.max_iter
-        )
+    losses = [epoch["train_loss"] for epoch in net.history if "train_loss" in epoch]
+    valid_losses = [epoch["valid_loss"] for epoch in net.history if "valid_loss" in epoch]
+    if reason == "max_iter" and asked["max_iter"] != "auto" and not streaming:
+        warn_if_cut_short(valid_losses or losses, settings)
     reclaimed = solver.held_out_losses if isinstance(solver, Growth) and job.all_rows else None
     model = Model(
         encoder=start.encoder,
@@ -117,8 +107,8 @@ def _train(
     record = replace(
         record,
         resolved=describe(asked, start.preset, settings, network.architecture),
-        loss_curve=record.loss_curve + curves["train_loss"],
-        validation_loss_curve=record.validation_loss_curve + curves["valid_loss"],
+        loss_curve=record.loss_curve + losses,
+        validation_loss_curve=record.validation_loss_curve + valid_losses,
         stop_reason=reason,
         solver_state=solver.get_state(),
     )

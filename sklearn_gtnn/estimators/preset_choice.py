@@ -67,7 +67,10 @@ def _network_fits(x: np.ndarray, y: np.ndarray, rng: np.random.Generator, clock:
     rows = Rows(torch.tensor(x), torch.tensor(y), torch.ones(1, len(x), 1, dtype=torch.float64))
     held_out = torch.tensor(rng.permutation(len(x)) < min(len(x) / 5, 1000))
     train, validation = rows.take(~held_out).normalized(), rows.take(held_out).normalized()
-    plan, allowance = Plan(max_params=400 + 30 * x.shape[1]), Allowance(math.inf, Clock())
+    plan, allowance = (
+        Plan(max_params=400 + 30 * x.shape[1], max_steps=150),
+        Allowance(math.inf, Clock()),
+    )
     layers: dict = {"neurons": (Quadratic(),) * 2, "widths": (1, 1), "activation": "silu"}
     shape = Architecture(n_inputs=x.shape[1], n_outputs=y.shape[1], **layers)
     start = axes_start(shape, train, plan, allowance, rng) or carrier_start(shape, train, plan, rng)

@@ -9,6 +9,7 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gtnn.estimators.assembly import Job
+from sklearn_gtnn.estimators.settings import Settings
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.growth.starts import pad
 from sklearn_gtnn.training.monitors import Deadline, Plateau, ProgressBar
@@ -39,24 +40,23 @@ def run(
     try:
         reason = net.train(job.train, job.validation, job.clock)
         after, _ = _sample_losses(job, network)
-        # On unscaled data, Adam's first steps can raise the loss at any rate.
-        is_tame = (
-            not settings.standardize
-            and settings.learning_rate_init <= settings.recipe.learning_rate
-        )
-        if not after < (math.inf if is_tame else _DIVERGED * before):
+        if not after < (_DIVERGED * before if _may_overshoot(settings) else math.inf):
             raise FloatingPointError(f"the loss grew from {before:.3g} to {after:.3g}")
     except FloatingPointError as error:
-        raise ValueError(
-            f"Training diverged: {error}. Lower learning_rate_init (it is "
-            f"{settings.learning_rate_init:g})"
-            + ("." if settings.standardize else ", or set standardize=True.")
-        ) from error
+        remedy = f"Lower learning_rate_init (it is {settings.learning_rate_init:g})"
+        remedy += "" if settings.standardize else ", or set standardize=True"
+        raise ValueError(f"Training diverged: {error}. {remedy}.") from error
     if isinstance(solver, Growth) and settings.exact_width:
         pad(network, settings.shapes[0].widths, job.rng)
     network.zero_grad()
     net.release_data()
     return net, reason
+
+
+def _may_overshoot(settings: Settings) -> bool:
+    """Whether a rise of the loss means too high a rate. Unscaled data raises it at any rate."""
+    is_raised = settings.learning_rate_init > settings.recipe.learning_rate
+    return settings.solver in ("adam", "muon") and (settings.standardize or is_raised)
 
 
 def _monitors(job: Job, solver: Solver) -> list:
@@ -78,12 +78,17 @@ def _monitors(job: Job, solver: Solver) -> list:
 def _sample_losses(job: Job, network: Network) -> tuple[float, float]:
     """On a few training rows: the network's loss, and that of predicting 0 give or take 1."""
     rows = job.train.thinned(network.chunk_rows)
-    return float((network(rows.x) - rows.y).square().mean()), 1 + float(rows.y.square().mean())
+    weight = rows.weight.mean(0) / rows.y.shape[1]
+    loss, size = ((weight * e.square()).sum() for e in (network(rows.x) - rows.y, rows.y))
+    return float(loss), 1 + float(size)
 
 
-def warn_if_cut_short(curve: list[float], tol: float, max_iter: int) -> None:
+def warn_if_cut_short(curve: list[float], settings: Settings) -> None:
     """Warn if the last tenth of the watched loss was still an improvement."""
+    # Growth winds down a little before max_iter; far before it, its allowance was the limit.
+    if not settings.recipe.watches_loss or len(curve) < 0.8 * settings.max_iter:
+        return
     recent = max(1, len(curve) // 10)
-    if min(curve[-recent:]) < min(curve[:-recent], default=math.inf) * (1 - tol):
-        message = f"The loss was still falling after max_iter={max_iter}. Raise it, or use 'auto'."
-        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    if min(curve[-recent:]) < min(curve[:-recent], default=math.inf) * (1 - settings.tol):
+        message = f"The loss was still falling after max_iter={settings.max_iter}. Raise it."
+        warnings.warn(message, ConvergenceWarning, stacklevel=6)

@@ -47,7 +47,8 @@ class Rows(torch.utils.data.Dataset):
         return self.take(slice(None, None, -(-len(self) // n_rows))).normalized()
 
     def normalized(self) -> "Rows":
-        return replace(self, weight=self.weight / self.weight.sum(1, keepdim=True))
+        totals = self.weight.sum(1, keepdim=True).clamp(min=torch.finfo(self.weight.dtype).tiny)
+        return replace(self, weight=self.weight / totals)
 
     def team_means(self, outputs: Tensor) -> Tensor:
         """Each member's outputs (members, rows, outputs), replaced by its team's mean."""

@@ -1,6 +1,7 @@
 """Data as people hold it gives the same fit as clean data, and bad data a clear error."""
 
 import datetime
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -118,6 +119,14 @@ def test_every_preset_learns_a_messy_frame_and_meets_new_values(messy, preset):
     assert model.score(frame.assign(whole=np.nan), y) > 0.8
 
 
+def test_a_word_among_many_numbers_is_a_gap(data):
+    X, y = data
+    X[::10, 0] = np.nan
+    text = np.where(np.isnan(X), "n/a", X.astype(str))
+    expected = quick(max_iter=2).fit(X, y).predict(X)
+    np.testing.assert_array_equal(quick(max_iter=2).fit(text, y).predict(text), expected)
+
+
 def test_integer_categories_survive_a_gap():
     frame = pd.DataFrame({"code": pd.Categorical([7, 3, 5] * 20)})
     model = quick(max_iter=60).fit(frame, [1.0, 0, -1] * 20)
@@ -132,6 +141,7 @@ def test_useless_columns_cost_little(data, preset):
     frame = frame.assign(constant=4.0, empty=np.nan, id=[f"row {i}" for i in range(len(y))])
     model = quick(preset).fit(frame, y)
     assert model.module_.architecture.n_inputs == 6
+    assert b"row 17" not in pickle.dumps(model)
     changed = frame.assign(constant=-9.0, empty="text", id="new")
     np.testing.assert_allclose(model.predict(changed), model.predict(frame))
     assert model.score(frame, y) > 0.9

@@ -167,6 +167,10 @@ class Grower:
     def _goal(self, shape: Architecture) -> float:
         """The size after this round: larger, if there is the allowance left to tune it."""
         size = shape.n_params
+        # Where more parameters don't help, and crowd the rows, fewer may fit less of the noise.
+        is_crowded = 0.05 * self.rows.y.numel() < size < self.max_params / 2
+        if is_crowded and self._n_stale >= 3 and self._n_stale % 3 != 2 and not self.plan.widths:
+            return size * self.rng.uniform(0.6, 0.9)
         step = step_cost(shape, self.sampler.size(size)) * _GROWTH_RATE**2.5
         is_affordable = size <= 50 or _STEPS_IN_HAND * step <= self.allowance.left
         goal = _GROWTH_RATE * size + 20 if is_affordable else 1.03 * size
