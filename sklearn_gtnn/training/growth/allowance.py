@@ -24,7 +24,7 @@ class Allowance:
 
     @classmethod
     def for_rows(cls, n_rows: int, clock: Clock) -> "Allowance":
-        return cls(min(4 + n_rows / 150, 40), clock)
+        return cls(min(4 + n_rows / 200, 32), clock)
 
     @property
     def left(self) -> float:

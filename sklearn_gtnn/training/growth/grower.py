@@ -64,7 +64,7 @@ class Grower:
         self.sampler = Sampler(rows, rng)
         self.best_score = self._reference = self._pause_at = math.inf
         self._best_state = copy.deepcopy(network.state_dict())
-        self._n_stale = self._n_behind = 0
+        self._n_stale = self._n_behind = self.n_untuned = 0
         self.assess()
 
     @property
@@ -77,17 +77,26 @@ class Grower:
         return self.is_exact or self._n_stale >= self.plan.patience
 
     @property
+    def is_scarce(self) -> bool:
+        return len(self.rows) < _SCARCE_ROWS
+
+    @property
     def placer(self) -> Placer:
         # A neuron may be as narrow as a few rows of a one-dimensional problem.
         return Placer(self.verdict.prior, min(max(3, len(self.rows) / 3), 3000), self.rng)
 
     @property
-    def max_params(self) -> float:
+    def budget(self) -> float:
         if self.plan.widths:
             return replace(self.network.architecture, widths=self.plan.widths).n_params
+        return self.plan.max_params
+
+    @property
+    def max_params(self) -> float:
+        """The most that rounds of growth tune."""
         # Parameters far past the number of targets have nothing to learn from.
         learnable = 1.2 * self.rows.y.numel() + 10 * (self.rows.x.shape[1] + 4)
-        return min(self.plan.max_params, learnable)
+        return self.budget if self.plan.widths else min(self.budget, learnable)
 
     @property
     def max_widths(self) -> list[float]:
@@ -111,23 +120,28 @@ class Grower:
         rows = self.sampler.draw(self.sampler.size(goal))
         seen, real = self._loss_on(rows), self.verdict.loss
         self._reshape(rows, goal)
-        is_scarce = len(self.rows) < _SCARCE_ROWS
-        n_steps = min(max(self.plan.max_steps // 12, 1), 40 if is_scarce else 12)
-        yield from self.tune(rows, n_steps, patient=is_scarce)
+        most_steps = 40 if self.is_scarce else 12 if shape.activation == "relu" else 24
+        n_steps = min(max(self.plan.max_steps // 12, 1), most_steps)
+        yield from self.tune(rows, n_steps, patient=self.is_scarce)
         self.assess()
         self.sampler.adapt(seen / self._loss_on(rows), real / self.verdict.loss)
         self._keep_or_revert(grew=goal > shape.n_params * 1.1)
 
     def tune(self, rows: Rows, n_steps: int, patient: bool = False) -> Iterator[Tensor]:
         """Levenberg–Marquardt steps, while they pay."""
-        optimizer, shape, gains = self.optimizer, self.network.architecture, []
+        optimizer, shape, gains, dampings = self.optimizer, self.network.architecture, [], []
         self.refit_output(rows)
         for _ in range(n_steps):
+            dampings.append(optimizer.damping)
             gains.append(optimizer.step())
             cost = step_cost(shape, len(rows), optimizer.n_trials)
             self.allowance.spent += cost
             yield optimizer.losses
             is_slow = len(gains) > 3 and sum(gains[-3:]) < (0.01 if patient else 0.06)
+            # While the damping is falling fast, the steps are about to get longer.
+            is_slow = is_slow and (
+                shape.activation == "relu" or optimizer.damping > dampings[-3] / 10
+            )
             if gains[-1] == 0 or is_slow or self.work_left < cost:
                 break
 
@@ -139,7 +153,8 @@ class Grower:
 
     def assess(self) -> None:
         """Measure the network on all rows, and remember it if it is the best so far."""
-        self.verdict, self._is_assessed = judge(self.network, self.rows, self.validation), True
+        self.verdict = judge(self.network, self.rows, self.validation, self.n_untuned)
+        self._is_assessed = True
         self.sampler.attend(self.verdict.residual)
         self.allowance.spent += 1.3 * forward_cost(self.network.architecture, len(self.rows))
         if self.verdict.score < self.best_score:

@@ -11,7 +11,7 @@ from sklearn_gtnn.training.growth.starts import axes_start, carrier_start
 from sklearn_gtnn.training.rows import Rows
 
 # The share of the allowance for each heat, and for each entrant in it at most.
-_HEAT_SHARE = 0.14
+_HEAT_SHARE = 0.1
 _ENTRANT_SHARE = 0.05
 # A fit of fewer steps is too short to be worth a race.
 _FEWEST_STEPS = 100

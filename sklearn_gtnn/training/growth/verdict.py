@@ -27,14 +27,15 @@ class Verdict:
     prior: float
 
 
-def judge(network: Network, rows: Rows, validation: Rows | None) -> Verdict:
+def judge(network: Network, rows: Rows, validation: Rows | None, n_untuned: int) -> Verdict:
+    """`n_untuned` parameters were placed but never fitted, and aren't charged for."""
     shape, residual = network.architecture, residuals(network, rows)
     losses = output_losses(residual, rows)
     loss = held_out = positive_total(losses)
     # Parameters are charged for, in the score and by the prior, as they crowd the rows. The charge
     # is all but waived while held-out rows do as well as the others: a long train of waves needs
     # many neurons, each of which gains little.
-    crowding = shape.n_params / rows.y.numel()
+    crowding = (shape.n_params - n_untuned) / rows.y.numel()
     doubt, strength = 1.0, min(crowding**2, 1)
     if validation is not None:
         held_out = _trimmed_loss(network, validation)

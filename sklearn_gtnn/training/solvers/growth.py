@@ -12,8 +12,9 @@ from sklearn_gtnn.training.pace import Clock, StopReason
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 
-# The shares of the allowance that are kept for the last two stages.
-_WIDENING_SHARE = 0.45
+# The shares of the allowance that are kept for the last two stages. Kinked neurons gain most from
+# their number, and smooth ones from tuning.
+_WIDENING_SHARE, _SMOOTH_WIDENING_SHARE = 0.45, 0.12
 _POLISH_SHARE = 0.1
 
 
@@ -39,8 +40,10 @@ class Growth(Solver):
     def steps(self) -> Iterator[Tensor]:
         grower, allowance = self.grower, self.grower.allowance
         n_steps, most_steps = 0, (1 - _POLISH_SHARE) * grower.plan.max_steps
+        is_smooth = grower.network.architecture.activation != "relu"
+        widening_share = _SMOOTH_WIDENING_SHARE if is_smooth else _WIDENING_SHARE
         while not grower.is_done and n_steps < most_steps:
-            kept = _POLISH_SHARE + _WIDENING_SHARE * room_to_widen(grower)
+            kept = _POLISH_SHARE + widening_share * room_to_widen(grower)
             if n_steps and allowance.share_left <= kept:
                 break
             with grower.pausing(allowance.left - kept * (allowance.left + allowance.spent)):
