@@ -59,6 +59,15 @@ def test_skorch_early_stopping_ends_a_fit_normally(data, recipe):
     assert np.isfinite(model.predict(data[0])).all()
 
 
+@pytest.fixture
+def interruptible():
+    """A process that a shell started in the background ignores Ctrl-C."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.usefixtures("interruptible")
 @pytest.mark.parametrize("preset", PRESETS)
 def test_ctrl_c_reaches_the_caller_of_a_search(data, preset):
     with pytest.raises(KeyboardInterrupt):

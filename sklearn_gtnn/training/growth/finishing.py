@@ -48,7 +48,7 @@ def widen(grower: Grower) -> Iterator[Tensor]:
 
 
 def polish(grower: Grower) -> Iterator[Tensor]:
-    """Tune on a large sample. If the network is too large for that, still refit the output layer."""
+    """Tune on a large sample or, if the network is too large for that, refit the output layer."""
     shape, sampler = grower.network.architecture, grower.sampler
     rows = sampler.draw(sampler.size(min(1.5 * shape.n_params, 3000)))
     with grower.pausing(grower.allowance.left - 4 * forward_cost(shape, len(grower.rows))):
