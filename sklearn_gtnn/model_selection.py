@@ -37,7 +37,7 @@ def architecture_grid(
     n_features : int, default=None
         Inputs after encoding. Needed with `widths`, to list only the combinations that fit.
     prefix : str, default=""
-        The estimator's step in a pipeline, as in "model__".
+        The estimator's step in a pipeline, as in `"model__"`.
 
     Returns
     -------

@@ -19,7 +19,7 @@ _COVERAGE, _DEVIATIONS = 0.9, 1.645
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """In the network's units, the variance is noise²·(1 + leverage) + the members' variance.
+    """In the network's units, the variance is noise²·(1 + leverage), or noise² + members' spread.
 
     The leverage is for a single network: ‖factor⁻¹·features‖², where `factor` is the Cholesky
     factor of the output layer's Gauss–Newton matrix.
@@ -32,7 +32,10 @@ class Uncertainty:
         """(rows, inputs) → (rows, outputs)."""
         noise = z.new_tensor(self.noise) ** 2
         if self.factor is None:
-            return noise + network.member_outputs(z).var(0)
+            # Held-out errors already hold the members' usual spread; only an unusual one adds much.
+            outputs = network.member_outputs(z)
+            spread = outputs.var(0)
+            return noise + torch.maximum(spread / len(outputs), spread - noise)
         whitened = torch.linalg.solve_triangular(
             z.new_tensor(self.factor), _features(network, z).T, upper=False
         )
