@@ -1,0 +1,11 @@
+project = "sklearn_gtnn"
+extensions = ["myst_parser", "numpydoc", "sphinx.ext.autodoc"]
+html_theme = "furo"
+html_title = project
+html_show_copyright = False
+exclude_patterns = ["_build"]
+myst_heading_anchors = 2
+smartquotes = False
+default_role = "literal"
+autodoc_typehints = "none"
+numpydoc_show_class_members = False
