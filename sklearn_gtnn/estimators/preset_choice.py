@@ -33,6 +33,9 @@ def choose_preset(samples: Samples, clock: Clock) -> str:
     x, y = (_standardized(values, samples.weight) for values in (samples.x, samples.y))
     if len(x) < _MIN_ROWS or not 0 < x.shape[1] <= _MAX_INPUTS or not y.size or np.isnan(x).any():
         return "table"
+    # The table recipe holds a line, and carries it on; a grown network may bend at the edge.
+    if np.abs(x @ np.linalg.lstsq(x, y, rcond=None)[0] - y).max() < 1e-6:
+        return "table"
     # The probes have their own seed, so that the choice rests on the data alone.
     rng = np.random.default_rng(0)
     with one_thread():

@@ -134,6 +134,10 @@ def _check_combination(asked: dict, solver: str, batch_size: int | None, problem
 
 
 def _shapes(asked: dict, preset: Preset, solver: str, problem: Problem) -> list[Architecture]:
+    if preset.grows:
+        # One full Q must leave rows enough for the other neurons.
+        most = max(2, math.sqrt(problem.n_rows / 10))
+        preset = replace(preset, full_rank_inputs=min(preset.full_rank_inputs, most))
     if solver == "lm":
         # A second-order solver can't afford the extras unless they are asked for.
         preset = replace(preset, n_estimators=1, embedding=None)
