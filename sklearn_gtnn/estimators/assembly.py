@@ -106,6 +106,8 @@ def _plan(settings: Settings) -> Plan:
         alpha=settings.alpha,
         tol=settings.tol,
         patience=settings.n_iter_no_change or math.inf,
+        # Later members must grow to the first one's shape, and a rival's can't be grown.
+        takes_rivals=shape.n_members == 1 and not settings.exact_width,
     )
 
 

@@ -6,6 +6,8 @@ which suits smooth functions in more dimensions.
 """
 
 import math
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import torch
@@ -13,11 +15,11 @@ from scipy.spatial import KDTree
 
 from sklearn_gtnn.estimators.samples import Samples
 from sklearn_gtnn.estimators.scaling import moments
-from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn import Architecture, GeneralLayer
 from sklearn_gtnn.nn.neurons import Quadratic
 from sklearn_gtnn.training.growth.allowance import Allowance
 from sklearn_gtnn.training.growth.grower import Grower, Plan, exhaust
-from sklearn_gtnn.training.growth.starts import axes_start, carrier_start
+from sklearn_gtnn.training.growth.starts import MAX_AXES, carrier_start, fit_parabola, on_axes
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.threads import one_thread
@@ -26,6 +28,7 @@ from sklearn_gtnn.training.threads import one_thread
 _LOW_NOISE = 0.015
 _MIN_ROWS, _MAX_ROWS = 20, 20_000
 _MAX_INPUTS, _MAX_NEIGHBOUR_INPUTS = 24, 3
+_PROBE = Architecture(n_inputs=1, neurons=(Quadratic(),) * 2, widths=(1, 1), activation="silu")
 
 
 def choose_preset(samples: Samples, clock: Clock) -> str:
@@ -65,6 +68,12 @@ def _neighbours_agree(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) ->
     return bool(np.median(errors) < _LOW_NOISE and np.sqrt(np.mean(errors**2)) < 0.5)
 
 
+@cache
+def _parabola() -> GeneralLayer:
+    like = torch.empty(0, dtype=torch.float64, device="cpu")
+    return fit_parabola(_PROBE, like, Allowance(math.inf, Clock()), np.random.default_rng(0))
+
+
 def _network_fits(x: np.ndarray, y: np.ndarray, rng: np.random.Generator, clock: Clock) -> bool:
     """Whether a network gets there, given as long as its error keeps falling fast."""
     rows = Rows(torch.tensor(x), torch.tensor(y), torch.ones(1, len(x), 1, dtype=torch.float64))
@@ -74,9 +83,9 @@ def _network_fits(x: np.ndarray, y: np.ndarray, rng: np.random.Generator, clock:
         Plan(max_params=400 + 30 * x.shape[1], max_steps=150),
         Allowance(math.inf, Clock()),
     )
-    layers: dict = {"neurons": (Quadratic(),) * 2, "widths": (1, 1), "activation": "silu"}
-    shape = Architecture(n_inputs=x.shape[1], n_outputs=y.shape[1], **layers)
-    start = axes_start(shape, train, plan, allowance, rng) or carrier_start(shape, train, plan, rng)
+    shape = replace(_PROBE, n_inputs=x.shape[1], n_outputs=y.shape[1])
+    start = on_axes(_parabola(), shape, train, plan, rng) if 1 < x.shape[1] <= MAX_AXES else None
+    start = start or carrier_start(shape, train, plan, rng)
     grower = Grower(start, train, validation, plan, allowance, rng)
     work, best, n_slow = 1 + len(x) / 4000, math.inf, 0
     while clock.left > 0 and allowance.spent < 4 * work:

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from sklearn_gtnn.estimators.scaling import quantiles
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.gauss_newton.least_squares import factorize, with_bias
+from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
+from sklearn_gtnn.training.gauss_newton.matrices import factorize
 from sklearn_gtnn.training.rows import Rows
 
 _MAX_ROWS = 4000

@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 def error(model, function, n_rows, n_features=1, noise=0.0):
     rng = np.random.default_rng(0)
     X, X_test = (rng.uniform(-1, 1, (n, n_features)) for n in (n_rows, 2000))
-    model.fit(X, function(X) + noise * rng.normal(size=n_rows))
+    model.fit(X, (y := function(X)) + noise * rng.normal(size=y.shape))
     return relative_l2_error(function(X_test), model.predict(X_test))
 
 
@@ -41,6 +41,22 @@ def test_the_race_picks_relu_for_kinks():
     model = FNNRegressor(preset="function", random_state=0)
     assert error(model, lambda X: np.abs(X[:, 0] - 0.3) - np.abs(X[:, 0] + X[:, 1]), 800, 2) < 1e-4
     assert model.settings_["activation"] == "relu"
+
+
+def bumps(X):
+    return np.exp(-4 * ((X - 0.3) ** 2).sum(1)) - np.exp(-6 * (X[:, 0] + 0.4) ** 2 - X[:, 1] ** 2)
+
+
+def test_a_smooth_surface_gets_a_spread_network_within_the_budget():
+    model = TTNNRegressor(preset="function", depth=2, max_params=5000, random_state=0)
+    assert error(model, lambda X: np.c_[bumps(X), bumps(-X)], 1500, 2) < 2e-5
+    assert 3000 < model.n_params_ <= 5000
+
+
+def test_relu_is_undone_for_a_smooth_target():
+    model = quick("function", neuron="trigonometric", activation="relu", depth=2, max_params=300)
+    assert error(model.set_params(max_iter=100), bumps, 600, 2) < 2e-3
+    assert (model.settings_["activation"], model.n_params_ <= 300) == ("relu", True)
 
 
 def test_a_curved_front_among_irrelevant_columns():
@@ -72,8 +88,7 @@ def test_noise_is_averaged_out():
 def test_blocks_take_over_past_the_dense_limit(monkeypatch):
     monkeypatch.setattr(levenberg_marquardt, "DENSE_LIMIT", 60)
     small, large = (
-        error(quick("function", max_params=n, max_iter=70), ridge_and_wave, 700, 2)
-        for n in (60, 400)
+        error(quick("function", max_params=n, max_iter=70), bumps, 700, 2) for n in (60, 400)
     )
     assert large < small / 3
 

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sklearn_gtnn.neurons import Quadratic
-from sklearn_gtnn.training.gauss_newton.jacobian import normal_equations
+from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
 from sklearn_gtnn.training.monitors import Plateau
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
@@ -77,7 +77,7 @@ def test_normal_equations_stay_on_the_device(neuron):
     network = random_network([neuron], (3, 2), branched=True).to("meta")
     rows = on_meta(random_rows(10))
     with OneDevice() as mode:
-        curvature, _ = normal_equations(network, rows)
+        curvature, _ = Jacobian(network, rows).normal_equations()
     assert curvature.is_meta
     assert mode.n_reads == 0
 

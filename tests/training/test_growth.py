@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
 import torch
-from helpers import NEURONS, random_network, random_rows
+from helpers import NEURONS, Lorentzian, random_network, random_rows
 
-from sklearn_gtnn.neurons import Cubic, Quadratic
+from sklearn_gtnn.neurons import Cubic, Gaussian, Quadratic, Trigonometric
 from sklearn_gtnn.nn import GeneralLayer
 from sklearn_gtnn.training.growth.candidates import Candidates
+from sklearn_gtnn.training.growth.mirroring import mirrored
 from sklearn_gtnn.training.growth.proposals import propose
 from sklearn_gtnn.training.growth.pruning import prune
 from sklearn_gtnn.training.growth.sampling import Sampler
 from sklearn_gtnn.training.growth.selection import Basis, eliminate
 from sklearn_gtnn.training.growth.sites import Site
 from sklearn_gtnn.training.growth.starts import pad
+from sklearn_gtnn.training.growth.temper import Temper
 from sklearn_gtnn.training.growth.terrain import survey
 
 
@@ -79,6 +81,25 @@ def test_a_neuron_is_the_same_around_any_centre(neuron):
     layer, x = random_network([neuron], (4,)).layers[0], random_rows(4).x
     copies = Candidates.from_layer(layer, np.arange(4), x.numpy()).as_layer(layer)
     torch.testing.assert_close(copies.transform(x[None] + 1), layer.transform(x[None] + 1))
+
+
+@pytest.mark.parametrize("neuron", [Trigonometric(2), Gaussian(), Lorentzian()], ids=repr)
+def test_mirrored_pairs_undo_relu(neuron):
+    network = random_network([neuron], (3,), activation="identity", n_outputs=2)
+    twins, x = mirrored(network), random_rows(50).x
+    assert (twins.architecture.activation, twins.architecture.widths) == ("relu", (6,))
+    torch.testing.assert_close(twins(x), network(x))
+
+
+@pytest.mark.parametrize("pays_gently", [True, False])
+def test_the_temper_takes_the_kind_of_round_that_pays_and_still_tries_the_other(pays_gently):
+    temper, kinds = Temper(), []
+    temper.learn(1, 0.5)
+    assert not temper.is_gentle
+    for _ in range(40):
+        kinds.append(temper.is_gentle)
+        temper.learn(1e-3, 5e-4 if temper.is_gentle == pays_gently else 9e-4)
+    assert 2 <= kinds.count(not pays_gently) <= 6
 
 
 def test_samples_favour_large_errors_yet_estimate_the_whole_loss():

@@ -6,16 +6,17 @@ row's own signal. That signal times the map's input is the map's block of the Ja
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
-from scipy.linalg import blas
 from torch import Tensor, nn
 
 from sklearn_gtnn.nn import Constant, Linear, Network
+from sklearn_gtnn.training.gauss_newton.matrices import add_gram
 from sklearn_gtnn.training.rows import Rows
 
 _CHUNK_ROWS = 1024
-_BAND_ROWS = 192
+_KEPT_NUMBERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -56,36 +57,82 @@ def trace(network: Network, x: Tensor, modules: list[nn.Module]) -> Trace:
     return Trace(prediction.detach(), inputs, dict(zip(modules, signals, strict=True)))
 
 
-def jacobians(
-    network: Network, rows: Rows, columns: Tensor | None = None
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Yield Jᵀ (parameters, rows) and the residuals, for each chunk of rows and each output.
+@dataclass(frozen=True)
+class _Factors:
+    """One chunk's trace with rows last, and the signals scaled by the root of the rows' weights."""
 
-    Both are scaled by the root of the rows' weights. `columns`, sorted, picks some parameters.
-    The same buffer is yielded each time.
+    inputs: dict[nn.Module, Tensor]
+    signals: dict[nn.Module, Tensor]
+    residual: Tensor
+
+
+class Jacobian:
+    """J, with rows scaled by the root of their weights, held as its factors.
+
+    These take rows × neurons of memory. If that is little they are kept, and J `is_fixed`: it
+    stays as it was when the network's parameters move. Otherwise each use traces the rows again.
     """
-    modules = owners(network)
-    parameters = [(module, name, p) for module in modules for name, p in module.named_parameters()]
-    sizes = [parameter.numel() for _, _, parameter in parameters]
-    picks: list[Tensor | None] = [None] * len(sizes)
-    if columns is not None:
-        starts = columns.new_tensor([0, *sizes]).cumsum(0)
-        sizes = torch.searchsorted(columns, starts).diff().tolist()
-        picks = [part - start for part, start in zip(columns.split(sizes), starts, strict=False)]
-    chunk_rows = min(_CHUNK_ROWS, network.chunk_rows, len(rows))
-    buffer = rows.x.new_empty(sum(sizes) * chunk_rows)
-    for chunk in rows.chunks(chunk_rows):
-        passed = trace(network, chunk.x, modules)
-        root = chunk.weight[0].sqrt()
-        residuals = (chunk.y - passed.prediction) * root
-        transposed = buffer[: sum(sizes) * len(chunk)].view(-1, len(chunk))
-        for output, residual in enumerate(residuals.T):
-            signals = {m: (passed.signals[m][output] * root).T.contiguous() for m in modules}
-            blocks = transposed.split(sizes)
-            for (module, name, _), block, pick in zip(parameters, blocks, picks, strict=True):
-                inputs = passed.inputs[module].T.contiguous() if name == "weight" else None
-                _fill(block, signals[module], inputs, pick)
-            yield transposed, residual.contiguous()
+
+    def __init__(self, network: Network, rows: Rows) -> None:
+        self.network, self.rows, self.modules = network, rows, owners(network)
+        self.parameters = [(m, name, p) for m in self.modules for name, p in m.named_parameters()]
+        per_row = sum(p.shape[1] + rows.y.shape[1] * p.shape[2] for _, _, p in self.parameters)
+        self.is_fixed = len(rows) * per_row <= _KEPT_NUMBERS
+        self._kept = list(self._traced()) if self.is_fixed else []
+
+    def normal_equations(self, columns: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The lower triangle of JᵀJ and Jᵀ·residual.
+
+        `columns`, sorted, picks some of the parameters.
+        """
+        sizes = [parameter.numel() for _, _, parameter in self.parameters]
+        descent = self.rows.x.new_zeros(sum(sizes))
+        picks: list[Tensor | None] = [None] * len(sizes)
+        if columns is not None:
+            starts = columns.new_tensor([0, *sizes]).cumsum(0)
+            sizes = torch.searchsorted(columns, starts).diff().tolist()
+            picks = [part - at for part, at in zip(columns.split(sizes), starts, strict=False)]
+        curvature = descent.new_zeros(sum(sizes), sum(sizes))
+        buffer = curvature.new_empty(sum(sizes) * min(_CHUNK_ROWS, len(self.rows)))
+        for factors in self._kept or self._traced():
+            descent += self._pull(factors, factors.residual)
+            n_outputs, n_rows = factors.residual.shape
+            transposed = buffer[: sum(sizes) * n_rows].view(-1, n_rows)
+            blocks = list(zip(self.parameters, transposed.split(sizes), picks, strict=True))
+            for output in range(n_outputs):
+                for (module, name, _), block, pick in blocks:
+                    inputs = factors.inputs[module] if name == "weight" else None
+                    _fill(block, factors.signals[module][output], inputs, pick)
+                add_gram(curvature, transposed)
+        return curvature, descent if columns is None else descent[columns]
+
+    def pull(self, residual: Tensor) -> Tensor:
+        """Jᵀ·residual, for a scaled residual (rows, outputs)."""
+        parts = residual.T.split(self._chunk_rows, 1)
+        return torch.stack(list(map(self._pull, self._kept or self._traced(), parts))).sum(0)
+
+    def _pull(self, factors: _Factors, residual: Tensor) -> Tensor:
+        signals = {m: (signal * residual[:, None]).sum(0) for m, signal in factors.signals.items()}
+        parts = [
+            factors.inputs[module] @ signals[module].T
+            if name == "weight"
+            else signals[module].sum(1)
+            for module, name, _ in self.parameters
+        ]
+        return torch.cat([part.flatten() for part in parts])
+
+    @cached_property
+    def _chunk_rows(self) -> int:
+        return min(_CHUNK_ROWS, self.network.chunk_rows)
+
+    def _traced(self) -> Iterator[_Factors]:
+        for chunk in self.rows.chunks(self._chunk_rows):
+            passed, root = trace(self.network, chunk.x, self.modules), chunk.weight[0].sqrt()
+            yield _Factors(
+                {m: x.T.contiguous() for m, x in passed.inputs.items() if isinstance(m, Linear)},
+                {m: (signal * root).mT.contiguous() for m, signal in passed.signals.items()},
+                ((chunk.y - passed.prediction) * root).T,
+            )
 
 
 def _fill(block: Tensor, signal: Tensor, inputs: Tensor | None, pick: Tensor | None) -> None:
@@ -95,31 +142,3 @@ def _fill(block: Tensor, signal: Tensor, inputs: Tensor | None, pick: Tensor | N
         torch.mul(inputs[:, None], signal, out=block.view(len(inputs), *signal.shape))
     else:
         torch.mul(inputs[pick // len(signal)], signal[pick % len(signal)], out=block)
-
-
-def add_gram(total: Tensor, transposed: Tensor) -> None:
-    """Add JᵀJ to the lower triangle of `total`; the upper one is left undefined."""
-    if total.is_cpu and torch.get_num_threads() == 1:
-        # torch has no symmetric rank-k update. BLAS, being Fortran, sees the transposes.
-        syrk = blas.dsyrk if total.dtype == torch.float64 else blas.ssyrk
-        by_rows = transposed.is_contiguous()
-        factor = transposed.numpy().T if by_rows else transposed.numpy()
-        syrk(1.0, factor, beta=1.0, c=total.numpy().T, trans=by_rows, overwrite_c=True)
-        return
-    # SciPy's threads would fight torch's, at a third of the speed, so this goes by bands.
-    height = _BAND_ROWS if total.is_cpu else len(total)
-    for start in range(0, len(total), height):
-        band, stop = transposed[start : start + height], start + height
-        total[start:stop, :stop].addmm_(band, transposed[:stop].T)
-
-
-def normal_equations(
-    network: Network, rows: Rows, columns: Tensor | None = None
-) -> tuple[Tensor, Tensor]:
-    """The lower triangle of JᵀWJ, and JᵀW(y - prediction)."""
-    size = sum(p.numel() for p in network.parameters()) if columns is None else len(columns)
-    curvature, descent = rows.x.new_zeros(size, size), rows.x.new_zeros(size)
-    for transposed, residual in jacobians(network, rows, columns):
-        add_gram(curvature, transposed)
-        descent.addmv_(transposed, residual)
-    return curvature, descent

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.gauss_newton.jacobian import add_gram
+from sklearn_gtnn.training.gauss_newton.matrices import add_gram, factorize, solve
 from sklearn_gtnn.training.rows import Rows
 
 # Up to this many feature values are kept between the two passes; more are computed again.
@@ -24,26 +24,20 @@ def output_losses(residual: Tensor, rows: Rows) -> Tensor:
     return (rows.weight[0] * residual.square()).sum(0)
 
 
+def losses_on(network: Network, rows: Rows) -> Tensor:
+    return output_losses(residuals(network, rows), rows)
+
+
 def with_bias(features: Tensor) -> Tensor:
     return torch.cat([features, torch.ones_like(features[:, :1])], 1)
 
 
-def factorize(gram: Tensor, ridge: Tensor | float = 0.0) -> Tensor:
-    """The Cholesky factor of a Gram matrix's lower triangle, lifted past its rounding error."""
-    precision = torch.finfo(gram.dtype)
-    diagonal = gram.diagonal(dim1=-2, dim2=-1)
-    lift = 8 * precision.eps * (diagonal + precision.eps)
-    for _ in range(8):
-        factor, failed = torch.linalg.cholesky_ex(gram + torch.diag_embed(lift + ridge))
-        if not failed.any():
-            break
-        lift = lift * 30
-    return factor
-
-
 @torch.no_grad()
 def solve_output(network: Network, rows: Rows, ridge: Tensor | float = 0.0) -> Tensor:
-    """Minimise the error plus Σ ridge·weight² over the output layer; return each output's error."""
+    """Minimise the error plus Σ ridge·weight² over the output layer.
+
+    Returns the residual (rows, outputs), scaled by the root of the rows' weights.
+    """
     output = network.output
 
     def weighted_chunks() -> Iterable[tuple[Tensor, Tensor]]:
@@ -65,8 +59,7 @@ def solve_output(network: Network, rows: Rows, ridge: Tensor | float = 0.0) -> T
     for features, target in kept or weighted_chunks():
         add_gram(gram, features.T)
         descent += features.T @ (target - features @ weights)
-    weights += torch.cholesky_solve(descent, factorize(gram, penalty))
+    weights += solve(factorize(gram, penalty), descent)
     for parameter, values in zip(output.parameters(), weights.split(width), strict=True):
         parameter[0] = values
-    errors = [(target - f @ weights).square().sum(0) for f, target in kept or weighted_chunks()]
-    return torch.stack(errors).sum(0)
+    return torch.cat([target - f @ weights for f, target in kept or weighted_chunks()])

@@ -1,12 +1,15 @@
 """Levenberg–Marquardt with variable projection."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.gauss_newton.jacobian import normal_equations
-from sklearn_gtnn.training.gauss_newton.least_squares import output_losses, residuals, solve_output
+from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
+from sklearn_gtnn.training.gauss_newton.least_squares import residuals, solve_output
+from sklearn_gtnn.training.gauss_newton.matrices import cholesky, solve
 from sklearn_gtnn.training.gauss_newton.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
@@ -15,6 +18,38 @@ DENSE_LIMIT = 2048
 
 _FIRST_DAMPING = 1e-3
 _ATTEMPTS = 8
+_CORRECTIONS = 3
+_GOOD_AGREEMENT = 0.8
+
+
+@dataclass
+class Effort:
+    """What a step took."""
+
+    n_factors: int = 0
+    n_trials: int = 0
+
+
+@dataclass(frozen=True)
+class _Point:
+    """All parameters, the scaled residual that they leave, and the loss plus the penalty."""
+
+    values: Tensor
+    residual: Tensor
+    objective: float
+
+
+@dataclass(frozen=True)
+class _Model:
+    """The damped quadratic model of the objective, in the parameters that are `moving`."""
+
+    jacobian: Jacobian
+    #: Of JᵀJ + ridge + damping.
+    factor: Tensor
+    moving: Tensor | slice
+    descent: Tensor
+    damping: Tensor
+    ridge: Tensor
 
 
 class LevenbergMarquardt:
@@ -29,45 +64,71 @@ class LevenbergMarquardt:
         self.network = network
         self.rng = rng
         self.damping = _FIRST_DAMPING
-        self.n_trials = 0
+        self.effort = Effort()
 
     @torch.no_grad()
     def start(self, rows: Rows, penalty: Penalty) -> None:
         """Set the problem that the next steps work on."""
         self.rows, self.penalty = rows, penalty
         self.damping = min(self.damping * 10, _FIRST_DAMPING)
-        self.losses, self.objective = self._evaluate()
+        self._point = self._evaluate()
+
+    @property
+    def losses(self) -> Tensor:
+        return self._point.residual.square().sum(0)
+
+    @property
+    def objective(self) -> float:
+        return self._point.objective
 
     @torch.no_grad()
     def step(self) -> float:
         """Take one step, never uphill; return the objective's relative decrease."""
-        named = list(self.network.named_parameters())
-        start = torch.cat([p.flatten() for _, p in named])
-        ridge = torch.cat([self.penalty.ridge(name, p).flatten() for name, p in named])
-        columns = self._moving_columns()
+        start, columns, self.effort = self._point, self._moving_columns(), Effort()
         moving = slice(None) if columns is None else columns
-        curvature, descent = normal_equations(self.network, self.rows, columns)
-        descent -= (ridge * start)[moving]
-        diagonal = curvature.diagonal() + ridge[moving]
+        named = self.network.named_parameters()
+        ridge = torch.cat([self.penalty.ridge(name, p).flatten() for name, p in named])[moving]
+        jacobian = Jacobian(self.network, self.rows)
+        curvature, descent = jacobian.normal_equations(columns)
+        descent -= ridge * start.values[moving]
+        diagonal = curvature.diagonal() + ridge
         metric = self._metric(diagonal, moving)
         for attempt in range(_ATTEMPTS):
-            self.n_trials = attempt + 1
+            self.effort.n_factors += 1
             curvature.diagonal().copy_(diagonal + self.damping * metric)
-            factor, failed = torch.linalg.cholesky_ex(curvature)
-            if not failed:
-                change = torch.zeros_like(start)
-                change[moving] = velocity = _solve(factor, descent)
-                self._assign(start + change)
-                losses, objective = self._evaluate()
-                if objective < self.objective:
-                    gain = self.objective - objective
-                    expected = float(velocity @ (descent + self.damping * metric * velocity))
+            if (factor := cholesky(curvature)) is not None:
+                model = _Model(jacobian, factor, moving, descent, self.damping * metric, ridge)
+                point, expected = self._follow(model, start)
+                if (gain := start.objective - point.objective) > 0:
                     self._adapt_damping(gain / max(expected, 1e-300))
-                    self.losses, self.objective = losses, objective
-                    return gain / (objective + gain)
+                    self._settle(point)
+                    return gain / start.objective
             self.damping = min(self.damping * 3 * 2**attempt, 1e6)
-        self._assign(start)
+        self._settle(start)
         return 0.0
+
+    def _follow(self, model: _Model, start: _Point) -> tuple[_Point, float]:
+        """Where the model's step ends, and the gain that it foretold.
+
+        A straight step leaves a curved valley. Each correction solves, with the same J and factor,
+        for the way back to the residual that was foretold: geodesic acceleration, iterated.
+        """
+        moving = model.moving
+        velocity = solve(model.factor, model.descent[:, None])[:, 0]
+        drag = model.damping * velocity
+        expected = float(velocity @ (model.descent + drag))
+        # By the normal equations, this is Jᵀ times the foretold residual.
+        aim = drag + model.ridge * (start.values[moving] + velocity)
+        point = self._move(start, moving, velocity)
+        for _ in range(_CORRECTIONS if model.jacobian.is_fixed else 0):
+            if start.objective - point.objective > _GOOD_AGREEMENT * expected:
+                break
+            miss = model.jacobian.pull(point.residual)[moving] - aim
+            corrected = self._move(point, moving, solve(model.factor, miss[:, None])[:, 0])
+            if not corrected.objective < point.objective:
+                break
+            point = corrected
+        return point, expected
 
     def _metric(self, diagonal: Tensor, moving: Tensor | slice) -> Tensor:
         """The damping's weight on each parameter.
@@ -77,7 +138,7 @@ class LevenbergMarquardt:
         """
         metric = (diagonal + 1e-3 * diagonal.median() + 1e-30) ** 0.65
         shares = [
-            diagonal.new_full([p.numel()], 1e-3 if name.startswith("output") else 1)
+            diagonal.new_full([p.numel()], 1e-6 if name.startswith("output") else 1)
             for name, p in self.network.named_parameters()
         ]
         return metric * torch.cat(shares)[moving]
@@ -85,20 +146,35 @@ class LevenbergMarquardt:
     def _adapt_damping(self, agreement: float) -> None:
         # Nielsen's rule: the better the linear model foretold the gain, the less damping.
         factor = max(0.2, 1 - (2 * min(agreement, 1.0) - 1) ** 3)
-        self.damping = max(self.damping * factor, torch.finfo(self.rows.x.dtype).eps * 1)
+        self.damping = max(self.damping * factor, torch.finfo(self.rows.x.dtype).eps)
 
     @property
     def _projects(self) -> bool:
         output = self.network.output
         return output.weight.shape[1] <= DENSE_LIMIT and output.weight.requires_grad
 
-    def _evaluate(self) -> tuple[Tensor, float]:
+    def _evaluate(self) -> _Point:
+        network, rows = self.network, self.rows
         if self._projects:
-            ridge = self.penalty.ridge("weight", self.network.output.weight[0]).mean(1)
-            losses = solve_output(self.network, self.rows, ridge)
+            ridge = self.penalty.ridge("weight", network.output.weight[0]).mean(1)
+            residual = solve_output(network, rows, ridge)
         else:
-            losses = output_losses(residuals(self.network, self.rows), self.rows)
-        return losses, float(losses.sum() + self.penalty.value(self.network))
+            residual = residuals(network, rows) * rows.weight[0].sqrt()
+        values = torch.cat([parameter.flatten() for parameter in network.parameters()])
+        return _Point(
+            values, residual, float(residual.square().sum() + self.penalty.value(network))
+        )
+
+    def _move(self, point: _Point, moving: Tensor | slice, change: Tensor) -> _Point:
+        values = point.values.clone()
+        values[moving] += change
+        self._assign(values)
+        self.effort.n_trials += 1
+        return self._evaluate()
+
+    def _settle(self, point: _Point) -> None:
+        self._assign(point.values)
+        self._point = point
 
     def _assign(self, values: Tensor) -> None:
         parameters = list(self.network.parameters())
@@ -127,8 +203,3 @@ class LevenbergMarquardt:
         order += 1e-9 * self.rng.random(len(order))
         chosen = np.sort(np.argsort(order)[: min(n_trainable, DENSE_LIMIT)])
         return torch.as_tensor(chosen, device=self.rows.x.device)
-
-
-def _solve(factor: Tensor, vector: Tensor) -> Tensor:
-    half = torch.linalg.solve_triangular(factor, vector[:, None], upper=False)
-    return torch.linalg.solve_triangular(factor.T, half, upper=True)[:, 0]

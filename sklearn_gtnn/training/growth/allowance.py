@@ -8,12 +8,14 @@ brings in the real clock.
 from dataclasses import dataclass
 
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, Effort
+from sklearn_gtnn.training.gauss_newton.matrices import GRAM_RESOLUTION
 from sklearn_gtnn.training.pace import Clock
 
 _FLOPS = 38e9
 _SECONDS_PER_VALUE = 6e-9
 _SECONDS_PER_PASS = 4e-4
+_USUAL_EFFORT = Effort(n_factors=1, n_trials=3)
 
 
 @dataclass
@@ -24,7 +26,7 @@ class Allowance:
 
     @classmethod
     def for_rows(cls, n_rows: int, clock: Clock) -> "Allowance":
-        return cls(min(4 + n_rows / 200, 32), clock)
+        return cls(min(3 + n_rows / 150, 36), clock)
 
     @property
     def left(self) -> float:
@@ -33,8 +35,12 @@ class Allowance:
         return self.clock.left * (self.spent + 0.05) / (self.clock.elapsed + 0.05)
 
     @property
+    def whole(self) -> float:
+        return self.left + self.spent
+
+    @property
     def share_left(self) -> float:
-        return self.left / (self.left + self.spent) if self.left > 0 else 0.0
+        return self.left / self.whole if self.left > 0 else 0.0
 
 
 def forward_cost(shape: Architecture, n_rows: float) -> float:
@@ -43,15 +49,23 @@ def forward_cost(shape: Architecture, n_rows: float) -> float:
     return shape.depth / 2 * _SECONDS_PER_PASS + n_rows * per_row
 
 
-def step_cost(shape: Architecture, n_rows: float, n_trials: float = 1.5) -> float:
+def step_cost(shape: Architecture, n_rows: float, effort: Effort = _USUAL_EFFORT) -> float:
     size = min(shape.n_params, DENSE_LIMIT)
-    jacobian = forward_cost(shape, n_rows) * 2 + n_rows * size * _SECONDS_PER_VALUE / 2
-    solve = (size**3 + n_rows * shape.widths[-1] ** 2) / _FLOPS + size**2 * _SECONDS_PER_VALUE
-    trial = solve + forward_cost(shape, n_rows) + 2 * _SECONDS_PER_PASS
-    return shape.n_outputs * (jacobian + n_rows * size**2 / _FLOPS) + n_trials * trial
+    forward = forward_cost(shape, n_rows)
+    gram = n_rows * size * (size / _FLOPS + _SECONDS_PER_VALUE / 4)
+    factor = size**2 * (size / 2 / _FLOPS + _SECONDS_PER_VALUE)
+    trial = 1.3 * forward + n_rows * shape.widths[-1] ** 2 / _FLOPS + 2 * _SECONDS_PER_PASS
+    jacobian = shape.n_outputs * (2 * forward + gram)
+    return jacobian + effort.n_factors * factor + effort.n_trials * trial
+
+
+def spreading_cost(shape: Architecture, n_rows: int, ridge: float) -> float:
+    width = shape.widths[0]
+    passes = 1 if ridge >= GRAM_RESOLUTION else 3.5
+    return passes * (n_rows + width / 2) * width**2 / _FLOPS + forward_cost(shape, n_rows)
 
 
 def placement_cost(shape: Architecture, n_rows: int, n_candidates: int) -> float:
-    per_value = 5 * _SECONDS_PER_VALUE + 8 * max(shape.widths) / _FLOPS
+    per_value = 6 * _SECONDS_PER_VALUE + 8 * max(shape.widths) / _FLOPS
     sites = 6 * len(shape.neurons) * forward_cost(shape, n_rows)
     return 0.012 * len(shape.neurons) + sites + n_rows * n_candidates * per_value

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.nn import Architecture, Network
-from sklearn_gtnn.training.gauss_newton.least_squares import output_losses, residuals
+from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
 from sklearn_gtnn.training.gauss_newton.penalty import Penalty
 from sklearn_gtnn.training.growth.allowance import (
@@ -23,6 +23,7 @@ from sklearn_gtnn.training.growth.allowance import (
 from sklearn_gtnn.training.growth.placement import Placer, widened
 from sklearn_gtnn.training.growth.pruning import prune
 from sklearn_gtnn.training.growth.sampling import Sampler
+from sklearn_gtnn.training.growth.temper import Temper
 from sklearn_gtnn.training.growth.verdict import judge, positive_total
 from sklearn_gtnn.training.rows import Rows
 
@@ -44,6 +45,8 @@ class Plan:
     alpha: float = 0.0
     tol: float = 0.01
     patience: float = math.inf
+    #: Whether a spread or a mirrored network may take the place of the grown one.
+    takes_rivals: bool = True
 
 
 class Grower:
@@ -65,6 +68,9 @@ class Grower:
         self.best_score = self._reference = self._pause_at = math.inf
         self._best_state = copy.deepcopy(network.state_dict())
         self._n_stale = self._n_behind = self.n_untuned = 0
+        #: Set for a network that rounds of growth can't improve.
+        self.is_final = False
+        self.temper = Temper()
         self.assess()
 
     @property
@@ -74,7 +80,16 @@ class Grower:
 
     @property
     def is_done(self) -> bool:
-        return self.is_exact or self._n_stale >= self.plan.patience
+        return self.is_exact or self.is_final or self._n_stale >= self.plan.patience
+
+    @property
+    def is_kinked(self) -> bool:
+        return self.network.architecture.activation == "relu"
+
+    @property
+    def is_full(self) -> bool:
+        """Whether only an exchange of neurons is left to gain from."""
+        return self.network.architecture.n_params > 0.95 * self.max_params
 
     @property
     def is_scarce(self) -> bool:
@@ -83,7 +98,13 @@ class Grower:
     @property
     def placer(self) -> Placer:
         # A neuron may be as narrow as a few rows of a one-dimensional problem.
-        return Placer(self.verdict.prior, min(max(3, len(self.rows) / 3), 3000), self.rng)
+        placer = Placer(self.verdict.prior, min(max(3, len(self.rows) / 3), 3000), self.rng)
+        if not self.is_kinked:
+            # With no activation, steepness is frequency, and the low ones are soon used up.
+            is_gentle = self.temper.is_gentle and self.network.architecture.activation != "identity"
+            return replace(placer, generations=1, is_gentle=is_gentle)
+        # Tuning moves a kink only a little way, so it has to be placed well.
+        return replace(placer, generations=4 if self.is_full else 2)
 
     @property
     def budget(self) -> float:
@@ -118,14 +139,21 @@ class Grower:
         shape = self.network.architecture
         goal = self._goal(shape)
         rows = self.sampler.draw(self.sampler.size(goal))
-        seen, real = self._loss_on(rows), self.verdict.loss
+        seen, real = self.loss_on(rows), self.verdict.loss
         self._reshape(rows, goal)
-        most_steps = 40 if self.is_scarce else 12 if shape.activation == "relu" else 24
+        most_steps = 40 if self.is_scarce else 12 if self.is_kinked else 30
         n_steps = min(max(self.plan.max_steps // 12, 1), most_steps)
         yield from self.tune(rows, n_steps, patient=self.is_scarce)
         self.assess()
-        self.sampler.adapt(seen / self._loss_on(rows), real / self.verdict.loss)
+        self.sampler.adapt(seen / self.loss_on(rows), real / self.verdict.loss)
+        self.temper.learn(real, self.verdict.loss)
         self._keep_or_revert(grew=goal > shape.n_params * 1.1)
+
+    def run(self, work: float) -> None:
+        """Rounds that no callback watches, for this much work."""
+        with self.pausing(work):
+            while not self.is_done and self.work_left > 0:
+                exhaust(self.round())
 
     def tune(self, rows: Rows, n_steps: int, patient: bool = False) -> Iterator[Tensor]:
         """Levenberg–Marquardt steps, while they pay."""
@@ -134,14 +162,14 @@ class Grower:
         for _ in range(n_steps):
             dampings.append(optimizer.damping)
             gains.append(optimizer.step())
-            cost = step_cost(shape, len(rows), optimizer.n_trials)
+            cost = step_cost(shape, len(rows), optimizer.effort)
             self.allowance.spent += cost
             yield optimizer.losses
-            is_slow = len(gains) > 3 and sum(gains[-3:]) < (0.01 if patient else 0.06)
-            # While the damping is falling fast, the steps are about to get longer.
-            is_slow = is_slow and (
-                shape.activation == "relu" or optimizer.damping > dampings[-3] / 10
+            is_slow = len(gains) > 3 and sum(gains[-3:]) < (
+                0.01 if patient else 0.06 if self.is_kinked else 0.04
             )
+            # While the damping is falling fast, the steps are about to get longer.
+            is_slow = is_slow and (self.is_kinked or optimizer.damping > dampings[-3] / 10)
             if gains[-1] == 0 or is_slow or self.work_left < cost:
                 break
 
@@ -176,8 +204,12 @@ class Grower:
         successor.optimizer = self.optimizer
         return successor
 
-    def _loss_on(self, rows: Rows) -> float:
-        return positive_total(output_losses(residuals(self.network, rows), rows))
+    def on_network(self, network: Network) -> "Grower":
+        """A grower of another network, on the same terms."""
+        return Grower(network, self.rows, self.validation, self.plan, self.allowance, self.rng)
+
+    def loss_on(self, rows: Rows) -> float:
+        return positive_total(losses_on(self.network, rows))
 
     def _goal(self, shape: Architecture) -> float:
         """The size after this round: larger, if there is the allowance left to tune it."""
@@ -198,10 +230,13 @@ class Grower:
         if shape.branched:  # its branches must stay equally wide, so it is never pruned
             n_tried = self.placer.grow(network, sample, goal, self.max_widths)
         else:
-            surplus = max(goal * self.rng.uniform(0.04, 0.25), _dearest_neuron(shape))
+            surplus = max(
+                goal * self.rng.uniform(0.04, 0.45 if self.is_full else 0.25),
+                _dearest_neuron(shape),
+            )
             roomier = [1.25 * width + 1 for width in self.max_widths]
             n_tried = self.placer.grow(network, sample, goal + surplus, roomier)
-            n_steps = 4 if goal < 1.1 * shape.n_params else 1
+            n_steps = 6 if self.is_full else 4 if goal < 1.1 * shape.n_params else 1
             exhaust(self.tune(rows, min(n_steps, self.plan.max_steps // 30)))
             evidence = rows if len(rows) < 3 * _PLACEMENT_ROWS else sample
             prune(network, evidence, goal, self.max_widths, self.verdict.prior)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sklearn_gtnn.nn import Architecture, GeneralLayer, Network
-from sklearn_gtnn.training.gauss_newton.least_squares import output_losses, residuals, with_bias
+from sklearn_gtnn.training.gauss_newton.least_squares import losses_on, with_bias
 from sklearn_gtnn.training.growth.candidates import Candidates
 from sklearn_gtnn.training.growth.proposals import propose
 from sklearn_gtnn.training.growth.selection import Basis
@@ -16,9 +16,11 @@ from sklearn_gtnn.training.growth.sites import Site, append_neurons
 from sklearn_gtnn.training.growth.terrain import survey
 from sklearn_gtnn.training.rows import Rows
 
-_GENERATIONS = 2
-# An inner neuron is scored through one channel, but once tuned it serves them all.
-_INNER_BONUS = 3
+# An inner kink is scored through one channel, but once tuned it serves them all. Smooth neurons of
+# every layer gain as much from tuning.
+_INNER_KINK_BONUS = 3
+# The steepness, in deviations of the inputs, past which a gentle round discounts a neuron's gain.
+_GENTLE = 2
 # The most neurons that one layer gains at a time, which bounds the candidates' memory.
 _MAX_NEW = 200
 
@@ -33,6 +35,29 @@ class Offer:
     neurons: GeneralLayer
     gains: list[float]
     channels: Tensor | None
+    n_tried: int
+
+
+@dataclass(frozen=True)
+class _Pool:
+    """Candidates with their values (rows, candidates) and the prior's price for each.
+
+    A candidate's gain is divided by its handicap.
+    """
+
+    candidates: Candidates
+    values: Tensor
+    prices: Tensor
+    handicaps: Tensor
+
+    def renewed(self, picks: Tensor, new: "_Pool") -> "_Pool":
+        """The picked candidates, and the new ones."""
+        return _Pool(
+            self.candidates.take(picks.cpu().numpy()).join(new.candidates),
+            torch.cat([self.values[:, picks], new.values], 1),
+            torch.cat([self.prices[picks], new.prices]),
+            torch.cat([self.handicaps[picks], new.handicaps]),
+        )
 
 
 @dataclass(frozen=True)
@@ -42,6 +67,9 @@ class Placer:
     prior: float
     steepest: float
     rng: np.random.Generator
+    #: How many times the best candidates are mutated.
+    generations: int = 2
+    is_gentle: bool = False
 
     @torch.no_grad()
     def grow(self, network: Network, rows: Rows, n_params: float, max_widths: list[float]) -> int:
@@ -59,46 +87,44 @@ class Placer:
             if (count := int(min(room, max(4, width), max(1, _MAX_NEW // group)))) > 0:
                 offers[index] = self.offer(Site(network, index, rows), count * group)
                 worth = np.minimum.accumulate(np.maximum(offers[index].gains[::group], 0))
-                worth *= _INNER_BONUS if index < len(shape.neurons) - 1 else 1
+                if shape.activation == "relu" and index < len(shape.neurons) - 1:
+                    worth *= _INNER_KINK_BONUS
                 gains += [(gain / cost, index) for gain in worth]
         counts = dict.fromkeys(offers, 0)
         for _, index in sorted(gains, reverse=True):
             if widened(shape, counts | {index: counts[index] + 1}).n_params <= n_params:
                 counts[index] += 1
-        n_tried = sum(2 * _n_candidates(len(offer.gains)) for offer in offers.values())
         # Last layer first, so that every offer still matches its layer's inputs.
         for index in reversed(offers):
             if counts[index]:
                 self.add(network, index, rows, offers[index], counts[index] * group)
-        return n_tried
+        return sum(offer.n_tried for offer in offers.values())
 
     @torch.no_grad()
     def offer(self, site: Site, count: int) -> Offer:
         """Draw candidates, refine the best by mutation, and pick `count` that work together."""
-        terrain = survey(site, _n_candidates(count), self.rng)
-        pool = propose(site.layer, terrain, self.steepest, self.rng)
-        values, prices = self._evaluate(site, pool)
-        channels = self._best_channels(site, values) if site.is_inner else None
+        size = 250 + 4 * count
+        terrain = survey(site, size, self.rng)
+        pool = self._evaluate(site, propose(site.layer, terrain, self.steepest, self.rng))
+        channels = self._best_channels(site, pool) if site.is_inner else None
         basis, signal = self._basis(site, channels)
 
         def select(count: int) -> tuple[Tensor, Tensor]:
-            sizes = prices.new_tensor(1 + (pool.gap != 0))
-            return basis.select(_columns(values, signal), prices * sizes, sizes, count)
+            sizes = pool.prices.new_tensor(1 + (pool.candidates.gap != 0))
+            columns = _columns(pool.values, signal)
+            return basis.select(columns, pool.prices * sizes, sizes * pool.handicaps, count)
 
-        for _ in range(_GENERATIONS):
+        for _ in range(self.generations):
             picks, _ = select(max(count, 6))
-            parents = picks.cpu().numpy()
-            odds = 1 / (np.arange(len(parents)) + 2)
-            lineage = self.rng.choice(parents, len(terrain.centres) // 2, p=odds / odds.sum())
-            children = pool.take(lineage).mutated(self.rng, terrain.inputs.std(0))
-            new_values, new_prices = self._evaluate(site, children)
-            pool = pool.take(parents).join(children)
-            values = torch.cat([values[:, picks], new_values], 1)
-            prices = torch.cat([prices[picks], new_prices])
+            odds = 1 / (np.arange(len(picks)) + 2)
+            lineage = self.rng.choice(picks.cpu().numpy(), size // 2, p=odds / odds.sum())
+            children = pool.candidates.take(lineage).mutated(self.rng, terrain.inputs.std(0))
+            pool = pool.renewed(picks, self._evaluate(site, children))
         picks, gains = select(count)
-        chosen = pool.take(picks.cpu().numpy())
-        each = np.repeat(gains.tolist(), 1 + (chosen.gap != 0))
-        return Offer(chosen.singles().as_layer(site.layer), each[:count].tolist(), channels)
+        chosen = pool.candidates.take(picks.cpu().numpy())
+        each = np.repeat(gains.tolist(), 1 + (chosen.gap != 0))[:count].tolist()
+        n_tried = size + self.generations * size // 2
+        return Offer(chosen.singles().as_layer(site.layer), each, channels, n_tried)
 
     @torch.no_grad()
     def add(self, network: Network, index: int, rows: Rows, offer: Offer, count: int) -> None:
@@ -114,12 +140,11 @@ class Placer:
         outgoing, before = site.outgoing(), site.residual.square().sum()
         for share in (1, 0.3, 0.1, 0.01):  # the fit is to first order only
             site.set_outgoing(outgoing + share * change)
-            if output_losses(residuals(network, rows), rows).sum() < before:
+            if losses_on(network, rows).sum() < before:
                 return
         site.set_outgoing(outgoing)
 
-    def _evaluate(self, site: Site, pool: Candidates) -> tuple[Tensor, Tensor]:
-        """The candidates' values at the site's rows, and what the prior charges for each."""
+    def _evaluate(self, site: Site, pool: Candidates) -> _Pool:
         pairs = np.flatnonzero(pool.gap)
         layer = pool.join(pool.take(pairs).shifted(pool.gap[pairs])).as_layer(site.layer)
         index, count = torch.as_tensor(pairs, device=site.root.device), len(pool.gap)
@@ -129,7 +154,9 @@ class Placer:
         )
         values[:, ~values.sum(0).square().isfinite()] = 0
         sizes = [layer.by_neuron(p).square().log1p().sum((0, 1, 2)) for p in layer.parameters()]
-        return values, self.prior * torch.stack(sizes).sum(0)[:count]
+        prices = self.prior * torch.stack(sizes).sum(0)[:count]
+        excess = _steepness(layer, site.inputs)[:count] / _GENTLE if self.is_gentle else 0 * prices
+        return _Pool(pool, values, prices, (1 + excess.square()).sqrt())
 
     def _basis(self, site: Site, channels: Tensor | None) -> tuple[Basis, Tensor]:
         """The layer's present columns, and the signal that turns a neuron's values into one."""
@@ -138,9 +165,9 @@ class Placer:
             signal, residual = site.signals @ channels.view(-1, 1), residual.T.reshape(-1, 1)
         return Basis(_columns(with_bias(site.features), signal), residual, self.prior), signal
 
-    def _best_channels(self, site: Site, values: Tensor) -> Tensor:
+    def _best_channels(self, site: Site, pool: _Pool) -> Tensor:
         """The most promising of the next layer's maps, and of the mixes that neurons feed now."""
-        outgoing = site.outgoing()[:-1]
+        outgoing, values = site.outgoing()[:-1], pool.values
         singles = torch.eye(outgoing.shape[1], dtype=values.dtype, device=values.device)
         mixes = torch.cat([singles, functional.normalize(outgoing)])
         mixes = mixes[self.rng.permutation(len(mixes))[:128].tolist()]
@@ -149,6 +176,7 @@ class Placer:
         means, squares = values.T @ power / power.sum(0), values.square().T @ power
         variances = (1 + 1e-6) * squares - means.square() * power.sum(0)
         gains = ((values.T @ pull - means * pull.sum(0)).square() / variances).nan_to_num(0, 0)
+        gains /= pool.handicaps[:, None]
         # Some luck, so that a channel that promised much and gave little isn't tried for ever.
         luck = values.new_tensor(self.rng.lognormal(0, 0.3, len(mixes)))
         best = int((gains.topk(8, dim=0).values.mean(0) * luck).argmax())
@@ -160,8 +188,10 @@ def widened(shape: Architecture, extra: dict[int, int]) -> Architecture:
     return replace(shape, widths=tuple(w + extra.get(i, 0) for i, w in enumerate(shape.widths)))
 
 
-def _n_candidates(count: int) -> int:
-    return 300 + 4 * count
+def _steepness(layer: GeneralLayer, inputs: Tensor) -> Tensor:
+    """For each neuron, the largest deviation of any of its maps."""
+    sample = inputs[None, :: 1 + len(inputs) // 128]
+    return layer.by_neuron(layer.maps(sample))[0].std(0, correction=0).amax(0)
 
 
 def _columns(values: Tensor, signal: Tensor) -> Tensor:

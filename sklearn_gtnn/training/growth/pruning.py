@@ -5,6 +5,7 @@ from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
+from sklearn_gtnn.training.gauss_newton.matrices import gram_of
 from sklearn_gtnn.training.growth.placement import widened
 from sklearn_gtnn.training.growth.selection import eliminate
 from sklearn_gtnn.training.growth.sites import Site, keep_neurons
@@ -48,5 +49,5 @@ def _eliminate(site: Site, count: int, prior: float) -> tuple[Tensor, Tensor, Te
     power = power + 0.01 * power.sum(0) * site.root.square()
     if not site.is_inner or len(outgoing) * features.shape[1] ** 2 > _GRAM_NUMBERS:
         power = power.mean(1, keepdim=True)
-    grams = torch.stack([features.T @ (features * weight[:, None]) for weight in power.T])
+    grams = torch.stack([gram_of(features * root[:, None]) for root in power.T.sqrt()])
     return eliminate(grams, outgoing, prior, count)

@@ -6,13 +6,19 @@ import numpy as np
 
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.training.growth.allowance import Allowance
-from sklearn_gtnn.training.growth.grower import Grower, Plan, exhaust
+from sklearn_gtnn.training.growth.grower import Grower, Plan
+from sklearn_gtnn.training.growth.mirroring import can_mirror, grow_mirrored
+from sklearn_gtnn.training.growth.spreading import can_spread, spread
 from sklearn_gtnn.training.growth.starts import axes_start, carrier_start
 from sklearn_gtnn.training.rows import Rows
 
 # The share of the allowance for each heat, and for each entrant in it at most.
 _HEAT_SHARE = 0.1
 _ENTRANT_SHARE = 0.05
+# Two rivals start too slowly for the heats, and meet their winner with these shares.
+_SPREAD_SHARE, _MIRRORED_SHARE = 0.35, 0.22
+# How much the rest of the allowance usually divides the winner's squared error by.
+_GAIN_TO_COME = 100
 # A fit of fewer steps is too short to be worth a race.
 _FEWEST_STEPS = 100
 
@@ -35,15 +41,45 @@ def race(
         entrants += [Grower(start, rows, validation, plan, allowance, rng) for start in starts]
         if allowance.share_left < 0.7:
             break
+    winner = _heats(list(entrants), allowance)
+    if is_short or winner.is_exact or validation is None or not plan.takes_rivals:
+        return winner
+    if all(grower.is_kinked for grower in entrants):
+        return _against_mirrored(winner)
+    return _against_spread(winner, entrants, validation)
+
+
+def _heats(entrants: list[Grower], allowance: Allowance) -> Grower:
     total = allowance.left
     while len(entrants) > 1:
         work = total * min(_HEAT_SHARE / len(entrants), _ENTRANT_SHARE)
         for grower in entrants:
-            with grower.pausing(work if allowance.share_left > 0.3 else 0):
-                while not grower.is_done and grower.work_left > 0:
-                    exhaust(grower.round())
+            grower.run(work if allowance.share_left > 0.3 else 0)
             if grower.is_exact:
                 return grower
         entrants.sort(key=lambda grower: grower.best_score)
         del entrants[math.ceil(len(entrants) / 2.5) :]
     return entrants[0]
+
+
+def _against_spread(winner: Grower, entrants: list[Grower], validation: Rows) -> Grower:
+    """The spread network, if it is further ahead than the winner can be expected to get."""
+    if not (shallow := list(filter(can_spread, entrants))):
+        return winner
+    source = min(shallow, key=lambda grower: grower.best_score)
+    rival = spread(source, _SPREAD_SHARE * winner.allowance.whole)
+    winner.restore_best()
+    is_far_ahead = _GAIN_TO_COME * rival.loss_on(validation) < winner.loss_on(validation)
+    return rival if is_far_ahead else winner
+
+
+def _against_mirrored(winner: Grower) -> Grower:
+    """The mirrored network, if it is better for the same work."""
+    if not can_mirror(winner):
+        return winner
+    work = _MIRRORED_SHARE * winner.allowance.whole
+    winner.run(work)
+    if winner.is_exact:
+        return winner
+    rival = grow_mirrored(winner, work)
+    return rival if rival.best_score < winner.best_score else winner

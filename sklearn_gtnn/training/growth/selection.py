@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.training.gauss_newton.least_squares import factorize
+from sklearn_gtnn.training.gauss_newton.matrices import factorize, gram_of
 
 
 class Basis:
@@ -11,7 +11,7 @@ class Basis:
 
     def __init__(self, columns: Tensor, residual: Tensor, ridge: float) -> None:
         self.columns, self.ridge = columns, ridge
-        self.factor = factorize(columns.T @ columns, ridge)
+        self.factor = factorize(gram_of(columns), ridge)
         self.coefficients = torch.cholesky_solve(columns.T @ residual, self.factor)
         self.residual = residual - columns @ self.coefficients
 

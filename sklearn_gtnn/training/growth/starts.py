@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from sklearn_gtnn.nn import Architecture, GeneralLayer, Network
 from sklearn_gtnn.training.gauss_newton.least_squares import residuals, solve_output
@@ -14,7 +15,7 @@ from sklearn_gtnn.training.growth.sampling import Sampler
 from sklearn_gtnn.training.growth.sites import Site, append_neurons
 from sklearn_gtnn.training.rows import Rows
 
-_MAX_AXES = 12
+MAX_AXES = 12
 _MAX_NEURONS_PER_AXIS = 6
 
 
@@ -45,9 +46,15 @@ def axes_start(
 
     Second-layer neurons can then be placed on distances, which makes round fronts and peaks cheap.
     """
-    if len(shape.neurons) < 2 or shape.embedded or not 1 < shape.n_inputs <= _MAX_AXES:
+    if len(shape.neurons) < 2 or shape.embedded or not 1 < shape.n_inputs <= MAX_AXES:
         return None
-    pattern = _fit_parabola(shape, rows, allowance, rng)
+    return on_axes(fit_parabola(shape, rows.x, allowance, rng), shape, rows, plan, rng)
+
+
+def on_axes(
+    pattern: GeneralLayer, shape: Architecture, rows: Rows, plan: Plan, rng: np.random.Generator
+) -> Network | None:
+    """A first layer with a copy of the pattern's neurons on each axis, or None if none fits."""
     width, n_axes = pattern.width, shape.n_inputs
     if not _fits(shape, width * n_axes, plan):
         return None
@@ -121,11 +128,11 @@ def _make_carriers(network: Network, rows: Rows) -> None:
         network.output.bias.add_((residuals(network, rows) * rows.weight[0]).sum(0))
 
 
-def _fit_parabola(
-    shape: Architecture, like: Rows, allowance: Allowance, rng: np.random.Generator
+def fit_parabola(
+    shape: Architecture, like: Tensor, allowance: Allowance, rng: np.random.Generator
 ) -> GeneralLayer:
     """The fewest neurons that give both t and t² on the range of a standardised input."""
-    t = torch.linspace(-2, 2, 100, dtype=like.x.dtype, device=like.x.device)[:, None]
+    t = torch.linspace(-2, 2, 100, dtype=like.dtype, device=like.device)[:, None]
     rows = Rows(t, torch.cat([t, t * t], 1), torch.ones_like(t)[None]).normalized()
     small = replace(shape, n_inputs=1, n_outputs=2, neurons=shape.neurons[:1], widths=(1,))
     grower = Grower(random_network(small, rows, rng), rows, None, Plan(), allowance, rng)

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.training.gauss_newton.least_squares import factorize, with_bias
+from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
+from sklearn_gtnn.training.gauss_newton.matrices import factorize
 from sklearn_gtnn.training.growth.sites import Site
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from sklearn_gtnn.training.gauss_newton.least_squares import output_losses, residuals
+from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
 from sklearn_gtnn.training.growth.finishing import polish, room_to_widen, widen
 from sklearn_gtnn.training.growth.grower import Grower
 from sklearn_gtnn.training.pace import Clock, StopReason
@@ -40,13 +40,12 @@ class Growth(Solver):
     def steps(self) -> Iterator[Tensor]:
         grower, allowance = self.grower, self.grower.allowance
         n_steps, most_steps = 0, (1 - _POLISH_SHARE) * grower.plan.max_steps
-        is_smooth = grower.network.architecture.activation != "relu"
-        widening_share = _SMOOTH_WIDENING_SHARE if is_smooth else _WIDENING_SHARE
+        widening_share = _WIDENING_SHARE if grower.is_kinked else _SMOOTH_WIDENING_SHARE
         while not grower.is_done and n_steps < most_steps:
             kept = _POLISH_SHARE + widening_share * room_to_widen(grower)
             if n_steps and allowance.share_left <= kept:
                 break
-            with grower.pausing(allowance.left - kept * (allowance.left + allowance.spent)):
+            with grower.pausing(allowance.left - kept * allowance.whole):
                 for losses in grower.round():
                     n_steps += 1
                     yield losses
@@ -55,8 +54,7 @@ class Growth(Solver):
         if not grower.is_done and n_steps < most_steps:
             yield from widen(grower)
         if grower.validation is not None:
-            residual = residuals(grower.network, grower.validation)
-            self.held_out_losses = output_losses(residual, grower.validation)
+            self.held_out_losses = losses_on(grower.network, grower.validation)
         if self.all_rows is not None:
             self.grower = grower = grower.on_rows(self.all_rows)
         yield from polish(grower)
