@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from helpers import CUT_SHORT, NEURONS, quick
 
-from sklearn_gtnn import FNNRegressor, QTNNRegressor, TTNNRegressor
+from sklearn_gtnn import FNNRegressor, GTNNRegressor, QTNNRegressor, TTNNRegressor
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
 
@@ -39,8 +39,14 @@ def test_a_sine_is_found_exactly_and_the_fit_stops():
 
 def test_the_race_picks_relu_for_kinks():
     model = FNNRegressor(preset="function", random_state=0)
-    assert error(model, lambda X: np.abs(X[:, 0] - 0.3) - np.abs(X[:, 0] + X[:, 1]), 800, 2) < 1e-4
+    assert error(model, lambda X: np.abs(X[:, 0] - 0.3) - np.abs(X[:, 0] + X[:, 1]), 800, 2) < 1e-6
     assert model.settings_["activation"] == "relu"
+
+
+@pytest.mark.parametrize("neuron", ["affine", "quadratic", "cubic", "trigonometric"])
+def test_a_plane_stays_flat_in_the_corners_that_have_no_rows(neuron):
+    model = GTNNRegressor(neuron=neuron, preset="function", random_state=0)
+    assert error(model, lambda X: X[:, 0] - 2 * X[:, 1], 200, 2) < 1e-4
 
 
 def bumps(X):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
-from helpers import NEURONS, Lorentzian, random_network, random_rows
+from helpers import NEURONS, random_network, random_rows
 
-from sklearn_gtnn.neurons import Cubic, Gaussian, Quadratic, Trigonometric
+from sklearn_gtnn.neurons import Cubic, Quadratic
 from sklearn_gtnn.nn import GeneralLayer
 from sklearn_gtnn.training.growth.candidates import Candidates
 from sklearn_gtnn.training.growth.mirroring import mirrored
@@ -83,7 +83,7 @@ def test_a_neuron_is_the_same_around_any_centre(neuron):
     torch.testing.assert_close(copies.transform(x[None] + 1), layer.transform(x[None] + 1))
 
 
-@pytest.mark.parametrize("neuron", [Trigonometric(2), Gaussian(), Lorentzian()], ids=repr)
+@pytest.mark.parametrize("neuron", NEURONS, ids=repr)
 def test_mirrored_pairs_undo_relu(neuron):
     network = random_network([neuron], (3,), activation="identity", n_outputs=2)
     twins, x = mirrored(network), random_rows(50).x

@@ -71,12 +71,13 @@ class Grower:
         #: Set for a network that rounds of growth can't improve.
         self.is_final = False
         self.temper = Temper()
+        self._resolution = 4 * torch.finfo(rows.x.dtype).eps
         self.assess()
 
     @property
     def is_exact(self) -> bool:
         """Whether the error is down to what the normal equations can resolve."""
-        return self.best_score < 4 * torch.finfo(self.rows.x.dtype).eps
+        return self.best_score < self._resolution
 
     @property
     def is_done(self) -> bool:
@@ -186,8 +187,7 @@ class Grower:
         self.sampler.attend(self.verdict.residual)
         self.allowance.spent += 1.3 * forward_cost(self.network.architecture, len(self.rows))
         if self.verdict.score < self.best_score:
-            self.best_score = self.verdict.score
-            self._best_state = copy.deepcopy(self.network.state_dict())
+            self._remember()
 
     def restore_best(self) -> None:
         """Go back to the best state, which may be the present one, not yet assessed."""
@@ -196,6 +196,14 @@ class Grower:
         if self.verdict.score != self.best_score:
             self.network.load_state_dict(self._best_state)
             self.assess()
+
+    def keep_if_exact(self) -> bool:
+        """Make the present state the best if it is exact, and otherwise go back to the best."""
+        self.assess()
+        if is_exact := self.verdict.loss < self._resolution:
+            self._remember()
+        self.restore_best()
+        return is_exact
 
     def on_rows(self, rows: Rows) -> "Grower":
         """A grower that goes on from here with other rows, and none held out."""
@@ -210,6 +218,10 @@ class Grower:
 
     def loss_on(self, rows: Rows) -> float:
         return positive_total(losses_on(self.network, rows))
+
+    def _remember(self) -> None:
+        self.best_score = self.verdict.score
+        self._best_state = copy.deepcopy(self.network.state_dict())
 
     def _goal(self, shape: Architecture) -> float:
         """The size after this round: larger, if there is the allowance left to tune it."""

@@ -4,13 +4,16 @@ relu(g) - relu(-g) = g, so mirrored pairs hold a network that has no activation.
 the sine that network is smooth, and on a smooth target half as many neurons can be far better.
 """
 
+import copy
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Fan, Quadratic
 from sklearn_gtnn.training.growth.grower import Grower
+from sklearn_gtnn.training.growth.sites import append_neurons, reader
 from sklearn_gtnn.training.growth.starts import carrier_start
 
 # Without an activation, any number of these make one polynomial of low degree.
@@ -36,17 +39,25 @@ def grow_mirrored(like: Grower, work: float) -> Grower:
     return like.on_network(mirrored(grower.network))
 
 
-@torch.no_grad()
 def mirrored(network: Network) -> Network:
     """The ReLU network that equals a shallow one with no activation."""
-    shape, like = network.architecture, network.output.weight
-    width = shape.widths[0]
-    doubled = replace(shape, widths=(2 * width,), activation="relu")
-    twins = Network(doubled, start="zero", device=like.device, dtype=like.dtype)
+    shape, like = replace(network.architecture, activation="relu"), network.output.weight
+    twins = Network(shape, start="zero", device=like.device, dtype=like.dtype)
     twins.load_state_dict(network.state_dict())
-    layer = twins.layers[0]
-    layer.extend(network.layers[0])
-    for parameter in layer.maps.parameters():
-        layer.by_neuron(parameter)[:, :, 0, width:] *= -1
-    twins.output.assign("weight", torch.cat([like, -like], 1))
+    add_twins(twins, 0, torch.arange(shape.widths[0], device=like.device))
     return twins
+
+
+@torch.no_grad()
+def add_twins(network: Network, index: int, neurons: Tensor) -> None:
+    """Beside each of these of a layer's neurons, relu(g), subtract a relu(-g)."""
+    twins = copy.deepcopy(network.layers[index])
+    twins.keep(neurons)
+    for parameter in twins.maps.parameters():
+        twins.by_neuron(parameter)[:, :, 0] *= -1
+    if isinstance(twins.neuron, Fan):  # its last two terms are added to the product
+        for parameter in (*twins.form.parameters(), *twins.scalars.parameters()):
+            parameter.neg_()
+    append_neurons(network, index, twins)
+    outgoing = reader(network, index).weight
+    outgoing[:, -len(neurons) :] = -outgoing[:, neurons]

@@ -19,6 +19,7 @@ _ENTRANT_SHARE = 0.05
 _SPREAD_SHARE, _MIRRORED_SHARE = 0.35, 0.22
 # How much the rest of the allowance usually divides the winner's squared error by.
 _GAIN_TO_COME = 100
+_NEARLY_EXACT = 1e-9
 # A fit of fewer steps is too short to be worth a race.
 _FEWEST_STEPS = 100
 
@@ -42,6 +43,8 @@ def race(
         if allowance.share_left < 0.7:
             break
     winner = _heats(list(entrants), allowance)
+    if winner.is_exact and winner.is_kinked:
+        return _smooth_if_possible(winner, entrants)
     if is_short or winner.is_exact or validation is None or not plan.takes_rivals:
         return winner
     if all(grower.is_kinked for grower in entrants):
@@ -60,6 +63,16 @@ def _heats(entrants: list[Grower], allowance: Allowance) -> Grower:
         entrants.sort(key=lambda grower: grower.best_score)
         del entrants[math.ceil(len(entrants) / 2.5) :]
     return entrants[0]
+
+
+def _smooth_if_possible(winner: Grower, entrants: list[Grower]) -> Grower:
+    """ReLU holds a plane exactly too, but may bend it where there are no rows."""
+    smooth = [grower for grower in entrants if not grower.is_kinked]
+    for grower in sorted(smooth, key=lambda grower: grower.best_score)[:1]:
+        grower.run(_SPREAD_SHARE * winner.allowance.whole)
+        if grower.best_score < _NEARLY_EXACT:
+            return grower
+    return winner
 
 
 def _against_spread(winner: Grower, entrants: list[Grower], validation: Rows) -> Grower:

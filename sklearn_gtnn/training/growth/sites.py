@@ -26,22 +26,22 @@ class Site:
         consumer = _consumer(network, index)
         #: Whether the layer feeds another layer of general neurons.
         self.is_inner = isinstance(consumer, GeneralLayer)
-        reader = consumer.offsets if isinstance(consumer, Branches) else _reader(network, index)
-        passed = trace(network, rows.x, [self.layer.maps, reader])
+        tap = consumer.offsets if isinstance(consumer, Branches) else reader(network, index)
+        passed = trace(network, rows.x, [self.layer.maps, tap])
         self.root = rows.weight[0].sqrt()
-        self.inputs, self.features = passed.inputs[self.layer.maps], passed.inputs[reader]
-        self.signals = passed.signals[reader] * self.root
+        self.inputs, self.features = passed.inputs[self.layer.maps], passed.inputs[tap]
+        self.signals = passed.signals[tap] * self.root
         self.slopes = passed.signals[self.layer.maps].sum(0) @ self.layer.maps.weight.detach()[0].T
         self.residual = (rows.y - passed.prediction) * self.root
 
     def outgoing(self) -> Tensor:
         """(width + 1, channels): each neuron's weights into the channels, then their biases."""
-        return torch.cat([p.detach()[0] for p in _reader(self.network, self.index).parameters()])
+        return torch.cat([p.detach()[0] for p in reader(self.network, self.index).parameters()])
 
     def set_outgoing(self, outgoing: Tensor) -> None:
-        reader = _reader(self.network, self.index)
-        reader.assign("weight", outgoing[None, :-1])
-        reader.assign("bias", outgoing[None, -1:])
+        linear = reader(self.network, self.index)
+        linear.assign("weight", outgoing[None, :-1])
+        linear.assign("bias", outgoing[None, -1:])
 
 
 def append_neurons(network: Network, index: int, neurons: GeneralLayer) -> None:
@@ -62,7 +62,8 @@ def _consumer(network: Network, index: int) -> torch.nn.Module:
     return [*network.layers, network.output][index + 1]
 
 
-def _reader(network: Network, index: int) -> Linear:
+def reader(network: Network, index: int) -> Linear:
+    """The linear map that a stacked network's layer feeds."""
     consumer = _consumer(network, index)
     return consumer.maps if isinstance(consumer, GeneralLayer) else consumer  # type: ignore[return-value]
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
 from sklearn_gtnn.training.growth.finishing import polish, room_to_widen, widen
 from sklearn_gtnn.training.growth.grower import Grower
+from sklearn_gtnn.training.growth.tidying import tidy
 from sklearn_gtnn.training.pace import Clock, StopReason
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
@@ -58,6 +59,7 @@ class Growth(Solver):
         if self.all_rows is not None:
             self.grower = grower = grower.on_rows(self.all_rows)
         yield from polish(grower)
+        tidy(grower)
         self.finish()
 
     def finish(self) -> None:
