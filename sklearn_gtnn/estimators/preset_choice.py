@@ -9,6 +9,7 @@ import math
 from dataclasses import replace
 from functools import cache
 
+import joblib
 import numpy as np
 import torch
 from scipy.spatial import KDTree
@@ -30,6 +31,10 @@ _MIN_ROWS, _MAX_ROWS = 20, 20_000
 _MAX_INPUTS, _MAX_NEIGHBOUR_INPUTS = 24, 3
 _PROBE = Architecture(n_inputs=1, neurons=(Quadratic(),) * 2, widths=(1, 1), activation="silu")
 
+# By a hash of the data, since a search fits the same folds once for each candidate.
+_verdicts: dict[str | None, bool] = {}
+_MAX_VERDICTS = 1000
+
 
 def choose_preset(samples: Samples, clock: Clock) -> str:
     samples = samples.thinned(_MAX_ROWS)
@@ -40,9 +45,14 @@ def choose_preset(samples: Samples, clock: Clock) -> str:
     if np.abs(x @ np.linalg.lstsq(x, y, rcond=None)[0] - y).max() < 1e-6:
         return "table"
     # The probes have their own seed, so that the choice rests on the data alone.
-    rng = np.random.default_rng(0)
-    with one_thread():
-        is_clean = _neighbours_agree(x, y, rng) or _network_fits(x, y[:, :4], rng, clock)
+    rng, key = np.random.default_rng(0), joblib.hash((x, y))
+    if (is_clean := _verdicts.get(key)) is None:
+        with one_thread():
+            is_clean = _neighbours_agree(x, y, rng) or _network_fits(x, y[:, :4], rng, clock)
+        if len(_verdicts) >= _MAX_VERDICTS:
+            _verdicts.clear()
+        if clock.left > 0:  # a probe that was cut short says nothing about the data
+            _verdicts[key] = is_clean
     return "function" if is_clean else "table"
 
 

@@ -6,6 +6,7 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error
 
 from sklearn_gtnn import CTNNRegressor, QTNNRegressor, datasets
+from sklearn_gtnn.estimators import preset_choice
 from sklearn_gtnn.estimators.preset_choice import choose_preset
 from sklearn_gtnn.estimators.samples import merge_rows
 from sklearn_gtnn.training.pace import Clock
@@ -80,3 +81,15 @@ def test_cubic_neurons_stay_affordable_on_wide_tables():
 def test_auto_tells_noise_from_structure(make, expected):
     X, y = make()
     assert choose_preset(merge_rows(X, y, np.ones(len(y))), Clock()) == expected
+
+
+def test_auto_probes_the_same_data_once_unless_it_was_cut_short(monkeypatch):
+    probes = []
+    monkeypatch.setattr(preset_choice, "_verdicts", {})
+    monkeypatch.setattr(preset_choice, "_network_fits", lambda *data: bool(probes.append(data)))
+    X, y = np.random.default_rng(0).normal(size=(50, 5)), np.arange(50.0)
+    counts = []
+    for targets, limit in [(y, 0.0), (y, None), (y, None), (y**2, None)]:
+        assert choose_preset(merge_rows(X, targets, np.ones(50)), Clock(limit)) == "table"
+        counts.append(len(probes))
+    assert counts == [1, 2, 2, 3]
