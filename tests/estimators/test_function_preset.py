@@ -57,6 +57,8 @@ def test_a_smooth_surface_gets_a_spread_network_within_the_budget():
     model = TTNNRegressor(preset="function", depth=2, max_params=5000, random_state=0)
     assert error(model, lambda X: np.c_[bumps(X), bumps(-X)], 1500, 2) < 2e-5
     assert 3000 < model.n_params_ <= 5000
+    model.set_params(warm_start=True, max_iter=3)
+    assert error(model, lambda X: np.c_[bumps(X), bumps(-X)], 1500, 2) < 2e-5
 
 
 def test_relu_is_undone_for_a_smooth_target():

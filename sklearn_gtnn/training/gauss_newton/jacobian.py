@@ -81,7 +81,7 @@ class Jacobian:
         self._kept = list(self._traced()) if self.is_fixed else []
 
     def normal_equations(self, columns: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The lower triangle of JᵀJ and Jᵀ·residual.
+        """The lower triangle of JᵀJ, and Jᵀ·residual.
 
         `columns`, sorted, picks some of the parameters.
         """

@@ -159,6 +159,7 @@ class Grower:
     def tune(self, rows: Rows, n_steps: int, patient: bool = False) -> Iterator[Tensor]:
         """Levenberg–Marquardt steps, while they pay."""
         optimizer, shape, gains, dampings = self.optimizer, self.network.architecture, [], []
+        least_gain = 0.01 if patient else 0.06 if self.is_kinked else 0.04
         self.refit_output(rows)
         for _ in range(n_steps):
             dampings.append(optimizer.damping)
@@ -166,9 +167,7 @@ class Grower:
             cost = step_cost(shape, len(rows), optimizer.effort)
             self.allowance.spent += cost
             yield optimizer.losses
-            is_slow = len(gains) > 3 and sum(gains[-3:]) < (
-                0.01 if patient else 0.06 if self.is_kinked else 0.04
-            )
+            is_slow = len(gains) > 3 and sum(gains[-3:]) < least_gain
             # While the damping is falling fast, the steps are about to get longer.
             is_slow = is_slow and (self.is_kinked or optimizer.damping > dampings[-3] / 10)
             if gains[-1] == 0 or is_slow or self.work_left < cost:
@@ -200,7 +199,7 @@ class Grower:
     def keep_if_exact(self) -> bool:
         """Make the present state the best if it is exact, and otherwise go back to the best."""
         self.assess()
-        if is_exact := self.verdict.loss < self._resolution:
+        if is_exact := max(self.verdict.loss, self.verdict.held_out_loss) < self._resolution:
             self._remember()
         self.restore_best()
         return is_exact
@@ -242,10 +241,8 @@ class Grower:
         if shape.branched:  # its branches must stay equally wide, so it is never pruned
             n_tried = self.placer.grow(network, sample, goal, self.max_widths)
         else:
-            surplus = max(
-                goal * self.rng.uniform(0.04, 0.45 if self.is_full else 0.25),
-                _dearest_neuron(shape),
-            )
+            share = self.rng.uniform(0.04, 0.45 if self.is_full else 0.25)
+            surplus = max(share * goal, _dearest_neuron(shape))
             roomier = [1.25 * width + 1 for width in self.max_widths]
             n_tried = self.placer.grow(network, sample, goal + surplus, roomier)
             n_steps = 6 if self.is_full else 4 if goal < 1.1 * shape.n_params else 1

@@ -50,7 +50,7 @@ def mirrored(network: Network) -> Network:
 
 @torch.no_grad()
 def add_twins(network: Network, index: int, neurons: Tensor) -> None:
-    """Beside each of these of a layer's neurons, relu(g), subtract a relu(-g)."""
+    """For each of these neurons, relu(g), add a twin -relu(-g): the pair gives g."""
     twins = copy.deepcopy(network.layers[index])
     twins.keep(neurons)
     for parameter in twins.maps.parameters():

@@ -15,8 +15,8 @@ from sklearn_gtnn.training.rows import Rows
 # The share of the allowance for each heat, and for each entrant in it at most.
 _HEAT_SHARE = 0.1
 _ENTRANT_SHARE = 0.05
-# Two rivals start too slowly for the heats, and meet their winner with these shares.
-_SPREAD_SHARE, _MIRRORED_SHARE = 0.35, 0.22
+# The most that a rival to the winner of the heats may take.
+_SMOOTH_SHARE, _MIRRORED_SHARE = 0.35, 0.22
 # How much the rest of the allowance usually divides the winner's squared error by.
 _GAIN_TO_COME = 100
 _NEARLY_EXACT = 1e-9
@@ -68,11 +68,11 @@ def _heats(entrants: list[Grower], allowance: Allowance) -> Grower:
 def _smooth_if_possible(winner: Grower, entrants: list[Grower]) -> Grower:
     """ReLU holds a plane exactly too, but may bend it where there are no rows."""
     smooth = [grower for grower in entrants if not grower.is_kinked]
-    for grower in sorted(smooth, key=lambda grower: grower.best_score)[:1]:
-        grower.run(_SPREAD_SHARE * winner.allowance.whole)
-        if grower.best_score < _NEARLY_EXACT:
-            return grower
-    return winner
+    if not smooth:
+        return winner
+    rival = min(smooth, key=lambda grower: grower.best_score)
+    rival.run(_SMOOTH_SHARE * winner.allowance.whole)
+    return rival if rival.best_score < _NEARLY_EXACT else winner
 
 
 def _against_spread(winner: Grower, entrants: list[Grower], validation: Rows) -> Grower:
@@ -80,7 +80,7 @@ def _against_spread(winner: Grower, entrants: list[Grower], validation: Rows) ->
     if not (shallow := list(filter(can_spread, entrants))):
         return winner
     source = min(shallow, key=lambda grower: grower.best_score)
-    rival = spread(source, _SPREAD_SHARE * winner.allowance.whole)
+    rival = spread(source, _SMOOTH_SHARE * winner.allowance.whole)
     winner.restore_best()
     is_far_ahead = _GAIN_TO_COME * rival.loss_on(validation) < winner.loss_on(validation)
     return rival if is_far_ahead else winner

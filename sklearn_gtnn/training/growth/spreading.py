@@ -5,7 +5,6 @@ method's does, and soon passes what tuning can reach.
 """
 
 import copy
-import math
 from dataclasses import replace
 
 import numpy as np
@@ -25,7 +24,7 @@ from sklearn_gtnn.training.rows import Rows
 _GROWTH_RATE = 1.6
 _FEWEST_NEURONS, _MOST_NEURONS = 150, 3000
 _PATIENT_NEURONS = 600
-_MOST_ROWS = 8000
+_MOST_ROWS, _MOST_PARAMS = 8000, 100_000
 # As a share of the present squared error. It keeps the output weights near a thousand.
 _RIDGE = 1e-6
 
@@ -62,23 +61,24 @@ def spread(source: Grower, work: float) -> Grower:
         grower.n_untuned += wider.n_params - shape.n_params - count
         grower.assess()
         # Progress starts slowly, until there are neurons enough to resolve the function.
-        is_slow = (
-            width > _PATIENT_NEURONS and grower.verdict.held_out_loss > before.held_out_loss / 2
-        )
-        if grower.is_exact or is_slow:
+        is_slow = grower.verdict.held_out_loss > before.held_out_loss / 2
+        if grower.is_exact or (is_slow and width > _PATIENT_NEURONS):
             break
     grower.restore_best()
     return grower
 
 
 def _widths(grower: Grower) -> list[int]:
+    """The width after each generation. The last is all that the rows and the budget allow."""
     shape = grower.network.architecture
     cost = widened(shape, {0: 1}).n_params - shape.n_params
-    affordable = shape.widths[0] + (grower.budget - shape.n_params) / cost
-    most = int(min(affordable, 0.6 * len(grower.rows), _MOST_NEURONS))
-    fewest = max(_FEWEST_NEURONS, 2 * shape.widths[0])
-    n_generations = math.floor(math.log(most / fewest, _GROWTH_RATE)) + 1
-    return [int(most / _GROWTH_RATE**k) for k in reversed(range(n_generations))]
+    affordable = shape.widths[0] + (min(grower.budget, _MOST_PARAMS) - shape.n_params) / cost
+    width = min(affordable, 0.6 * len(grower.rows), _MOST_NEURONS) // 1
+    widths: list[int] = []
+    while width >= max(_FEWEST_NEURONS, 2 * shape.widths[0]):
+        widths.insert(0, int(width))
+        width /= _GROWTH_RATE
+    return widths
 
 
 def _stretch(site: Site) -> np.ndarray:
@@ -113,6 +113,7 @@ def _solve(grower: Grower, rows: Rows, ridge: float) -> Tensor:
     output, size = network.output, network.layers[0].width + 1
     columns = rows.x.new_empty(len(rows), size + rows.y.shape[1])
     for chunk, part in zip(rows.chunks(256), columns.split(256), strict=True):
+        # The bias goes first, so that no neuron is credited with the mean.
         features = with_bias(network.features(chunk.x[None])[0]).roll(1, 1)
         torch.mul(torch.cat([features, chunk.y], 1), chunk.weight[0].sqrt(), out=part)
     triangle = ridge_triangle(columns, ridge)
