@@ -8,7 +8,7 @@ import torch
 from scipy.interpolate import RBFInterpolator, make_lsq_spline
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import GradientBoostingRegressor, HistGradientBoostingRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
@@ -51,12 +51,13 @@ class MLP(Peer):
 
 
 class Boosting(Peer):
-    """`size` trees; a leaf counts as one parameter, and so does a threshold."""
+    """`size` trees, with binned or "exact" splits; a leaf and a threshold count as parameters."""
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> "Boosting":
-        model = HistGradientBoostingRegressor(
-            max_iter=self.size, learning_rate=min(1, 20 / self.size), early_stopping=False
-        )
+        shared = {"learning_rate": min(1, 20 / self.size), "max_leaf_nodes": 31, "max_depth": None}
+        model = HistGradientBoostingRegressor(max_iter=self.size, early_stopping=False, **shared)
+        if self.option == "exact":
+            model = GradientBoostingRegressor(n_estimators=self.size, random_state=0, **shared)
         self.predictor_ = model.fit(X, y).predict
         self.n_params_ = self.size * (2 * model.max_leaf_nodes - 1)
         return self
@@ -99,7 +100,7 @@ class GaussianProcess(Peer):
 
 
 class KolmogorovArnold(Peer):
-    """pykan with 2d + 1 hidden nodes, its grid refined in stages up to `size` intervals."""
+    """pykan, its grid refined in stages up to `size` intervals; "hidden" adds 2d + 1 nodes."""
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> "KolmogorovArnold":
         from kan import KAN
@@ -107,9 +108,10 @@ class KolmogorovArnold(Peer):
         inputs, labels = torch.tensor(X).float(), torch.tensor(y[:, None]).float()
         data = {"train_input": inputs, "train_label": labels}
         data |= {"test_input": inputs[:10], "test_label": labels[:10]}
-        model = KAN([X.shape[1], 2 * X.shape[1] + 1, 1], grid=5, auto_save=False).speed()
+        hidden = [2 * X.shape[1] + 1] if self.option == "hidden" else []
+        model = KAN([X.shape[1], *hidden, 1], grid=5, auto_save=False).speed()
         model.fit(data, steps=15)
-        for grid in (grid for grid in (20, 50, 100) if grid <= self.size):
+        for grid in (grid for grid in (20, 50, 100, 400) if grid <= self.size):
             model.save_act = True
             model(inputs)
             model = model.refine(grid).speed()

@@ -1,6 +1,10 @@
-"""Error against parameters and against seconds, for our networks and their peers, on one thread."""
+"""Error against parameters and against seconds, for our networks and their peers, on one thread.
+
+At each size a peer is credited with its best test error over its options, and that option's time.
+"""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import peers
@@ -14,22 +18,26 @@ from sklearn_gtnn.metrics import relative_l2_error
 N_ROWS = 5000
 CASES = {"3.1": "1-D peaks", "4.1": "1-D shocks", "3.2": "2-D peaks", "1.2": "5-D waves"}
 # Our fits get more time as they get more parameters.
-SECONDS = {100: 1.5, 400: 4, 1500: 10}
+SECONDS = {100: 2, 400: 5, 2000: 15}
+KERNELS = [[kernel, 1] for kernel in ("thin_plate_spline", "cubic", "quintic")]
+# Each peer's class, sizes and options.
 PEERS = {
-    "MLPRegressor": (peers.MLP, [8, 32]),
-    "gradient boosting": (peers.Boosting, [5, 50, 500]),
-    "cubic spline": (peers.Spline, [100, 400, 1500]),
-    "RBF (quintic)": (peers.Radial, [100, 400, 1500, 5000]),
-    "Gaussian process": (peers.GaussianProcess, [100, 400, 800]),
-    "pykan": (peers.KolmogorovArnold, [20, 50]),
+    "MLPRegressor": (peers.MLP, [8, 32], ["tanh", "relu"]),
+    "gradient boosting": (peers.Boosting, [5, 50, 500], ["binned", "exact"]),
+    "cubic spline": (peers.Spline, [100, 400, 1500], [None]),
+    "RBF": (peers.Radial, [100, 400, 1500, 5000], KERNELS),
+    "Gaussian process": (peers.GaussianProcess, [100, 400, 800], [None]),
+    "pykan": (peers.KolmogorovArnold, [20, 50], ["hidden"]),
+    "pykan, one edge": (peers.KolmogorovArnold, [100, 400], [None]),
 }
+ONE_INPUT_ONLY = ["cubic spline", "pykan, one edge"]
 NETWORKS = ["TTNN", "CTNN", "FNN"]
 
 
-def measure(case: str, model: str, size: int) -> dict:
+def measure(case: str, model: str, size: int, option: Any) -> dict:
     X, y, X_test, y_test = load(case, N_ROWS)
     if model in PEERS:
-        estimator = peers.standardized(PEERS[model][0](size))
+        estimator = peers.standardized(PEERS[model][0](size, option))
     else:
         options = {
             "preset": "function",
@@ -69,11 +77,15 @@ if __name__ == "__main__":
         task
         for model in arguments.models
         for task in combinations(
-            model=[model], case=CASES, size=PEERS[model][1] if model in PEERS else SECONDS
+            model=[model],
+            case=CASES,
+            size=PEERS[model][1] if model in PEERS else SECONDS,
+            option=PEERS[model][2] if model in PEERS else [None],
         )
-        if model != "cubic spline" or CASES[task["case"]].startswith("1-D")
+        if model not in ONE_INPUT_ONLY or CASES[task["case"]].startswith("1-D")
     ]
     results = run("trade_offs", measure, tasks, arguments)
+    results = results.loc[results.groupby(["case", "model", "size"]).error.idxmin()]
     print(
         results.pivot_table("error", "model", "case", "min").to_string(float_format="{:.1e}".format)
     )
