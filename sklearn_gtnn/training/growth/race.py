@@ -15,6 +15,8 @@ from sklearn_gtnn.training.rows import Rows
 # The share of the allowance for each heat, and for each entrant in it at most.
 _HEAT_SHARE = 0.1
 _ENTRANT_SHARE = 0.05
+# Smooth networks gain more later, so with each heat ReLU must lead by this factor more.
+_KINK_HANDICAP = 3
 # The most that a rival to the winner of the heats may take.
 _SMOOTH_SHARE, _MIRRORED_SHARE = 0.35, 0.22
 # How much the rest of the allowance usually divides the winner's squared error by.
@@ -53,14 +55,15 @@ def race(
 
 
 def _heats(entrants: list[Grower], allowance: Allowance) -> Grower:
-    total = allowance.left
+    total, handicap = allowance.left, 1
     while len(entrants) > 1:
         work = total * min(_HEAT_SHARE / len(entrants), _ENTRANT_SHARE)
         for grower in entrants:
             grower.run(work if allowance.share_left > 0.3 else 0)
             if grower.is_exact:
                 return grower
-        entrants.sort(key=lambda grower: grower.best_score)
+        entrants.sort(key=lambda grower: grower.best_score * handicap**grower.is_kinked)
+        handicap *= _KINK_HANDICAP
         del entrants[math.ceil(len(entrants) / 2.5) :]
     return entrants[0]
 
