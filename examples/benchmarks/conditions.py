@@ -21,7 +21,7 @@ def measure(function: str, rows: int, noise: float) -> dict:
     prediction = model.predict(X_test)
     return {
         "error": relative_l2_error(y_test, prediction),
-        "worst": np.abs(prediction - y_test).max() / y_test.std(),
+        "worst": float(np.abs(prediction - y_test).max() / y_test.std()),
         "seconds": seconds,
         "n_params": model.n_params_,
     }
