@@ -71,6 +71,7 @@ class Grower:
         #: Set for a network that rounds of growth can't improve.
         self.is_final = False
         self.temper = Temper()
+        self._unfinished_round: Iterator[Tensor] | None = None
         self._resolution = 4 * torch.finfo(rows.x.dtype).eps
         self.assess()
 
@@ -136,7 +137,24 @@ class Grower:
         self._pause_at = math.inf
 
     def round(self) -> Iterator[Tensor]:
-        """Yield each output's loss after each step, when the network is within its limits."""
+        """Yield each output's loss after each step, when the network is within its limits.
+
+        If `run` broke off a round, this is the rest of it.
+        """
+        unfinished, self._unfinished_round = self._unfinished_round, None
+        return unfinished or self._new_round()
+
+    def run(self, work: float) -> None:
+        """Rounds that no callback watches, for this much work."""
+        allowance = self.allowance
+        end = allowance.spent + work
+        while not self.is_done and allowance.spent < end and allowance.left > 0:
+            steps = self.round()
+            if any(allowance.spent >= end for _ in steps):
+                self._unfinished_round = steps
+                self.assess()
+
+    def _new_round(self) -> Iterator[Tensor]:
         shape = self.network.architecture
         goal = self._goal(shape)
         rows = self.sampler.draw(self.sampler.size(goal))
@@ -150,12 +168,6 @@ class Grower:
         self.temper.learn(real, self.verdict.loss)
         self._keep_or_revert(grew=goal > shape.n_params * 1.1)
 
-    def run(self, work: float) -> None:
-        """Rounds that no callback watches, for this much work."""
-        with self.pausing(work):
-            while not self.is_done and self.work_left > 0:
-                exhaust(self.round())
-
     def tune(self, rows: Rows, n_steps: int, patient: bool = False) -> Iterator[Tensor]:
         """Levenberg–Marquardt steps, while they pay."""
         optimizer, shape, gains, dampings = self.optimizer, self.network.architecture, [], []
@@ -164,6 +176,7 @@ class Grower:
         for _ in range(n_steps):
             dampings.append(optimizer.damping)
             gains.append(optimizer.step())
+            self._is_assessed = False
             cost = step_cost(shape, len(rows), optimizer.effort)
             self.allowance.spent += cost
             yield optimizer.losses
@@ -194,6 +207,7 @@ class Grower:
             self.assess()
         if self.verdict.score != self.best_score:
             self.network.load_state_dict(self._best_state)
+            self._unfinished_round = None
             self.assess()
 
     def keep_if_exact(self) -> bool:
@@ -232,7 +246,10 @@ class Grower:
         step = step_cost(shape, self.sampler.size(size)) * _GROWTH_RATE**2.5
         is_affordable = size <= 50 or _STEPS_IN_HAND * step <= self.allowance.left
         goal = _GROWTH_RATE * size + 20 if is_affordable else 1.03 * size
-        return max(min(max(goal, size + _dearest_neuron(shape)), self.max_params), size)
+        # Dear neurons would come one to a round, and their network would start too slowly to race.
+        is_far_off = shape.depth == 2 and is_affordable and self.verdict.loss > 0.1
+        n_neurons = 3 if is_far_off and not self.is_scarce else 1
+        return max(min(max(goal, size + n_neurons * _dearest_neuron(shape)), self.max_params), size)
 
     def _reshape(self, rows: Rows, goal: float) -> None:
         """Place more neurons than are wanted, let them settle, and keep the best of old and new."""

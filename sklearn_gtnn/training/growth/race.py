@@ -1,22 +1,20 @@
 """Choosing among activations, depths and starts by growing each a little."""
 
-import math
+import copy
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
-from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.growth.allowance import Allowance
 from sklearn_gtnn.training.growth.grower import Grower, Plan
+from sklearn_gtnn.training.growth.heats import Heats
 from sklearn_gtnn.training.growth.mirroring import can_mirror, grow_mirrored
 from sklearn_gtnn.training.growth.spreading import can_spread, spread
 from sklearn_gtnn.training.growth.starts import axes_start, carrier_start
 from sklearn_gtnn.training.rows import Rows
 
-# The share of the allowance for each heat, and for each entrant in it at most.
-_HEAT_SHARE = 0.1
-_ENTRANT_SHARE = 0.05
-# Smooth networks gain more later, so with each heat ReLU must lead by this factor more.
-_KINK_HANDICAP = 3
 # The most that a rival to the winner of the heats may take.
 _SMOOTH_SHARE, _MIRRORED_SHARE = 0.35, 0.22
 # How much the rest of the allowance usually divides the winner's squared error by.
@@ -36,36 +34,28 @@ def race(
 ) -> Grower:
     """Successive halving, on held-out error. The winner keeps what it has learned."""
     is_short = plan.max_steps < _FEWEST_STEPS
-    entrants = []
+    starts: list[Callable[[], Network]] = []
     for shape in shapes[:1] if is_short else shapes:
-        starts = [carrier_start(shape, rows, plan, rng)]
+        starts.append(partial(carrier_start, shape, rows, plan, rng))
         if not is_short and (network := axes_start(shape, rows, plan, allowance, rng)):
-            starts.append(network)
-        entrants += [Grower(start, rows, validation, plan, allowance, rng) for start in starts]
+            starts.append(partial(copy.deepcopy, network))
         if allowance.share_left < 0.7:
             break
-    winner = _heats(list(entrants), allowance)
+
+    def enter(kind: int) -> Grower:
+        return Grower(starts[kind](), rows, validation, plan, allowance, rng)
+
+    if is_short:
+        return enter(0)
+    heats = Heats(enter, len(starts), allowance)
+    winner, entrants = heats.winner(), heats.entrants
     if winner.is_exact and winner.is_kinked:
         return _smooth_if_possible(winner, entrants)
-    if is_short or winner.is_exact or validation is None or not plan.takes_rivals:
+    if winner.is_exact or validation is None or not plan.takes_rivals:
         return winner
     if all(grower.is_kinked for grower in entrants):
         return _against_mirrored(winner)
     return _against_spread(winner, entrants, validation)
-
-
-def _heats(entrants: list[Grower], allowance: Allowance) -> Grower:
-    total, handicap = allowance.left, 1
-    while len(entrants) > 1:
-        work = total * min(_HEAT_SHARE / len(entrants), _ENTRANT_SHARE)
-        for grower in entrants:
-            grower.run(work if allowance.share_left > 0.3 else 0)
-            if grower.is_exact:
-                return grower
-        entrants.sort(key=lambda grower: grower.best_score * handicap**grower.is_kinked)
-        handicap *= _KINK_HANDICAP
-        del entrants[math.ceil(len(entrants) / 2.5) :]
-    return entrants[0]
 
 
 def _smooth_if_possible(winner: Grower, entrants: list[Grower]) -> Grower:
