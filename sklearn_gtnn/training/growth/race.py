@@ -9,7 +9,7 @@ import numpy as np
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.growth.allowance import Allowance
 from sklearn_gtnn.training.growth.grower import Grower, Plan
-from sklearn_gtnn.training.growth.heats import Heats
+from sklearn_gtnn.training.growth.heats import Heats, Kind
 from sklearn_gtnn.training.growth.mirroring import can_mirror, grow_mirrored
 from sklearn_gtnn.training.growth.spreading import can_spread, spread
 from sklearn_gtnn.training.growth.starts import axes_start, carrier_start
@@ -33,22 +33,21 @@ def race(
     rng: np.random.Generator,
 ) -> Grower:
     """Successive halving, on held-out error. The winner keeps what it has learned."""
-    is_short = plan.max_steps < _FEWEST_STEPS
-    starts: list[Callable[[], Network]] = []
-    for shape in shapes[:1] if is_short else shapes:
-        starts.append(partial(carrier_start, shape, rows, plan, rng))
-        if not is_short and (network := axes_start(shape, rows, plan, allowance, rng)):
-            starts.append(partial(copy.deepcopy, network))
+
+    def enter(start: Callable[[], Network]) -> Grower:
+        return Grower(start(), rows, validation, plan, allowance, rng)
+
+    if plan.max_steps < _FEWEST_STEPS:
+        return enter(partial(carrier_start, shapes[0], rows, plan, rng))
+    kinds = []
+    for shape in shapes:
+        kinds.append(Kind(partial(enter, partial(carrier_start, shape, rows, plan, rng))))
+        if network := axes_start(shape, rows, plan, allowance, rng):
+            kinds.append(Kind(partial(enter, partial(copy.deepcopy, network))))
         if allowance.share_left < 0.7:
             break
-
-    def enter(kind: int) -> Grower:
-        return Grower(starts[kind](), rows, validation, plan, allowance, rng)
-
-    if is_short:
-        return enter(0)
-    heats = Heats(enter, len(starts), allowance)
-    winner, entrants = heats.winner(), heats.entrants
+    winner = Heats(kinds, allowance).winner()
+    entrants = [grower for kind in kinds for grower in kind.entrants]
     if winner.is_exact and winner.is_kinked:
         return _smooth_if_possible(winner, entrants)
     if winner.is_exact or validation is None or not plan.takes_rivals:
