@@ -28,7 +28,7 @@ class Runner:
         self.best_score, self.is_exact = self.score, self.score == 0
 
 
-def hold(smooth, kinked=(), total=36):
+def hold(smooth, kinked=(), total=36, max_steps=10**5):
     """Each kind is a list of its entrants' scores, of which the last repeats."""
     allowance = Allowance(total, Clock())
 
@@ -37,7 +37,8 @@ def hold(smooth, kinked=(), total=36):
         return Kind(lambda: Runner(next(scores), allowance, is_kinked))
 
     kinds = [kind(s, False) for s in smooth] + [kind(s, True) for s in kinked]
-    return Heats(kinds, allowance).winner(), [len(kind.entrants) for kind in kinds], allowance
+    winner = Heats(kinds, allowance, max_steps).winner()
+    return winner, [len(kind.entrants) for kind in kinds], allowance
 
 
 def test_a_kind_that_began_unluckily_can_still_win():
@@ -58,9 +59,12 @@ def test_fresh_starts_end_at_a_noise_floor_or_an_exact_fit(scores, n_entrants):
     assert (winner.score, counts) == (min(scores), [n_entrants])
 
 
-@pytest.mark.parametrize(("total", "n_entrants"), [(0, 1), (1, 1), (1e6, 61)])
-def test_the_field_is_bounded_at_any_allowance(total, n_entrants):
-    assert hold([[0.01, 0.5]], total=total)[1] == [n_entrants]
+@pytest.mark.parametrize(
+    ("limit", "n_entrants"),
+    [({"total": 0}, 1), ({"total": 1}, 1), ({"total": 1e6}, 61), ({"max_steps": 100}, 3)],
+)
+def test_the_field_is_bounded(limit, n_entrants):
+    assert hold([[0.01, 0.5]], **limit)[1] == [n_entrants]
 
 
 def test_a_round_that_is_broken_off_goes_on_as_if_it_had_not_been():

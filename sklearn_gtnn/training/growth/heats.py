@@ -19,6 +19,7 @@ _TELLING_WORK, _AMPLE_WORK = 0.22, 0.35
 # Luck plays no part if this many leaders' squared errors lie within this factor, as on noise.
 _N_LEADERS, _LEVEL = 4, 1.3
 _MOST_FRESH_STARTS, _MOST_SURVIVORS = 60, 5
+_STEPS_PER_START = 50
 # Smooth networks gain more later, so with each heat ReLU must lead by this factor more.
 _KINK_HANDICAP = 3
 
@@ -39,8 +40,10 @@ class Kind:
 
 
 class Heats:
-    def __init__(self, kinds: list[Kind], allowance: Allowance) -> None:
+    def __init__(self, kinds: list[Kind], allowance: Allowance, max_steps: int) -> None:
         self.kinds, self.allowance = kinds, allowance
+        # Whoever caps the steps wants a short fit, so fresh starts take about as many at most.
+        self.most_fresh_starts = min(max_steps // _STEPS_PER_START, _MOST_FRESH_STARTS)
         self.field = [kind.entrants[0] for kind in kinds]
         self.handicap = 1
 
@@ -65,7 +68,7 @@ class Heats:
 
     def _add_fresh_starts(self, work: float) -> None:
         last_share = self.allowance.share_left - _FRESH_SHARE
-        for _ in range(_MOST_FRESH_STARTS):
+        for _ in range(self.most_fresh_starts):
             if self._is_over or self._is_level or self.allowance.share_left <= last_share:
                 return
             self.field.append(self._next_kind().fresh_start())

@@ -32,7 +32,7 @@ def race(
     allowance: Allowance,
     rng: np.random.Generator,
 ) -> Grower:
-    """Successive halving, on held-out error. The winner keeps what it has learned."""
+    """The winner of the heats, or a rival that beats it. It keeps what it has learned."""
 
     def enter(start: Callable[[], Network]) -> Grower:
         return Grower(start(), rows, validation, plan, allowance, rng)
@@ -46,7 +46,7 @@ def race(
             kinds.append(Kind(partial(enter, partial(copy.deepcopy, network))))
         if allowance.share_left < 0.7:
             break
-    winner = Heats(kinds, allowance).winner()
+    winner = Heats(kinds, allowance, plan.max_steps).winner()
     entrants = [grower for kind in kinds for grower in kind.entrants]
     if winner.is_exact and winner.is_kinked:
         return _smooth_if_possible(winner, entrants)
