@@ -67,6 +67,12 @@ def test_relu_is_undone_for_a_smooth_target():
     assert (model.settings_["activation"], model.n_params_ <= 300) == ("relu", True)
 
 
+def test_relu_is_cubed_for_a_smooth_target():
+    model = quick("function", neuron="cubic", activation="relu", depth=2, max_iter=100)
+    assert error(model, lambda X: np.sin(6 * X[:, 0]), 600) < 2e-4
+    assert (model.settings_["activation"], model.n_params_ <= 120) == ("relu", True)
+
+
 def test_a_curved_front_among_irrelevant_columns():
     def front(X):
         return np.tanh(12 * (X[:, 0] ** 2 + X[:, 1] ** 2 - 0.5))

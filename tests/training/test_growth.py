@@ -6,6 +6,7 @@ from helpers import NEURONS, random_network, random_rows
 from sklearn_gtnn.neurons import Cubic, Quadratic
 from sklearn_gtnn.nn import GeneralLayer
 from sklearn_gtnn.training.growth.candidates import Candidates
+from sklearn_gtnn.training.growth.cubing import Cubed, untied
 from sklearn_gtnn.training.growth.mirroring import mirrored
 from sklearn_gtnn.training.growth.proposals import propose
 from sklearn_gtnn.training.growth.pruning import prune
@@ -89,6 +90,14 @@ def test_mirrored_pairs_undo_relu(neuron):
     twins, x = mirrored(network), random_rows(50).x
     assert (twins.architecture.activation, twins.architecture.widths) == ("relu", (6,))
     torch.testing.assert_close(twins(x), network(x))
+
+
+@pytest.mark.parametrize("n_inputs", [1, 3])
+def test_cubic_neurons_hold_a_cubic_spline(n_inputs):
+    spline = random_network([Cubed()], (5,), activation="relu", n_inputs=n_inputs, n_outputs=2)
+    network, x = untied(spline, Cubic("full")), random_rows(50, n_inputs=n_inputs).x
+    assert network.architecture.neurons[0].form == "full"
+    torch.testing.assert_close(network(x), spline(x))
 
 
 @pytest.mark.parametrize("pays_gently", [True, False])

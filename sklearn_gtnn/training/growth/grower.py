@@ -45,7 +45,7 @@ class Plan:
     alpha: float = 0.0
     tol: float = 0.01
     patience: float = math.inf
-    #: Whether a spread or a mirrored network may take the place of the grown one.
+    #: Whether a spread, a mirrored or a cubed network may take the place of the grown one.
     takes_rivals: bool = True
 
 

@@ -13,7 +13,7 @@ from torch import Tensor
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Fan, Quadratic
 from sklearn_gtnn.training.growth.grower import Grower
-from sklearn_gtnn.training.growth.sites import append_neurons, reader
+from sklearn_gtnn.training.growth.sites import append_neurons, reader, recast
 from sklearn_gtnn.training.growth.starts import carrier_start
 
 # Without an activation, any number of these make one polynomial of low degree.
@@ -41,10 +41,9 @@ def grow_mirrored(like: Grower, work: float) -> Grower:
 
 def mirrored(network: Network) -> Network:
     """The ReLU network that equals a shallow one with no activation."""
-    shape, like = replace(network.architecture, activation="relu"), network.output.weight
-    twins = Network(shape, start="zero", device=like.device, dtype=like.dtype)
-    twins.load_state_dict(network.state_dict())
-    add_twins(twins, 0, torch.arange(shape.widths[0], device=like.device))
+    twins = recast(network, {}, activation="relu")
+    width, device = network.architecture.widths[0], network.output.weight.device
+    add_twins(twins, 0, torch.arange(width, device=device))
     return twins
 
 

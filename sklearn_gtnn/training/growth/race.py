@@ -8,6 +8,7 @@ import numpy as np
 
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.growth.allowance import Allowance
+from sklearn_gtnn.training.growth.cubing import can_cube, grow_cubed
 from sklearn_gtnn.training.growth.grower import Grower, Plan
 from sklearn_gtnn.training.growth.heats import Heats, Kind
 from sklearn_gtnn.training.growth.mirroring import can_mirror, grow_mirrored
@@ -16,7 +17,7 @@ from sklearn_gtnn.training.growth.starts import axes_start, carrier_start
 from sklearn_gtnn.training.rows import Rows
 
 # The most that a rival to the winner of the heats may take.
-_SMOOTH_SHARE, _MIRRORED_SHARE = 0.35, 0.22
+_SMOOTH_SHARE, _KINKLESS_SHARE = 0.35, 0.22
 # How much the rest of the allowance usually divides the winner's squared error by.
 _GAIN_TO_COME = 100
 _NEARLY_EXACT = 1e-9
@@ -53,7 +54,7 @@ def race(
     if winner.is_exact or validation is None or not plan.takes_rivals:
         return winner
     if all(grower.is_kinked for grower in entrants):
-        return _against_mirrored(winner)
+        return _against_kinkless(winner)
     return _against_spread(winner, entrants, validation)
 
 
@@ -78,13 +79,13 @@ def _against_spread(winner: Grower, entrants: list[Grower], validation: Rows) ->
     return rival if is_far_ahead else winner
 
 
-def _against_mirrored(winner: Grower) -> Grower:
-    """The mirrored network, if it is better for the same work."""
-    if not can_mirror(winner):
+def _against_kinkless(winner: Grower) -> Grower:
+    """A mirrored or a cubed network, if it is better for the same work."""
+    if not (can_mirror(winner) or can_cube(winner)):
         return winner
-    work = _MIRRORED_SHARE * winner.allowance.whole
+    work = _KINKLESS_SHARE * winner.allowance.whole
     winner.run(work)
     if winner.is_exact:
         return winner
-    rival = grow_mirrored(winner, work)
-    return rival if rival.best_score < winner.best_score else winner
+    rival = grow_mirrored(winner, work) if can_mirror(winner) else grow_cubed(winner, work)
+    return rival if rival and rival.best_score < winner.best_score else winner
