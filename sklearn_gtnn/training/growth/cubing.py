@@ -12,7 +12,7 @@ from torch import Tensor
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
 from sklearn_gtnn.training.growth.grower import Grower, exhaust
-from sklearn_gtnn.training.growth.placement import widened
+from sklearn_gtnn.training.growth.placement import affordable_width
 from sklearn_gtnn.training.growth.sites import recast
 from sklearn_gtnn.training.growth.starts import carrier_start
 
@@ -34,13 +34,16 @@ class Cubed(Neuron):
 def can_cube(grower: Grower) -> bool:
     shape = grower.network.architecture
     is_cubic = type(shape.neurons[0]) is Cubic and shape.neurons[0].form == "full"
-    return is_cubic and shape.depth == 2 and _most_knots(grower) >= _FEWEST_KNOTS
+    if not is_cubic or shape.depth != 2:
+        return False
+    return affordable_width(shape, grower.max_params) >= _FEWEST_KNOTS
 
 
 def grow_cubed(like: Grower, work: float) -> Grower | None:
     """Find knots with plain neurons, cube them, and untie their psi. None if cubing does harm."""
     shape = like.network.architecture
-    plain = replace(shape, neurons=(Affine(),), widths=(_most_knots(like),))
+    n_knots = affordable_width(shape, like.max_params)
+    plain = replace(shape, neurons=(Affine(),), widths=(n_knots,))
     plan = replace(like.plan, max_params=plain.n_params, patience=4)
     start = carrier_start(plain, like.rows, plan, like.rng)
     finder = Grower(start, like.rows, like.validation, plan, like.allowance, like.rng)
@@ -88,9 +91,3 @@ def _settled(grower: Grower) -> Grower:
         exhaust(grower.tune(rows, _SETTLING_STEPS, patient=True))
     grower.restore_best()
     return grower
-
-
-def _most_knots(grower: Grower) -> int:
-    shape = grower.network.architecture
-    cost = widened(shape, {0: 1}).n_params - shape.n_params
-    return shape.widths[0] + int((grower.max_params - shape.n_params) // cost)

@@ -20,7 +20,7 @@ from sklearn_gtnn.training.growth.allowance import (
     placement_cost,
     step_cost,
 )
-from sklearn_gtnn.training.growth.placement import Placer, widened
+from sklearn_gtnn.training.growth.placement import Placer, neuron_cost
 from sklearn_gtnn.training.growth.pruning import prune
 from sklearn_gtnn.training.growth.sampling import Sampler
 from sklearn_gtnn.training.growth.temper import Temper
@@ -287,4 +287,4 @@ def exhaust(steps: Iterator[Tensor]) -> None:
 
 
 def _dearest_neuron(shape: Architecture) -> int:
-    return max(widened(shape, {i: 1}).n_params for i in range(len(shape.neurons))) - shape.n_params
+    return max(neuron_cost(shape, index) for index in range(len(shape.neurons)))

@@ -82,7 +82,7 @@ class Placer:
         group = shape.widths[1] if shape.branched else 1
         offers, gains = {}, []
         for index in range(len(shape.neurons)):
-            width, cost = shape.widths[index], widened(shape, {index: 1}).n_params - shape.n_params
+            width, cost = shape.widths[index], neuron_cost(shape, index)
             room = min((n_params - shape.n_params) // cost, max_widths[index] - width)
             if (count := int(min(room, max(4, width), max(1, _MAX_NEW // group)))) > 0:
                 offers[index] = self.offer(Site(network, index, rows), count * group)
@@ -186,6 +186,16 @@ class Placer:
 def widened(shape: Architecture, extra: dict[int, int]) -> Architecture:
     """The shape with `extra[index]` more neurons in layer `index`."""
     return replace(shape, widths=tuple(w + extra.get(i, 0) for i, w in enumerate(shape.widths)))
+
+
+def neuron_cost(shape: Architecture, index: int) -> int:
+    """The parameters that one more neuron in layer `index` adds."""
+    return widened(shape, {index: 1}).n_params - shape.n_params
+
+
+def affordable_width(shape: Architecture, n_params: float) -> int:
+    """The widest that the first layer can be within `n_params` parameters."""
+    return shape.widths[0] + int((n_params - shape.n_params) // neuron_cost(shape, 0))
 
 
 def _steepness(layer: GeneralLayer, inputs: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch import Tensor
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 from sklearn_gtnn.training.gauss_newton.matrices import gram_of
-from sklearn_gtnn.training.growth.placement import widened
+from sklearn_gtnn.training.growth.placement import neuron_cost, widened
 from sklearn_gtnn.training.growth.selection import eliminate
 from sklearn_gtnn.training.growth.sites import Site, keep_neurons
 from sklearn_gtnn.training.rows import Rows
@@ -25,7 +25,7 @@ def prune(
     if (excess := widened(shape, counts).n_params - n_params) > 0:
         losses = []
         for index, width in enumerate(shape.widths):
-            cost = widened(shape, {index: 1}).n_params - shape.n_params
+            cost = neuron_cost(shape, index)
             forced = -counts[index]
             if (most := int(min(width - 1, forced + 2 * excess // cost + 2))) > forced:
                 rises = _eliminate(Site(network, index, rows), most, prior)[1][forced:]

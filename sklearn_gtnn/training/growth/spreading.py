@@ -17,7 +17,7 @@ from sklearn_gtnn.training.gauss_newton.matrices import ridge_triangle
 from sklearn_gtnn.training.growth.allowance import spreading_cost
 from sklearn_gtnn.training.growth.candidates import Candidates, log_uniform
 from sklearn_gtnn.training.growth.grower import Grower
-from sklearn_gtnn.training.growth.placement import widened
+from sklearn_gtnn.training.growth.placement import affordable_width
 from sklearn_gtnn.training.growth.sites import Site, append_neurons
 from sklearn_gtnn.training.rows import Rows
 
@@ -71,8 +71,7 @@ def spread(source: Grower, work: float) -> Grower:
 def _widths(grower: Grower) -> list[int]:
     """The width after each generation. The last is all that the rows and the budget allow."""
     shape = grower.network.architecture
-    cost = widened(shape, {0: 1}).n_params - shape.n_params
-    affordable = shape.widths[0] + (min(grower.budget, _MOST_PARAMS) - shape.n_params) / cost
+    affordable = affordable_width(shape, min(grower.budget, _MOST_PARAMS))
     width = min(affordable, 0.6 * len(grower.rows), _MOST_NEURONS) // 1
     widths: list[int] = []
     while width >= max(_FEWEST_NEURONS, 2 * shape.widths[0]):
