@@ -14,7 +14,7 @@ from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
 from sklearn_gtnn.training.growth.grower import Grower, exhaust
 from sklearn_gtnn.training.growth.placement import affordable_width
 from sklearn_gtnn.training.growth.sites import recast
-from sklearn_gtnn.training.growth.starts import carrier_start
+from sklearn_gtnn.training.growth.starts import grow_aside
 
 _FEWEST_KNOTS = 8
 # The shares of the work for finding the knots, and for exchanging them once they are cubed.
@@ -44,11 +44,7 @@ def grow_cubed(like: Grower, work: float) -> Grower | None:
     shape = like.network.architecture
     n_knots = affordable_width(shape, like.max_params)
     plain = replace(shape, neurons=(Affine(),), widths=(n_knots,))
-    plan = replace(like.plan, max_params=plain.n_params, patience=4)
-    start = carrier_start(plain, like.rows, plan, like.rng)
-    finder = Grower(start, like.rows, like.validation, plan, like.allowance, like.rng)
-    finder.run(_FINDING_SHARE * work)
-    finder.restore_best()
+    finder = grow_aside(like, plain, plain.n_params, _FINDING_SHARE * work)
     spline = _settled(finder.on_network(_cubed(finder.network)))
     if spline.best_score > finder.best_score:  # the target isn't smooth from one knot to the next
         return None

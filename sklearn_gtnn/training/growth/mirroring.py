@@ -14,7 +14,7 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Fan, Quadratic
 from sklearn_gtnn.training.growth.grower import Grower
 from sklearn_gtnn.training.growth.sites import append_neurons, reader, recast
-from sklearn_gtnn.training.growth.starts import carrier_start
+from sklearn_gtnn.training.growth.starts import grow_aside
 
 # Without an activation, any number of these make one polynomial of low degree.
 _POLYNOMIAL = (Affine, Quadratic, Cubic, Fan)
@@ -31,11 +31,7 @@ def can_mirror(grower: Grower) -> bool:
 def grow_mirrored(like: Grower, work: float) -> Grower:
     """Grow a network with no activation on half of the budget, and turn it into one with ReLU."""
     shape = replace(like.network.architecture, activation="identity")
-    plan = replace(like.plan, max_params=like.max_params / 2, patience=4)
-    start = carrier_start(shape, like.rows, plan, like.rng)
-    grower = Grower(start, like.rows, like.validation, plan, like.allowance, like.rng)
-    grower.run(work)
-    grower.restore_best()
+    grower = grow_aside(like, shape, like.max_params / 2, work)
     return like.on_network(mirrored(grower.network))
 
 

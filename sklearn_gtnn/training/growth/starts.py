@@ -39,6 +39,16 @@ def carrier_start(shape: Architecture, rows: Rows, plan: Plan, rng: np.random.Ge
     return network
 
 
+def grow_aside(like: Grower, shape: Architecture, max_params: float, work: float) -> Grower:
+    """A network of another shape, grown on the same rows and allowance, to be made into a rival."""
+    plan = replace(like.plan, max_params=max_params, patience=4)
+    start = carrier_start(shape, like.rows, plan, like.rng)
+    grower = Grower(start, like.rows, like.validation, plan, like.allowance, like.rng)
+    grower.run(work)
+    grower.restore_best()
+    return grower
+
+
 def axes_start(
     shape: Architecture, rows: Rows, plan: Plan, allowance: Allowance, rng: np.random.Generator
 ) -> Network | None:
