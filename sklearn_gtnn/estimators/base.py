@@ -257,7 +257,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         self.module_, self.net_ = model.network, net
         self.n_params_ = model.network.architecture.n_params
         self.width_ = model.network.architecture.widths
-        self.settings_ = {name: record.resolved[name] for name in self.get_params(deep=False)}
+        # A parameter that is newer than the model was, in effect, at its default.
+        defaults = {name: getattr(type(self), name, None) for name in self._get_param_names()}
+        self.settings_ = {name: record.resolved.get(name, v) for name, v in defaults.items()}
         self.loss_curve_ = record.loss_curve
         self.validation_loss_curve_ = record.validation_loss_curve or None
         self.n_iter_ = len(record.loss_curve)

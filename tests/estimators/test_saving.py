@@ -3,7 +3,6 @@ import json
 import pickle
 import pickletools
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,9 +14,6 @@ from sklearn_gtnn import CTNNRegressor, load
 from sklearn_gtnn.neurons import Cubic
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
-
-# Written by earlier releases. Never regenerate these; a new format version adds a folder.
-RELEASED = Path(__file__).parent / "released"
 
 
 @pytest.fixture
@@ -62,19 +58,6 @@ def test_a_pickle_names_only_numpy_and_the_estimator(data, preset):
     }
     others = {name for name in names if not name.startswith(("numpy", "_codecs", "__builtin__"))}
     assert others == {"sklearn_gtnn.estimators.regressors CTNNRegressor"}
-
-
-@pytest.mark.parametrize("suffix", ["npz", "pickle"])
-@pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("release", ["format_1"])
-def test_released_models_open_predict_and_train_on(release, preset, suffix):
-    path = RELEASED / release / f"{preset}.{suffix}"
-    model = load(path) if suffix == "npz" else pickle.loads(path.read_bytes())
-    expected = json.loads(path.with_name("expected.json").read_text())
-    found = model.predict(expected["X"], return_std=True)
-    np.testing.assert_allclose(found, expected[preset], rtol=1e-7)
-    n_iter = model.n_iter_
-    assert model.partial_fit(expected["X"], found[0]).n_iter_ == n_iter + 1
 
 
 def rewritten(path, change):

@@ -1,0 +1,59 @@
+"""Models that earlier releases wrote. Never regenerate them; a new format version adds a folder."""
+
+import json
+import pickle
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CUT_SHORT, PRESETS
+
+from sklearn_gtnn import QTNNRegressor, load
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+RELEASED = Path(__file__).parent / "released"
+
+
+def opened(release, name, suffix):
+    path = RELEASED / release / f"{name}.{suffix}"
+    return load(path) if suffix == "npz" else pickle.loads(path.read_bytes())
+
+
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("release", ["format_1"])
+def test_released_models_open_predict_and_train_on(release, preset, suffix):
+    model = opened(release, preset, suffix)
+    expected = json.loads((RELEASED / release / "expected.json").read_text())
+    found = model.predict(expected["X"], return_std=True)
+    np.testing.assert_allclose(found, expected[preset], rtol=1e-7)
+    assert model.settings_.keys() == model.get_params(deep=False).keys()
+    n_iter = model.n_iter_
+    assert model.partial_fit(expected["X"], found[0]).n_iter_ == n_iter + 1
+
+
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+def test_a_format_1_model_reads_a_frame_as_it_did_even_when_saved_again(suffix, tmp_path):
+    """To it, "Red" and "red" differ, and "03/25/2021" is a level and no date."""
+    expected = json.loads((RELEASED / "format_1" / "mixed.json").read_text())
+    frame, model = pd.DataFrame(expected["X"]), opened("format_1", "mixed", suffix)
+    model.save(tmp_path / "again")
+    for estimator in (model, load(tmp_path / "again")):
+        found = estimator.predict(frame, return_std=True)
+        np.testing.assert_allclose(found, expected["mixed"], rtol=1e-7)
+    assert model.partial_fit(frame, found[0]).score(frame, found[0]) > 0.9
+
+
+def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
+    @dataclass(kw_only=True, repr=False, eq=False)
+    class Later(QTNNRegressor):
+        novelty: float = 2.5
+
+    model, later = QTNNRegressor(preset="paper", max_iter=2).fit(*data), Later.__new__(Later)
+    later.__setstate__(model.__getstate__())
+    assert later.get_params()["novelty"] == later.settings_["novelty"] == 2.5
+    np.testing.assert_array_equal(later.predict(data[0]), model.predict(data[0]))
+    assert later.set_params(warm_start=True).fit(*data).n_iter_ == 4
