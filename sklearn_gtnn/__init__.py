@@ -3,7 +3,7 @@
 from importlib.metadata import version
 
 from sklearn_gtnn import datasets, metrics, neurons, nn, plotting
-from sklearn_gtnn.estimators.files import load
+from sklearn_gtnn.estimators.loading import load
 from sklearn_gtnn.estimators.regressors import (
     CTNNRegressor,
     FNNRegressor,

@@ -13,7 +13,7 @@ from harness import combinations, command_line, run
 from sklearn_gtnn import GTNNRegressor
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
-from sklearn_gtnn.training.growth import (
+from sklearn_gtnn.training.greedy import (
     allowance,
     grower,
     heats,
@@ -22,7 +22,7 @@ from sklearn_gtnn.training.growth import (
     sampling,
     terrain,
 )
-from sklearn_gtnn.training.growth.verdict import judge
+from sklearn_gtnn.training.greedy.verdict import judge
 from sklearn_gtnn.training.solvers import growth
 
 WORK = 3.5

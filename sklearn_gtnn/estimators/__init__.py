@@ -1,1 +1,1 @@
-"""The scikit-learn side: parameters, preprocessing, the estimators, and saving."""
+"""The five estimators, and the fit that they share."""

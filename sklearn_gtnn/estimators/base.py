@@ -16,19 +16,21 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
-from sklearn_gtnn.estimators.columns import as_table
-from sklearn_gtnn.estimators.fitting import Data, fit_model
-from sklearn_gtnn.estimators.model import Model, Record
-from sklearn_gtnn.estimators.parameters import check_parameters, resolve_device
-from sklearn_gtnn.estimators.samples import check_targets, check_weights
-from sklearn_gtnn.estimators.state import FORMAT_VERSION, check_version, from_state, to_state
+from sklearn_gtnn.estimators.fitting import fit_model
+from sklearn_gtnn.model.archive import write_archive
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.state import FORMAT_VERSION, check_version, from_state, to_state
+from sklearn_gtnn.preprocessing.columns import as_table
+from sklearn_gtnn.preprocessing.samples import Data, check_targets, check_weights
+from sklearn_gtnn.settings.parameters import check_parameters, resolve_device
 from sklearn_gtnn.training.net import GTNNNet, restored_net
+from sklearn_gtnn.training.solvers import SOLVERS
 
 Auto = Literal["auto"]
 
-# All of these are derived from the model and its record, and are left out of pickles.
+# All of these are derived from the model, and are left out of pickles.
 _DERIVED = (
-    *("_model", "_record", "module_", "net_", "n_params_", "width_", "settings_"),
+    *("_model", "module_", "net_", "n_params_", "width_", "settings_"),
     *("loss_curve_", "validation_loss_curve_", "n_iter_", "stop_reason_"),
 )
 
@@ -41,7 +43,7 @@ def _autograd() -> Iterator[None]:
 
 
 def _can_stream(estimator: "BaseRegressor") -> bool:
-    if estimator.solver in ("lm", "lbfgs"):
+    if (solver := SOLVERS.get(str(estimator.solver))) and not solver.takes_batches:
         raise AttributeError(
             f"partial_fit needs mini-batches, which solver={estimator.solver!r} lacks."
         )
@@ -61,7 +63,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     n_estimators: int | Auto = "auto"
     embedding: Literal["auto", "periodic"] | None = "auto"
     standardize: bool | Auto = "auto"
-    solver: Literal["auto", "adam", "muon", "lbfgs", "lm"] = "auto"
+    solver: str = "auto"
     max_iter: int | Auto = "auto"
     max_time: float | None = None
     batch_size: int | Auto | None = "auto"
@@ -197,10 +199,14 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         path : str or path
             Replaced only once the new file is whole.
         """
-        from sklearn_gtnn.estimators.files import save  # which needs the five classes
-
         self._fitted_model()
-        save(self, path)
+        cls = type(self)
+        if cls.__module__ != "sklearn_gtnn.estimators.regressors":
+            raise ValueError(
+                f"A model file holds no code, so it can't store the subclass {cls.__name__}. "
+                "Use pickle."
+            )
+        write_archive(path, cls.__name__, self.get_params(deep=False), self.__getstate__())
 
     def export_onnx(self, path: str | os.PathLike) -> None:
         """Write the model, with its scaling, as an ONNX graph for any number of rows.
@@ -212,12 +218,12 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         path : str or path
             Replaced only once the new file is whole.
         """
-        from sklearn_gtnn.estimators.onnx_export import export  # which needs the extra
+        from sklearn_gtnn.model.onnx_export import export  # which needs the extra
 
         export(self.to_torch(), self.n_features_in_, path)
 
     def _train(self, data: tuple, validation: tuple | None, streaming: bool) -> Self:
-        earlier = (self._model, self._record) if self.__sklearn_is_fitted__() else None
+        earlier = self._model if self.__sklearn_is_fitted__() else None
         try:
             asked = check_parameters(self.get_params(deep=False) | {"neuron": self._neuron()})
             checked = self._checked_data(data, reset=earlier is None)
@@ -252,8 +258,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             raise ValueError(f"y_val has {held_out.y[0].size} outputs, but y has {data.y[0].size}.")
         return held_out
 
-    def _adopt(self, model: Model, record: Record, net: GTNNNet) -> None:
-        self._model, self._record = model, record
+    def _adopt(self, model: Model, net: GTNNNet) -> None:
+        self._model, record = model, model.record
         self.module_, self.net_ = model.network, net
         self.n_params_ = model.network.architecture.n_params
         self.width_ = model.network.architecture.widths
@@ -286,7 +292,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in _DERIVED}
         if self.__sklearn_is_fitted__():
-            state["fitted"] = to_state(self._model, self._record)
+            state["fitted"] = to_state(self._model)
         return state | {"format_version": FORMAT_VERSION}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -298,8 +304,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         if fitted is None:
             return
         with _autograd():
-            model, record = from_state(fitted)
+            model = from_state(fitted)
+            record = model.record
             with suppress(ValueError):  # without that device, the model stays on the CPU
                 model.network.to(resolve_device(record.resolved["device"]))
             net = restored_net(model.network, record.loss_curve, record.validation_loss_curve)
-        self._adopt(model, record, net)
+        self._adopt(model, net)

@@ -149,3 +149,6 @@ class GTNNRegressor(BaseRegressor):
                     f"sklearn_gtnn.neurons, but neuron={neuron!r}."
                 )
         return super().set_params(**params)
+
+
+ESTIMATORS = (QTNNRegressor, CTNNRegressor, TTNNRegressor, FNNRegressor, GTNNRegressor)

@@ -6,7 +6,6 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import torch
 from skorch import NeuralNetRegressor
 from skorch.callbacks import Callback
@@ -15,9 +14,10 @@ from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.history import FastHistory
-from sklearn_gtnn.training.pace import Clock, StopReason, StopTraining
+from sklearn_gtnn.training.pace import StopReason, StopTraining
 from sklearn_gtnn.training.rows import Batch, Batches, Rows
 from sklearn_gtnn.training.solvers import Solver
+from sklearn_gtnn.training.solvers.base import StandIn
 
 # Reading a loss stalls an accelerator, so there it is done about once in this many steps.
 _STEPS_PER_READ = 64
@@ -45,13 +45,13 @@ class GTNNNet(NeuralNetRegressor):
         self,
         module: Any,
         *,
-        solver: Solver,
+        solver: Solver | None,
         scales: list[float],
         monitors: list[Callback] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(module, **{"verbose": 0, "train_split": None, **options})
-        self.solver = solver
+        self.solver: Any = solver
         self.scales = scales
         self.monitors = monitors
 
@@ -63,7 +63,7 @@ class GTNNNet(NeuralNetRegressor):
         return self
 
     def initialize_optimizer(self, triggered_directly: None = None) -> "GTNNNet":
-        self.optimizer_ = self.solver.attach(self.module_)
+        self.optimizer_ = self.solver.attach(self.module_) if self.solver else StandIn()
         return self
 
     def notify(self, method_name: str, **arguments: Any) -> None:
@@ -78,9 +78,9 @@ class GTNNNet(NeuralNetRegressor):
         if stops:
             raise stops[0]
 
-    def train(self, rows: Rows, validation: Rows | None, clock: Clock) -> StopReason:
+    def train(self) -> None:
         """Run skorch's loop for up to `max_epochs`. Unlike its `fit`, let Ctrl-C through."""
-        self._validation, self._clock = validation, clock
+        rows = self.solver.split.train
         self._unread: list[tuple[dict, str, Tensor]] = []
         self.last_losses_: dict[str, Tensor] = {}
         # The largest scale is applied on the host, where it can't overflow float32.
@@ -88,7 +88,7 @@ class GTNNNet(NeuralNetRegressor):
         shares = rows.y.new_tensor([(scale / largest) ** 2 for scale in self.scales])
         self._shares = shares / (len(self.scales) * len(rows.weight))
         self._unit = largest * largest
-        self.solver.begin(rows, validation, clock)
+        self.solver.begin()
         self.notify("on_train_begin", X=rows, y=None)
         reason: StopReason = "max_iter"
         try:
@@ -102,11 +102,10 @@ class GTNNNet(NeuralNetRegressor):
         self._read_losses()
         self.solver.finish()
         self.notify("on_train_end", X=rows, y=None)
-        return reason
+        self.stop_reason_ = reason
 
-    def release_data(self) -> None:
-        """Let go of the training rows, which a fitted estimator shouldn't keep alive."""
-        self._validation, self.solver = None, Solver(rng=self.solver.rng)
+    def curve(self, name: str) -> list[float]:
+        return [epoch[name] for epoch in self.history if name in epoch]
 
     def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Any:
         if not isinstance(X, Rows):
@@ -117,7 +116,7 @@ class GTNNNet(NeuralNetRegressor):
         """The estimator has checked it."""
 
     def get_split_datasets(self, X: Rows, y: None = None, **fit_params: Any) -> tuple:
-        return X, self._validation
+        return X, self.solver.split.validation
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
         if not isinstance(dataset, Rows):
@@ -137,7 +136,7 @@ class GTNNNet(NeuralNetRegressor):
                 losses.append(self._step_in_view(batch, training, prefix, step_fn))
             else:
                 losses.append(step_fn(batch)["loss"])
-            if training and self._clock.left <= 0:
+            if training and self.solver.clock.left <= 0:
                 break
         epoch = self.history_[-1]
         epoch[f"{prefix}_batch_count"] = len(losses)
@@ -179,7 +178,7 @@ class GTNNNet(NeuralNetRegressor):
         rows = batch.rows
         with self.solver.current_best():
             outputs = rows.team_means(self._outputs(rows))
-        losses, _ = self.solver.measure(outputs, rows)
+        losses, _ = self.solver.loss.measure(outputs, rows)
         return {"loss": losses @ self._shares, "y_pred": outputs}
 
     @torch.no_grad()
@@ -195,7 +194,7 @@ class GTNNNet(NeuralNetRegressor):
 def restored_net(network: Network, train_losses: list[float], valid_losses: list[float]) -> GTNNNet:
     """A net around a network that was trained elsewhere, with its history."""
     device = str(network.output.weight.device)
-    net = GTNNNet(network, solver=Solver(rng=np.random.default_rng(0)), scales=[], device=device)
+    net = GTNNNet(network, solver=None, scales=[], device=device)
     history = net.initialize().history
     for epoch, loss in enumerate(train_losses, start=1):
         history.append({"batches": [], "epoch": epoch, "train_loss": loss})

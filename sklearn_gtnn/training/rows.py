@@ -61,6 +61,16 @@ class Rows(torch.utils.data.Dataset):
         return Rows(x, y, weight).take(weight.flatten() > 0)
 
 
+@dataclass(frozen=True)
+class Split:
+    """The rows of one fit."""
+
+    train: Rows
+    validation: Rows | None = None
+    #: Both together, if the solver may end on them.
+    whole: Rows | None = None
+
+
 class Batch(tuple):
     """The pair (X, y) that skorch's callbacks expect, carrying the `rows` that it came from."""
 

@@ -6,9 +6,9 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error
 
 from sklearn_gtnn import CTNNRegressor, QTNNRegressor, datasets
-from sklearn_gtnn.estimators import preset_choice
-from sklearn_gtnn.estimators.preset_choice import choose_preset
-from sklearn_gtnn.estimators.samples import merge_rows
+from sklearn_gtnn.preprocessing.samples import merge_rows
+from sklearn_gtnn.settings import preset_choice
+from sklearn_gtnn.settings.preset_choice import choose_preset
 from sklearn_gtnn.training.pace import Clock
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)

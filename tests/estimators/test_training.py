@@ -221,7 +221,9 @@ def test_a_copy_goes_on_as_the_original_would(data, preset, method, duplicate):
     np.testing.assert_array_equal(model.predict(X), before)
     assert twin.n_iter_ > n_iter
     assert twin.score(X, y) > model.score(X, y) - 0.05
-    torch.testing.assert_close(twin._model.inputs.center, model._model.inputs.center)
+    torch.testing.assert_close(
+        twin._model.preprocessor.inputs.center, model._model.preprocessor.inputs.center
+    )
     np.testing.assert_array_equal(
         getattr(model, method)(X[:200], y[:200]).predict(X), twin.predict(X)
     )

@@ -12,10 +12,12 @@ from torch.utils._pytree import tree_leaves
 
 from sklearn_gtnn.neurons import Quadratic
 from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
+from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.monitors import Plateau
 from sklearn_gtnn.training.net import GTNNNet
+from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
-from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.rows import Rows, Split
 from sklearn_gtnn.training.solvers import Adam, Muon
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -55,20 +57,16 @@ def test_training_stays_on_the_device_and_waits_only_to_read_epoch_losses(neuron
         "meta"
     )
     rows, fences = on_meta(random_rows(24)), tuple(torch.ones(2, 1, device="meta"))
+    options = Options(shapes=[], max_iter=2, batch_size=8, averaging=0.1)
     solver = kind(
-        rng=np.random.default_rng(0),
-        learning_rate=0.1,
-        n_epochs=2,
-        batch_size=8,
-        averaging=0.1,
-        fences=fences,
+        options, Split(rows, rows), SquaredError(fences), Clock(), np.random.default_rng(0)
     )
     monitors = [Plateau("valid_loss", 0, 5, restore=True)]
     net = GTNNNet(
         network, solver=solver, scales=[1.0], monitors=monitors, max_epochs=2, device="meta"
     )
     with OneDevice() as mode:
-        net.initialize().train(rows, rows, Clock())
+        net.initialize().train()
     assert mode.n_reads == 4
 
 
@@ -90,7 +88,7 @@ def test_a_missing_device_is_named(data, device):
 
 def test_a_model_from_a_missing_device_opens_on_the_cpu(data):
     model = quick().fit(*data)
-    model._record.resolved["device"] = "cuda:99"
+    model._model.record.resolved["device"] = "cuda:99"
     opened = pickle.loads(pickle.dumps(model))
     assert opened.module_.output.weight.is_cpu
     np.testing.assert_allclose(opened.predict(data[0]), model.predict(data[0]))

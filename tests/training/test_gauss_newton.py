@@ -12,7 +12,7 @@ from sklearn_gtnn.training.gauss_newton import (
     levenberg_marquardt,
     matrices,
 )
-from sklearn_gtnn.training.gauss_newton.penalty import Penalty
+from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
 FORMS = {

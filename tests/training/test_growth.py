@@ -5,17 +5,17 @@ from helpers import NEURONS, random_network, random_rows
 
 from sklearn_gtnn.neurons import Cubic, Quadratic
 from sklearn_gtnn.nn import GeneralLayer
-from sklearn_gtnn.training.growth.candidates import Candidates
-from sklearn_gtnn.training.growth.cubing import Cubed, untied
-from sklearn_gtnn.training.growth.mirroring import mirrored
-from sklearn_gtnn.training.growth.proposals import propose
-from sklearn_gtnn.training.growth.pruning import prune
-from sklearn_gtnn.training.growth.sampling import Sampler
-from sklearn_gtnn.training.growth.selection import Basis, eliminate
-from sklearn_gtnn.training.growth.sites import Site
-from sklearn_gtnn.training.growth.starts import pad
-from sklearn_gtnn.training.growth.temper import Temper
-from sklearn_gtnn.training.growth.terrain import survey
+from sklearn_gtnn.training.greedy.candidates import Candidates
+from sklearn_gtnn.training.greedy.cubing import Cubed, untied
+from sklearn_gtnn.training.greedy.mirroring import mirrored
+from sklearn_gtnn.training.greedy.proposals import propose
+from sklearn_gtnn.training.greedy.pruning import prune
+from sklearn_gtnn.training.greedy.sampling import Sampler
+from sklearn_gtnn.training.greedy.selection import Basis, eliminate
+from sklearn_gtnn.training.greedy.sites import Site
+from sklearn_gtnn.training.greedy.starts import pad
+from sklearn_gtnn.training.greedy.temper import Temper
+from sklearn_gtnn.training.greedy.terrain import survey
 
 
 def squares_left(columns, target):

@@ -7,10 +7,10 @@ import torch
 from helpers import random_network, random_rows
 
 from sklearn_gtnn.neurons import Quadratic
-from sklearn_gtnn.training.growth.allowance import Allowance
-from sklearn_gtnn.training.growth.grower import Grower, Plan
-from sklearn_gtnn.training.growth.heats import Heats, Kind
-from sklearn_gtnn.training.growth.temper import Temper
+from sklearn_gtnn.training.greedy.allowance import Allowance
+from sklearn_gtnn.training.greedy.grower import Grower, Plan
+from sklearn_gtnn.training.greedy.heats import Heats, Kind
+from sklearn_gtnn.training.greedy.temper import Temper
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
 

@@ -10,7 +10,7 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
 from sklearn_gtnn.training.gauss_newton.least_squares import residuals, solve_output
 from sklearn_gtnn.training.gauss_newton.matrices import cholesky, solve
-from sklearn_gtnn.training.gauss_newton.penalty import Penalty
+from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
 #: The most parameters in one dense solve. A larger network moves a random block of neurons a step.

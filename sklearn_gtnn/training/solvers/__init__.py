@@ -7,4 +7,7 @@ from sklearn_gtnn.training.solvers.lbfgs import LBFGS
 from sklearn_gtnn.training.solvers.lm import LM
 from sklearn_gtnn.training.solvers.muon import Muon
 
-__all__ = ["LBFGS", "LM", "Adam", "Growth", "Muon", "Solver"]
+#: The values of the `solver` parameter.
+SOLVERS: dict[str, type[Solver]] = {"adam": Adam, "muon": Muon, "lbfgs": LBFGS, "lm": LM}
+
+__all__ = ["LBFGS", "LM", "SOLVERS", "Adam", "Growth", "Muon", "Solver"]

@@ -2,59 +2,57 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Batches, Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 
 
-@dataclass(kw_only=True, eq=False)
 class Adam(Solver):
     """Fused Adam with decoupled weight decay: each step shrinks weights by rate·alpha.
 
-    The rate falls from `learning_rate` to `final_share` of it over `n_epochs`, or over the time
-    limit if that ends first; None leaves it alone. With `averaging`, the result is a moving
-    average of the weights over about that share of the steps so far.
+    The rate falls over `max_iter` epochs, or over the time limit if that ends first.
     """
 
-    learning_rate: float
-    n_epochs: int
-    batch_size: int | None = None
-    final_share: float | None = None
-    averaging: float = 0.0
-    beta2: float = 0.999
+    takes_batches = has_learning_rate = True
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         groups: dict[float, list[Tensor]] = {}
         for name, parameter in self.network.named_parameters():
             # The linear path is fitted by ridge regression, whose shrinkage Adam would undo.
             if not name.startswith("skip"):
-                groups.setdefault(self.alpha * name.endswith("weight"), []).append(parameter)
+                groups.setdefault(self.options.alpha * is_penalised(name), []).append(parameter)
         return torch.optim.AdamW(
             [{"params": group, "weight_decay": decay} for decay, group in groups.items()],
-            lr=self.learning_rate,
-            betas=(0.9, self.beta2),
+            lr=self.options.learning_rate_init,
+            betas=(0.9, self.options.beta2),
             fused=self.network.output.weight.device.type in ("cpu", "cuda"),
         )
 
-    def begin(self, rows: Rows, validation: Rows | None, clock: Clock) -> None:
-        self.clock = clock.part(1)
+    def begin(self) -> None:
+        self._schedule = self.clock.part(1)
         self._parameters = list(self.network.parameters())
         self._chunk_rows = 8 * self.network.chunk_rows
-        self._n_steps, self._planned_steps = 0, self.n_epochs * len(self.batches(rows))
-        self._average = [p.detach().clone() for p in self._parameters] if self.averaging else []
+        self._n_steps, self._planned_steps = (
+            0,
+            self.options.max_iter * len(self.batches(self.split.train)),
+        )
+        self._average = (
+            [p.detach().clone() for p in self._parameters] if self.options.averaging else []
+        )
 
     def batches(self, rows: Rows) -> Batches:
-        return Batches(rows, self.batch_size, self.rng)
+        return Batches(rows, self.options.batch_size, self.rng)
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
-        if self.final_share is not None:
-            rate = self.learning_rate * (1 - (1 - self.final_share) * self._progress())
+        if self.options.final_rate_share is not None:
+            rate = self.options.learning_rate_init * (
+                1 - (1 - self.options.final_rate_share) * self._progress()
+            )
             for group in self.optimizer.param_groups:
                 group["lr"] = rate
         for parameter in self._parameters:
@@ -65,7 +63,7 @@ class Adam(Solver):
         self._update()
         self._n_steps += 1
         if self._average and self._n_steps % 4 == 1:
-            share = min(1.0, 4 / (self.averaging * self._n_steps))
+            share = min(1.0, 4 / (self.options.averaging * self._n_steps))
             for average, parameter in zip(self._average, self._parameters, strict=True):
                 average.lerp_(parameter.detach(), share)
         return step
@@ -75,8 +73,8 @@ class Adam(Solver):
 
     def _progress(self) -> float:
         progress = self._n_steps / self._planned_steps
-        if self.clock.limit:
-            progress = max(progress, min(self.clock.elapsed / self.clock.limit, 1))
+        if self._schedule.limit:
+            progress = max(progress, min(self._schedule.elapsed / self._schedule.limit, 1))
         return progress
 
     @contextmanager

@@ -1,24 +1,25 @@
 """What the skorch net asks of a solver."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.training.losses import SquaredError
+from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock, StopReason
-from sklearn_gtnn.training.rows import Batches, Rows
+from sklearn_gtnn.training.rows import Batches, Rows, Split
+from sklearn_gtnn.training.starts import new_network
 
 #: Each output's loss, summed over members, and the members' outputs if the step has them.
 Step = tuple[Tensor, Tensor | None]
 Hook = Callable[[], None] | None
-
-# In deviations of the target.
-_SUSPECT_PULL = 0.5
 
 
 class StandIn(torch.optim.Optimizer):
@@ -35,19 +36,47 @@ class StandIn(torch.optim.Optimizer):
         """Nothing; a learning-rate scheduler only checks that it was called."""
 
 
-@dataclass(kw_only=True, eq=False)
+@dataclass(eq=False)
 class Solver:
-    """One way of taking training steps. By default, each step sees all rows.
+    """One way of taking training steps, for one fit.
 
-    Targets outside the `fences`, a lower and an upper bound for each output, are suspect: such a
-    row's pull on the fit is capped. A real extreme is still learned, and a wild one does no harm.
+    A solver defines `step`, and declares below what it needs and can do.
     """
 
+    #: Whether a step can take a mini-batch. If not, it sees all rows and there is no partial_fit.
+    takes_batches: ClassVar[bool] = False
+    has_learning_rate: ClassVar[bool] = False
+    #: Whether it chooses among `options.shapes`, and adds neurons as it goes.
+    grows: ClassVar[bool] = False
+    #: Whether it watches its own progress, and keeps its own best weights.
+    stops_itself: ClassVar[bool] = False
+    #: Whether it gets a preset's members and embedding without their being asked for.
+    affords_extras: ClassVar[bool] = True
+    largest_network: ClassVar[float] = math.inf
+    #: Its memory: weights, gradients, its own state, and the best weights so far.
+    numbers_per_parameter: ClassVar[int] = 8
+    #: More validation rows than this add cost, and no precision that matters.
+    enough_validation_rows: ClassVar[int] = 5000
+    #: None leaves the precision to the preset.
+    default_dtype: ClassVar[str | None] = None
+    default_tol: ClassVar[float] = 1e-4
+    #: `max_iter` and `n_iter_no_change`. With mini-batches, they follow the rows instead.
+    default_steps: ClassVar[int] = 1000
+    default_patience: ClassVar[int] = 50
+
+    options: Options
+    split: Split
+    loss: SquaredError
+    clock: Clock
     rng: np.random.Generator
-    alpha: float = 0.0
-    fences: tuple[Tensor, Tensor] | None = None
     #: Set by a solver that has nothing left to do; the fit ends with that epoch.
     stop_reason: StopReason | None = None
+    #: Set by a solver that ends on the held-out rows too: its loss on them before that.
+    held_out_losses: Tensor | None = None
+
+    def build(self, network: Network | None) -> Network:
+        """The network to train, given one to go on from or None."""
+        return network or new_network(self.options, self.split.train, self.loss, self.rng)
 
     def attach(self, network: Network) -> torch.optim.Optimizer:
         """Take on a network, and return the optimizer that skorch and its callbacks see."""
@@ -58,24 +87,14 @@ class Solver:
     def make_optimizer(self) -> torch.optim.Optimizer:
         return StandIn()
 
-    def begin(self, rows: Rows, validation: Rows | None, clock: Clock) -> None:
+    def begin(self) -> None:
         """Called before the first step."""
-        self.clock = clock
 
     def batches(self, rows: Rows) -> Batches:
         return Batches(rows, None)
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
         raise NotImplementedError
-
-    def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
-        """Each output's loss, and the gradient of half their sum by `outputs`."""
-        errors = pulls = outputs - rows.y
-        if self.fences is not None:
-            trusted = rows.y == rows.y.clamp(*self.fences)
-            pulls = errors.where(trusted, errors.clamp(-_SUSPECT_PULL, _SUSPECT_PULL))
-        signal = pulls * rows.weight
-        return (errors * signal).sum((0, 1)), signal
 
     def backpropagate(self, rows: Rows, chunk_rows: int) -> Step:
         """Add the gradient of half the loss to the parameters, `chunk_rows` rows at a time."""
@@ -84,7 +103,7 @@ class Solver:
             return torch.stack([losses for losses, _ in steps]).sum(0), None
         outputs = self.network.member_outputs(rows.x)
         values = outputs.detach()
-        losses, signal = self.measure(values, rows)
+        losses, signal = self.loss.measure(values, rows)
         outputs.backward(signal)
         return losses, values
 

@@ -5,12 +5,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 
 
 class LBFGS(Solver):
     """Minimises the sum of the outputs' mean squared errors, plus alpha·Σ weight²."""
+
+    numbers_per_parameter = 70
 
     _last: tuple[Tensor, Tensor, list[Tensor], Step] | None = None
 
@@ -48,7 +51,7 @@ class LBFGS(Solver):
             step = self.backpropagate(rows, 4 * self.network.chunk_rows)
             total, gradients = step[0].sum(), []
             for name, p in named:
-                alpha = self.alpha if name.endswith("weight") else 0.0
+                alpha = self.options.alpha * is_penalised(name)
                 total = total + alpha * p.detach().square().sum()
                 gradients.append(alpha * p.detach() + (0 if p.grad is None else p.grad))
             # torch drops curvature pairs below an absolute 1e-10; the logarithm keeps them large.

@@ -23,7 +23,7 @@ class Muon(Adam):
                 momentum.lerp_(gradient, 1 - _MOMENTUM)
                 direction = _orthogonalize(gradient.lerp(momentum, _MOMENTUM))
                 scale = _STEP_SIZE * max(direction.shape[1:]) ** 0.5
-                layer.weight.detach().mul_(1 - rate * self.alpha).sub_(
+                layer.weight.detach().mul_(1 - rate * self.options.alpha).sub_(
                     direction, alpha=rate * scale
                 )
                 layer.weight.grad = None

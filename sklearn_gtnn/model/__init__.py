@@ -1,0 +1,1 @@
+"""The fitted model: prediction, uncertainty, its stored state, and exports."""

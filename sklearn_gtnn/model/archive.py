@@ -1,0 +1,126 @@
+"""Model files: an uncompressed .npz archive of arrays, one of which is a JSON header."""
+
+import json
+import os
+import tempfile
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sklearn_gtnn.model.state import check_version, pack_neurons, unpack_neurons
+from sklearn_gtnn.nn.neurons import Neuron
+
+_MAGIC = "sklearn_gtnn model"
+
+
+@contextmanager
+def replacing(path: str | os.PathLike) -> Iterator[Path]:
+    """A path to write to, whose file takes the place of `path` only if all goes well."""
+    target = Path(path)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
+        draft = Path(folder) / target.name
+        yield draft
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+
+
+def write_archive(
+    path: str | os.PathLike, name: str, parameters: dict[str, Any], state: dict[str, Any]
+) -> None:
+    """Write an estimator, given its class's name, its parameters and its pickled state."""
+    fitted = state["fitted"]
+    fitted["record"]["solver_state"] = {}
+    if parameters["callbacks"]:
+        message = (
+            "A model file holds no code, so the callbacks are left out. Use pickle to keep them."
+        )
+        warnings.warn(message, stacklevel=3)
+    for values in (parameters, fitted["record"]["resolved"]):
+        values["callbacks"] = None
+        if isinstance(values["random_state"], np.random.RandomState):
+            values["random_state"] = None
+    names = state.get("feature_names_in_")
+    arrays: dict[str, Any] = {}
+    header = {
+        "format": _MAGIC,
+        "format_version": state["format_version"],
+        "class": name,
+        "parameters": _encode(parameters, arrays),
+        "feature_names": None if names is None else names.tolist(),
+        "fitted": _encode(fitted, arrays),
+    }
+    arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    with replacing(path) as draft, draft.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def read_archive(file: Any) -> dict[str, Any]:
+    """The header, with the arrays in their places."""
+    arrays = _read_arrays(file)
+    header = json.loads(arrays["header"].tobytes())
+    if header["format"] != _MAGIC:
+        raise ValueError("its header is another program's.")
+    check_version(header["format_version"])
+    parameters = _decode(header["parameters"], arrays, neurons=True)
+    return header | {"parameters": parameters, "fitted": _decode(header["fitted"], arrays)}
+
+
+def _read_arrays(file: Any) -> dict[str, np.ndarray]:
+    with zipfile.ZipFile(file) as archive:
+        if "header.npy" not in archive.namelist():
+            raise ValueError("it has no header.")
+        # NumPy allocates what an entry declares, so each size is checked against the file's first.
+        room = os.fstat(file.fileno()).st_size
+        arrays = {}
+        for name in archive.namelist():
+            with archive.open(name) as entry:
+                np.lib.format.read_magic(entry)
+                shape, _, dtype = np.lib.format.read_array_header_1_0(entry)
+                room -= dtype.itemsize * np.prod(shape, dtype=object)
+                if room < 0:
+                    raise ValueError(
+                        f"it declares an array of shape {shape}, a size larger than the file."
+                    )
+                entry.seek(0)
+                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(
+                    entry, allow_pickle=False
+                )
+    return arrays
+
+
+def _encode(value: Any, arrays: dict[str, Any]) -> Any:
+    """As JSON values; arrays go to `arrays`, and tuples are marked."""
+    if isinstance(value, Neuron) and (value := pack_neurons(value)) and isinstance(value, Neuron):
+        raise ValueError(
+            f"A model file holds no code, so it can't store your own neuron {value!r}. Use pickle."
+        )
+    if isinstance(value, np.ndarray):
+        name = f"array_{len(arrays)}"
+        arrays[name] = value
+        return {"array": name}
+    if isinstance(value, tuple):
+        return {"tuple": _encode(list(value), arrays)}
+    if isinstance(value, list):
+        return [_encode(item, arrays) for item in value]
+    if isinstance(value, dict):
+        return {key: _encode(item, arrays) for key, item in value.items()}
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _decode(value: Any, arrays: dict[str, np.ndarray], neurons: bool = False) -> Any:
+    if isinstance(value, list):
+        return [_decode(item, arrays, neurons) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if "array" in value:
+        return arrays[value["array"]]
+    if "tuple" in value:
+        return tuple(_decode(value["tuple"], arrays, neurons))
+    decoded = {key: _decode(item, arrays, neurons) for key, item in value.items()}
+    return unpack_neurons(decoded) if neurons else decoded

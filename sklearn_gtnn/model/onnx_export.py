@@ -1,0 +1,70 @@
+"""ONNX export in float64, which a precise model needs."""
+
+import math
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+
+from sklearn_gtnn.model.archive import replacing
+
+try:
+    from onnxscript import ir
+    from onnxscript import opset18 as op
+except ImportError as error:
+    raise ImportError("export_onnx needs the 'onnx' extra: pip install onnx onnxscript") from error
+
+
+def export(module: torch.nn.Module, n_features: int, path: str | os.PathLike) -> None:
+    aten = torch.ops.aten
+    # onnxruntime has these activations only in float32, so they are spelled out.
+    activations = {
+        aten.elu.default: _elu,
+        aten.softplus.default: _softplus,
+        aten.gelu.default: _gelu,
+    }
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # about torch's own code
+        program: Any = torch.onnx.export(
+            module,
+            (torch.zeros(3, n_features, dtype=torch.float64),),
+            input_names=["X"],
+            output_names=["y"],
+            dynamic_shapes=({0: torch.export.Dim("rows")},),
+            custom_translation_table=activations,  # type: ignore[arg-type]
+            opset_version=18,
+            dynamo=True,
+            # The optimiser drops a product by anything within 1e-5 of 1, and the like.
+            optimize=False,
+            verbose=False,
+        )
+    for node in program.model.graph:  # stack traces, with the paths of this installation
+        node.metadata_props.clear()
+    with replacing(path) as draft:
+        draft.write_bytes(program.model_proto.SerializeToString())
+
+
+def _constant(values: Any) -> Any:
+    return op.Constant(value=ir.tensor(np.asarray(values, dtype=np.float64)))
+
+
+def _elu(x: Any, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Any:
+    return op.Add(op.Relu(x), op.Sub(op.Exp(op.Min(x, _constant(0))), _constant(1)))
+
+
+def _softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
+    return op.Sub(op.Relu(x), op.Log(op.Sigmoid(op.Abs(x))))
+
+
+def _gelu(x: Any, approximate: str = "none") -> Any:
+    """x·Φ(x), with the normal density integrated from 0 to x by Gauss–Legendre quadrature."""
+    nodes, weights = np.polynomial.legendre.leggauss(24)
+    # Beyond 8.5, Φ is 0 or 1 to the last digit.
+    end = op.Clip(x, _constant(-8.5), _constant(8.5))
+    squares = op.Unsqueeze(op.Mul(end, end), [-1])
+    density = op.Exp(op.Mul(squares, _constant(-((nodes + 1) ** 2) / 8)))
+    mean = op.ReduceSum(
+        op.Mul(density, _constant(weights / math.sqrt(8 * math.pi))), [-1], keepdims=0
+    )
+    return op.Mul(x, op.Add(_constant(0.5), op.Mul(end, mean)))

@@ -1,0 +1,130 @@
+"""The statistics behind the scalers, all weighted and in float64."""
+
+from typing import Literal
+
+import numpy as np
+import torch
+
+from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
+from sklearn_gtnn.preprocessing.samples import Samples
+
+Scaling = Literal["none", "standard", "robust"]
+
+_STATISTIC_ROWS = 100_000
+# Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
+_INPUT_MARGIN = 0.25
+_OUTPUT_MARGIN = 0.5
+
+
+def quantiles(values: np.ndarray, weight: np.ndarray, levels: list[float]) -> np.ndarray:
+    """(levels, columns), ignoring NaN; 0 for an empty column."""
+    result = np.zeros((len(levels), values.shape[1]))
+    for index, column in enumerate(values.T):
+        order = np.argsort(column, kind="stable")[: np.count_nonzero(column == column)]
+        if len(order):
+            mass = weight[order].cumsum() - weight[order] / 2
+            result[:, index] = np.interp(
+                np.multiply(levels, weight[order].sum()), mass, column[order]
+            )
+    return result
+
+
+def moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, ignoring NaN."""
+    low, high = _extremes(values)
+    span = np.where(high > low, high - low, 1)
+    # On [0, 1], squares can't overflow and a constant column is exactly 0.
+    unit = np.nan_to_num((values - low) / span)
+    weights = weight[:, None] * ~np.isnan(values)
+    weights = weights / weights.sum(axis=0).clip(min=np.finfo(float).tiny)
+    mean = (weights * unit).sum(axis=0)
+    return low + span * mean, span * np.sqrt((weights * (unit - mean) ** 2).sum(axis=0))
+
+
+def flagged_columns(x: np.ndarray) -> np.ndarray:
+    """The columns that get a missing-cell flag: one for each distinct pattern of gaps."""
+    gaps = np.isnan(x)
+    partial = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+    patterns = {np.packbits(gaps[:, column]).tobytes(): column for column in partial}
+    return np.array(sorted(patterns.values()), dtype=np.int64)
+
+
+def fit_input_scaler(samples: Samples, scaling: Scaling, limit: float) -> InputScaler:
+    """Scaled inputs level off beyond the training range, or beyond ±`limit` if that is nearer."""
+    part = samples.thinned(_STATISTIC_ROWS)
+    low, high = _extremes(samples.x)
+    if scaling == "robust":
+        q5, q25, typical, q75, q95 = quantiles(part.x, part.weight, [0.05, 0.25, 0.5, 0.75, 0.95])
+        scale = np.maximum(q75 - q25, (q95 - q5) / 4)
+        is_binary = ((part.x == low) | (part.x == high)).all(axis=0)
+        scale = np.where((scale > 0) & ~is_binary, scale, high - low)
+    else:
+        typical, scale = moments(part.x, part.weight)
+    scaler = InputScaler(
+        **_scaling_arrays(typical, scale, scaling),
+        fill=torch.tensor(typical * (scaling == "none")),
+        flagged=torch.tensor(flagged_columns(samples.x)),
+    )
+    return widen_inputs(scaler, samples.x, limit)
+
+
+def fit_output_scaler(samples: Samples, scaling: Scaling) -> OutputScaler:
+    y, weight = samples.y, samples.weight
+    if scaling == "robust":
+        weight = weight * (y == y.clip(*target_fences(samples))).all(axis=1).clip(1e-12)
+    return widen_outputs(OutputScaler(**_scaling_arrays(*moments(y, weight), scaling)), y)
+
+
+def target_fences(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
+    """Bounds beyond which a target is suspect: near 4 deviations, and further out on a long tail.
+
+    The steps from the median to the outer deciles grow by the same ratio three times, as they do
+    for a lognormal variable. Where half of the targets are equal, nothing is suspect.
+    """
+    part = samples.thinned(_STATISTIC_ROWS)
+    q10, median, q90 = quantiles(part.y, part.weight, [0.1, 0.5, 0.9])
+    below, above = median - q10, q90 - median
+    spread = (below > 0) & (above > 0) & (len(part) >= 30)
+    ratio = (np.where(spread, above, 1) / np.where(spread, below, 1)).clip(1e-6, 1e6)
+
+    def distance(step: np.ndarray, growth: np.ndarray) -> np.ndarray:
+        return np.where(spread, step * (1 + growth + growth**2).clip(min=3), np.inf)
+
+    return median - distance(below, 1 / ratio), median + distance(above, ratio)
+
+
+def widen_inputs(scaler: InputScaler, x: np.ndarray, limit: float) -> InputScaler:
+    """Move the bounds out to cover `x` too. Centres and scales stay."""
+    _widen(scaler, x, _INPUT_MARGIN, limit)
+    return scaler
+
+
+def widen_outputs(scaler: OutputScaler, y: np.ndarray) -> OutputScaler:
+    _widen(scaler, y, _OUTPUT_MARGIN, np.inf)
+    return scaler
+
+
+def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: float) -> None:
+    empty = scaler.center.new_tensor(np.isnan(values).all(axis=0)).bool()
+    low, high = (
+        scaler.standardize(scaler.center.new_tensor(edge)).where(~empty, scaler.low)
+        for edge in _extremes(values)
+    )
+    room = margin * (high - low)
+    scaler.low = torch.minimum(scaler.low, low - room).clamp(min=-limit)
+    scaler.high = torch.maximum(scaler.high, high + room).clamp(max=limit)
+    scaler.reach = ((scaler.high - scaler.low) * margin / (1 + 2 * margin)).clamp(min=1e-30)
+
+
+def _scaling_arrays(typical: np.ndarray, scale: np.ndarray, scaling: Scaling) -> dict:
+    center, scale = typical, np.where(scale > 0, scale, 1)
+    if scaling == "none":
+        center, scale = np.zeros_like(center), np.ones_like(scale)
+    # The bounds start closed on the typical value, so a constant column stays constant.
+    closed = (typical - center) / scale
+    arrays = {"center": center, "scale": scale, "low": closed, "high": closed, "reach": scale}
+    return {name: torch.tensor(values) for name, values in arrays.items()}
+
+
+def _extremes(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.nan_to_num(np.fmin.reduce(values)), np.nan_to_num(np.fmax.reduce(values))

@@ -1,0 +1,1 @@
+"""Parameters, presets and sizing, resolved once into one record."""

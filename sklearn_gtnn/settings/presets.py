@@ -1,0 +1,93 @@
+"""The presets: what each gives to a parameter that is left at "auto"."""
+
+from dataclasses import dataclass, field
+
+from sklearn_gtnn.preprocessing.scaling import Scaling
+from sklearn_gtnn.training.options import Start
+from sklearn_gtnn.training.solvers import Growth, Solver
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """A recipe. None, for a count, means that it depends on the data."""
+
+    #: In order of preference. A solver that grows tries them all, and any other takes the first.
+    activations: tuple[str, ...]
+    depths: tuple[int, ...]
+    #: The width without a budget.
+    width: int
+    n_estimators: int = 1
+    embedding: str | None = None
+    #: The widest input that gets a full Q.
+    full_rank_inputs: float
+    branches_at_depth_3: bool = False
+    scaling: Scaling
+    start: Start = "stable"
+    solver: str
+    #: What a solver's name means here, where that isn't the usual.
+    own_solvers: dict[str, type[Solver]] = field(default_factory=dict)
+    dtype: str = "float32"
+    early_stopping: bool
+    validation_fraction: float
+
+    # The rest is for Adam and Muon.
+    epochs: int | None = None
+    mini_batches: bool = True
+    learning_rate: float
+    final_rate_share: float = 0.0
+    beta2: float = 0.999
+    weight_decay: float = 0.0
+    averaging: float = 0.0
+    #: Whether a fit stops when the loss does, and warns when `max_iter` cuts it short.
+    watches_loss: bool = True
+
+
+PRESETS = {
+    "paper": Preset(
+        activations=("relu",),
+        depths=(2,),
+        width=100,
+        full_rank_inputs=float("inf"),
+        branches_at_depth_3=True,
+        scaling="none",
+        start="paper",
+        solver="adam",
+        early_stopping=False,
+        validation_fraction=0.1,
+        epochs=20_000,
+        mini_batches=False,
+        learning_rate=1e-2,
+        final_rate_share=0.1,
+        watches_loss=False,
+    ),
+    "function": Preset(
+        activations=("silu", "tanh", "relu"),
+        depths=(2, 3),
+        width=64,
+        full_rank_inputs=10,
+        scaling="standard",
+        start="placed",
+        solver="lm",
+        own_solvers={"lm": Growth},
+        dtype="float64",
+        early_stopping=True,
+        validation_fraction=0.1,
+        learning_rate=1e-3,
+    ),
+    "table": Preset(
+        activations=("silu",),
+        depths=(3, 2),
+        width=40,
+        n_estimators=8,
+        embedding="periodic",
+        full_rank_inputs=6,
+        scaling="robust",
+        solver="muon",
+        early_stopping=True,
+        validation_fraction=0.1,
+        learning_rate=1e-2,
+        beta2=0.95,
+        weight_decay=0.1,
+        averaging=0.1,
+    ),
+}

@@ -1,0 +1,230 @@
+"""The parameters, resolved once into a record that holds no "auto"."""
+
+import copy
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from skorch.callbacks import LRScheduler
+
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.preprocessing.encoding import Encoder
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import Scaling, flagged_columns
+from sklearn_gtnn.settings.limits import check_size
+from sklearn_gtnn.settings.parameters import resolve_device
+from sklearn_gtnn.settings.preset_choice import choose_preset
+from sklearn_gtnn.settings.presets import PRESETS, Preset
+from sklearn_gtnn.settings.schedule import default_batch_size, default_schedule, team_size
+from sklearn_gtnn.settings.sizing import Problem, choose_shapes
+from sklearn_gtnn.training.options import Options
+from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn.training.solvers import SOLVERS, Solver
+
+_ARCHITECTURE = (
+    *("neuron", "width", "depth", "max_params", "architecture", "preset"),
+    *("activation", "n_estimators", "embedding", "standardize"),
+)
+_FEWEST_TO_SPLIT = 10
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How to scale, what to build, and how to train it."""
+
+    scaling: Scaling
+    #: Where scaled inputs start to level off.
+    input_limit: float
+    caps_outliers: bool
+    #: The share of rows that each member validates on; 0 for none.
+    held_out_fraction: float
+    #: How many members hold out the same rows, and are validated as an ensemble.
+    team: int
+    #: Whether the solver may end on the held-out rows too.
+    reclaims_validation: bool
+    solver: type[Solver]
+    training: Options
+    device: str
+    dtype: torch.dtype
+    #: For the record: the parameters that a warm start may not change, and all as resolved.
+    asked_architecture: dict[str, Any]
+    resolved: dict[str, Any]
+
+    def describe(self, shape: Architecture) -> dict[str, Any]:
+        """`settings_`, given the shape that training ended with."""
+        neurons = shape.neurons
+        resolved = self.resolved | {
+            "neuron": neurons[0] if len(set(neurons)) == 1 else neurons,
+            "width": shape.widths,
+            "depth": shape.depth,
+            "architecture": "branched" if shape.branched else "stacked",
+            "activation": shape.activation,
+            "n_estimators": shape.n_members,
+            "embedding": "periodic" if shape.embedded else None,
+        }
+        if "rank" in resolved:
+            ranks = tuple(neuron.get_params()["rank"] for neuron in neurons)
+            resolved["rank"] = ranks[0] if len(set(ranks)) == 1 else ranks
+        return resolved
+
+
+def new_settings(
+    asked: dict[str, Any], encoder: Encoder, samples: Samples, clock: Clock, streaming: bool
+) -> Settings:
+    problem = _problem(samples, encoder, len(flagged_columns(samples.x)), streaming)
+    preset = asked["preset"]
+    if preset == "auto":
+        _refuse_early(asked, problem)
+        preset = "table" if streaming else choose_preset(samples, clock.part(0.25))
+    return resolve_settings(asked, preset, problem)
+
+
+def continued_settings(
+    asked: dict[str, Any], model: Model, samples: Samples, streaming: bool
+) -> Settings:
+    """For training on from a fitted model."""
+    record, shape, preprocessor = model.record, model.network.architecture, model.preprocessor
+    for name in _ARCHITECTURE:
+        if asked[name] not in (record.asked[name], record.resolved[name]):
+            raise ValueError(
+                f"Training can't go on after a change of architecture: {name} was "
+                f"{record.asked[name]!r} and is {asked[name]!r}. Call fit with warm_start=False."
+            )
+    if samples.y.shape[1] != shape.n_outputs:
+        raise ValueError(
+            f"y has {samples.y.shape[1]} outputs, but the model has {shape.n_outputs}."
+        )
+    preset = record.resolved["preset"]
+    problem = _problem(samples, preprocessor.encoder, len(preprocessor.inputs.flagged), streaming)
+    # A least-squares output layer can hold large weights that cancel, and magnify each step.
+    gain = float(model.network.output.weight.detach().abs().sum(1).max())
+    divisor = max(gain, 1) if PRESETS[preset].start == "placed" else 1
+    return resolve_settings(asked, preset, problem, shape, divisor)
+
+
+def resolve_settings(
+    asked: dict[str, Any],
+    preset_name: str,
+    problem: Problem,
+    fitted_shape: Architecture | None = None,
+    rate_divisor: float = 1,
+) -> Settings:
+    """Fill in each "auto" from the preset and the data. `asked` has passed `check_parameters`."""
+    preset, resolved = PRESETS[preset_name], asked | {"preset": preset_name}
+
+    def settle(name: str, default: Any) -> Any:
+        if resolved[name] == "auto":
+            resolved[name] = default
+        return resolved[name]
+
+    if problem.streaming:
+        resolved |= {"max_iter": 1, "early_stopping": False}
+    name = settle("solver", _default_solver(asked, preset, problem))
+    solver = preset.own_solvers.get(name, SOLVERS[name])
+    in_batches = solver.takes_batches and preset.mini_batches
+    batch_size = settle("batch_size", default_batch_size(problem) if in_batches else None)
+    if batch_size is not None and not solver.takes_batches:
+        raise ValueError(f"solver={name!r} uses all rows, and can't take {batch_size=}.")
+    if resolved["early_stopping"] is True and problem.n_rows < 2:
+        raise ValueError("early_stopping=True needs 2 distinct rows, and there is only 1 sample.")
+    shapes = [fitted_shape] if fitted_shape else _shapes(asked, preset, solver, problem)
+
+    max_iter, patience = default_schedule(preset, solver, batch_size, problem)
+    can_split = problem.n_rows >= _FEWEST_TO_SPLIT
+    early_stopping = settle("early_stopping", preset.early_stopping and can_split)
+    enough = solver.enough_validation_rows / problem.n_rows
+    fraction = settle("validation_fraction", min(preset.validation_fraction, enough))
+    # In a stream the rate never falls, so it starts lower.
+    rate = preset.learning_rate * (0.3 if problem.streaming and preset.final_rate_share == 0 else 1)
+    rate = settle("learning_rate_init", rate / rate_divisor)
+    standardize = settle("standardize", preset.scaling != "none")
+    callbacks = tuple(asked["callbacks"] or ())
+    bare = [item[1] if isinstance(item, tuple | list) else item for item in callbacks]
+    keeps_rate = problem.streaming or any(isinstance(callback, LRScheduler) for callback in bare)
+    stops_early = preset.watches_loss or early_stopping
+    patience = settle("n_iter_no_change", patience if stops_early else None)
+    training = Options(
+        shapes=shapes,
+        exact_width=asked["width"] != "auto",
+        max_params=asked["max_params"],
+        start=preset.start,
+        warns_at_max_iter=preset.watches_loss
+        and not problem.streaming
+        and asked["max_iter"] != "auto",
+        max_iter=settle("max_iter", max_iter),
+        alpha=settle("alpha", preset.weight_decay if solver.has_learning_rate else 0.0),
+        tol=settle("tol", solver.default_tol),
+        n_iter_no_change=None if problem.streaming else patience,
+        early_stopping=early_stopping,
+        batch_size=batch_size,
+        learning_rate_init=rate,
+        final_rate_share=None if keeps_rate else preset.final_rate_share,
+        averaging=0.0 if problem.streaming else preset.averaging,
+        beta2=preset.beta2,
+        standardize=standardize,
+        may_overshoot=solver.has_learning_rate and (standardize or rate > preset.learning_rate),
+        callbacks=callbacks,
+        verbose=int(asked["verbose"]),
+    )
+    device, dtype = (
+        resolve_device(asked["device"]),
+        settle("dtype", solver.default_dtype or preset.dtype),
+    )
+    for shape in shapes:
+        check_size(shape, solver, name, dtype, device)
+    is_robust = standardize and preset.scaling == "robust"
+    return Settings(
+        scaling="robust" if is_robust else "standard" if standardize else "none",
+        # An embedding clips for itself.
+        input_limit=(6.0 if shapes[0].embedded else 2.5) if is_robust else math.inf,
+        caps_outliers=preset.scaling == "robust",
+        held_out_fraction=fraction if early_stopping else 0.0,
+        team=math.gcd(shapes[0].n_members, team_size(problem)),
+        reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
+        solver=solver,
+        training=training,
+        device=device,
+        dtype=getattr(torch, dtype),
+        asked_architecture=copy.deepcopy({name: asked[name] for name in _ARCHITECTURE}),
+        resolved=resolved | {"device": device, "verbose": training.verbose},
+    )
+
+
+def _problem(samples: Samples, encoder: Encoder, n_flags: int, streaming: bool) -> Problem:
+    n_features = samples.x.shape[1]
+    return Problem(
+        n_rows=len(samples),
+        n_inputs=n_features + n_flags,
+        n_continuous=n_features - encoder.n_indicators,
+        n_outputs=samples.y.shape[1],
+        streaming=streaming,
+    )
+
+
+def _refuse_early(asked: dict[str, Any], problem: Problem) -> None:
+    """Raise now, before time goes into choosing a preset, if neither preset could work."""
+    try:
+        resolve_settings(asked, "function", problem)
+    except ValueError:
+        resolve_settings(asked, "table", problem)
+
+
+def _default_solver(asked: dict[str, Any], preset: Preset, problem: Problem) -> str:
+    wants_adam = asked["batch_size"] not in ("auto", None) or asked["learning_rate_init"] != "auto"
+    lacks_batches = not SOLVERS[preset.solver].takes_batches
+    return "adam" if problem.streaming or (wants_adam and lacks_batches) else preset.solver
+
+
+def _shapes(
+    asked: dict, preset: Preset, solver: type[Solver], problem: Problem
+) -> list[Architecture]:
+    if preset.start == "placed":
+        # One full Q must leave rows enough for the other neurons.
+        most = max(2, math.sqrt(problem.n_rows / 10))
+        preset = replace(preset, full_rank_inputs=min(preset.full_rank_inputs, most))
+    if not solver.affords_extras:
+        preset = replace(preset, n_estimators=1, embedding=None)
+    # Copied, so that a later change to the user's neuron object can't reach the fitted model.
+    return copy.deepcopy(choose_shapes(asked, preset, problem, solver.grows))

@@ -1,0 +1,39 @@
+"""How long to train, and on what batches, given the size of the data."""
+
+import math
+
+from sklearn_gtnn.settings.presets import Preset
+from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.training.solvers import Solver
+
+
+def default_schedule(
+    preset: Preset, solver: type[Solver], batch_size: int | None, problem: Problem
+) -> tuple[int, int]:
+    """The defaults of `max_iter` and `n_iter_no_change`."""
+    if not solver.takes_batches:
+        return solver.default_steps, solver.default_patience
+    epochs = _n_steps(problem) / math.ceil(problem.n_rows / (batch_size or problem.n_rows))
+    return preset.epochs or math.ceil(epochs), max(3, math.ceil(epochs / 2))
+
+
+def default_batch_size(problem: Problem) -> int:
+    if problem.n_rows > 200_000:
+        return 512
+    return min(problem.n_rows, 256, max(32, problem.n_rows // 4))
+
+
+def team_size(problem: Problem) -> int:
+    """An ensemble gains from training on after its members have begun to overfit.
+
+    Members that hold out the same rows can show that, but between them they hold out fewer.
+    """
+    return 4 if problem.n_rows >= 600 else 2 if problem.n_rows >= 300 else 1
+
+
+def _n_steps(problem: Problem) -> int:
+    """Mini-batch steps: as the root of the rows up to a plateau, then a few epochs' worth."""
+    rows = problem.n_rows
+    steps = max(min(22 * rows**0.5, 2500), min(rows / 25, 10_000))
+    # On a wide table each step costs more, and overfitting sets in sooner.
+    return int(max(400, steps * min(1, (100 / problem.n_inputs) ** 0.5)))

@@ -1,0 +1,155 @@
+"""From the size parameters and the budget to architectures."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn.architecture import implied_depth, is_per_layer, layer_neurons, layer_widths
+from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
+from sklearn_gtnn.settings.presets import Preset
+
+_MAX_WAVES = 12
+# The embedding adds at most this many features.
+_MAX_WAVE_FEATURES = 72
+# Under a budget, members and waves are given up until the layers are this wide.
+_USEFUL_WIDTH = 16
+_GROWN_BRANCHES = 4
+
+
+@dataclass(frozen=True)
+class Problem:
+    """The size of the encoded data. Its first `n_continuous` inputs can be embedded."""
+
+    n_rows: int
+    n_inputs: int
+    n_continuous: int
+    n_outputs: int
+    #: Whether the rows are one batch of a stream.
+    streaming: bool = False
+
+
+def choose_shapes(
+    asked: dict[str, Any], preset: Preset, problem: Problem, grows: bool
+) -> list[Architecture]:
+    """The architecture to build or, for a solver that `grows`, the ones to try.
+
+    A shape that will grow to an automatic width has its smallest widths here.
+    """
+    shapes = list(_shapes_by_preference(asked, preset, problem, grows))
+    budget = asked["max_params"]
+    fitting = [shape for shape in shapes if budget is None or shape.n_params <= budget]
+    if not fitting:
+        least = min(shapes, key=lambda shape: shape.n_params)
+        what = "One neuron a layer" if asked["width"] == "auto" else f"width={asked['width']}"
+        raise ValueError(
+            f"{what} needs {least.n_params} parameters, more than max_params={budget} "
+            f"({problem.n_inputs} inputs, depth={least.depth}, n_estimators={least.n_members})."
+        )
+    if grows:
+        return _shapes_to_try(fitting, asked, preset)
+    if asked["width"] != "auto":
+        return fitting[:1]
+    if budget is None:
+        return [_with_width(fitting[0], preset.width)]
+    filled = [_fill_budget(shape, budget) for shape in fitting]
+    return [max(filled, key=lambda shape: min(shape.widths[0], _USEFUL_WIDTH))]
+
+
+def _shapes_to_try(fitting: list[Architecture], asked: dict, preset: Preset) -> list[Architecture]:
+    """For each depth, the richest shape with room to grow, in every activation."""
+    budget = asked["max_params"] if asked["width"] == "auto" else None
+    by_depth: dict[int, Architecture] = {}
+    for shape in fitting:
+        last = by_depth.get(shape.depth)
+        if last is None or (budget is not None and _with_width(last, 4).n_params > budget):
+            by_depth[shape.depth] = shape
+    activations = preset.activations if asked["activation"] == "auto" else [asked["activation"]]
+    return [replace(shape, activation=name) for shape in by_depth.values() for name in activations]
+
+
+def _shapes_by_preference(
+    asked: dict, preset: Preset, problem: Problem, grows: bool
+) -> Iterator[Architecture]:
+    """Every way to settle what is "auto", richest first."""
+    activation = preset.activations[0] if asked["activation"] == "auto" else asked["activation"]
+    depths = _depths(asked, preset)
+    for n_members, n_waves in _extras(asked, preset, problem):
+        for depth in depths:
+            branched = _is_branched(asked, preset, depth)
+            widths = layer_widths(1 if asked["width"] == "auto" else asked["width"], depth)
+            if branched and depth == 3 and grows and asked["width"] == "auto":
+                widths = (1, max(_GROWN_BRANCHES, problem.n_outputs))
+            shape = Architecture(
+                n_inputs=problem.n_inputs,
+                n_outputs=problem.n_outputs,
+                neurons=layer_neurons(asked["neuron"], depth, branched),
+                widths=widths,
+                activation=activation,
+                branched=branched,
+                n_members=n_members,
+                embedded=n_waves is not None,
+                n_periodic=problem.n_continuous if n_waves else 0,
+                n_waves=n_waves or 0,
+            )
+            yield from _with_ranks(shape, preset, widths_known=asked["width"] != "auto")
+
+
+def _depths(asked: dict, preset: Preset) -> tuple[int, ...]:
+    depth = None if asked["depth"] == "auto" else asked["depth"]
+    depth = implied_depth(asked["neuron"], asked["width"], depth)
+    if depth is None and asked["architecture"] == "branched":
+        depth = 3
+    return preset.depths if depth is None else (depth,)
+
+
+def _is_branched(asked: dict, preset: Preset, depth: int) -> bool:
+    if asked["architecture"] != "auto":
+        return asked["architecture"] == "branched"
+    neuron = asked["neuron"]
+    is_general = not is_per_layer(neuron) and neuron not in ("affine", Affine())
+    return preset.branches_at_depth_3 and depth == 3 and is_general
+
+
+def _extras(asked: dict, preset: Preset, problem: Problem) -> list[tuple[int, int | None]]:
+    """Pairs of members and waves, each cheaper than the last. No waves at all is None."""
+    members = [asked["n_estimators"]]
+    if members == ["auto"]:
+        members = [n for n in (preset.n_estimators, 4, 2, 1) if n <= preset.n_estimators]
+    most = min(_MAX_WAVES, _MAX_WAVE_FEATURES // max(problem.n_continuous, 1))
+    waves: list[int | None] = [None]
+    if asked["embedding"] == "periodic":
+        waves = [max(most, 1), max(most // 2, 1), 1]
+    elif asked["embedding"] == "auto" and preset.embedding:
+        waves = [most, most // 2, most // 4, 0, None]
+    return [(n, waves[0]) for n in members] + [(members[-1], n) for n in waves[1:]]
+
+
+def _with_ranks(shape: Architecture, preset: Preset, widths_known: bool) -> Iterator[Architecture]:
+    """The shape with each automatic rank settled: as the preset likes it, then the cheapest."""
+
+    def settle(neuron: Neuron, n_inputs: float, frugal: bool) -> Neuron:
+        if not isinstance(neuron, Cubic) or neuron.rank != "auto":
+            return neuron
+        # Up to 2 inputs, a full Q is no larger than one square.
+        limit = 2 if frugal and preset.full_rank_inputs < float("inf") else preset.full_rank_inputs
+        return Cubic("full" if n_inputs <= limit else 1)
+
+    n_inputs: list[float] = [n for _, n, _ in shape.general_layers]
+    if not widths_known:
+        n_inputs[1:] = [float("inf")] * len(n_inputs[1:])
+    for frugal in (False, True):
+        pairs = zip(shape.neurons, n_inputs, strict=True)
+        yield replace(shape, neurons=tuple(settle(*pair, frugal) for pair in pairs))
+
+
+def _with_width(shape: Architecture, width: int) -> Architecture:
+    return replace(shape, widths=(width,) * len(shape.widths))
+
+
+def _fill_budget(shape: Architecture, budget: int) -> Architecture:
+    widths = range(1, min(budget, 2**62))
+    return _with_width(
+        shape, bisect_right(widths, budget, key=lambda w: _with_width(shape, w).n_params)
+    )

@@ -1,0 +1,40 @@
+"""What training minimises."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from sklearn_gtnn.training.rows import Rows
+
+# In deviations of the target.
+_SUSPECT_PULL = 0.5
+
+
+class Loss:
+    """A solver that follows gradients needs nothing more of a loss than `measure`."""
+
+    def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        """Each output's loss, summed over members, and the gradient of half their sum.
+
+        `outputs` and the gradient by them are (members, rows, outputs).
+        """
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class SquaredError(Loss):
+    """The weighted mean squared error.
+
+    Targets outside the `fences`, a lower and an upper bound for each output, are suspect: such a
+    row's pull on the fit is capped. A real extreme is still learned, and a wild one does no harm.
+    """
+
+    fences: tuple[Tensor, Tensor] | None = None
+
+    def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        errors = pulls = outputs - rows.y
+        if self.fences is not None:
+            trusted = rows.y == rows.y.clamp(*self.fences)
+            pulls = errors.where(trusted, errors.clamp(-_SUSPECT_PULL, _SUSPECT_PULL))
+        signal = pulls * rows.weight
+        return (errors * signal).sum((0, 1)), signal

@@ -1,0 +1,41 @@
+"""What training is told."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sklearn_gtnn.nn import Architecture
+
+#: How a new network gets its weights: as in `Network.reset_parameters`, or by greedy placement.
+Start = Literal["stable", "paper", "placed"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """Fields that are named like an estimator's parameter mean the same, and none is "auto"."""
+
+    #: One architecture or, for a solver that grows, those to choose from.
+    shapes: list[Architecture]
+    exact_width: bool = True
+    max_params: int | None = None
+    start: Start = "stable"
+    max_iter: int
+    alpha: float = 0.0
+    tol: float = 0.0
+    n_iter_no_change: int | None = None
+    early_stopping: bool = False
+
+    batch_size: int | None = None
+    learning_rate_init: float = 1e-3
+    #: The last learning rate, as a share of the first. None leaves the rate alone.
+    final_rate_share: float | None = None
+    #: The result is a moving average of the weights over about this share of the steps.
+    averaging: float = 0.0
+    beta2: float = 0.999
+
+    standardize: bool = True
+    #: Whether a rise of the loss means too high a rate. Unscaled data raises it at any rate.
+    may_overshoot: bool = False
+    #: Whether `max_iter` is the user's, who is then told if it cuts the fit short.
+    warns_at_max_iter: bool = False
+    callbacks: tuple = ()
+    verbose: int = 0

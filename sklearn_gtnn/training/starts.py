@@ -1,0 +1,40 @@
+"""New networks, for the solvers that train a fixed shape."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from sklearn_gtnn.nn import Network
+from sklearn_gtnn.training.greedy.starts import placed_network
+from sklearn_gtnn.training.losses import SquaredError
+from sklearn_gtnn.training.options import Options
+from sklearn_gtnn.training.ridge import start_from_ridge
+from sklearn_gtnn.training.rows import Rows
+
+
+def new_network(
+    options: Options, rows: Rows, loss: SquaredError, rng: np.random.Generator
+) -> Network:
+    shape = options.shapes[0]
+    if options.start == "placed":
+        single = replace(shape, n_members=1)
+        return packed([placed_network(single, rows.member(i), rng) for i in range(shape.n_members)])
+    generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
+    network = Network(
+        shape, start=options.start, generator=generator, device=rows.x.device, dtype=rows.x.dtype
+    )
+    if shape.embedded:
+        start_from_ridge(network, rows, loss.fences)
+    return network
+
+
+def packed(members: list[Network]) -> Network:
+    """Networks of one shape, as the members of one."""
+    shape = replace(members[0].architecture, n_members=len(members))
+    states = [member.state_dict() for member in members]
+    network = Network(shape, start="zero", device="meta")
+    network.load_state_dict(
+        {name: torch.cat([s[name] for s in states]) for name in states[0]}, assign=True
+    )
+    return network
