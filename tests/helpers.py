@@ -65,3 +65,9 @@ def random_rows(n_rows, n_outputs=1, n_inputs=3):
     rng = np.random.default_rng(1)
     x, y = rng.normal(size=(n_rows, n_inputs)), rng.normal(size=(n_rows, n_outputs))
     return Rows(*map(torch.tensor, (x, y, rng.uniform(0.5, 2, (1, n_rows, 1))))).normalized()
+
+
+def coverage(model, X, y):
+    """The share of targets within their 90% intervals."""
+    prediction, deviation = model.predict(X, return_std=True)
+    return np.mean(np.abs(prediction - y) < 1.645 * deviation)

@@ -2,8 +2,8 @@
 
 import copy
 import os
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
@@ -17,12 +17,16 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from sklearn_gtnn.estimators.fitting import fit_model
+from sklearn_gtnn.estimators.modes import cpu_by_default, ordinary_torch
 from sklearn_gtnn.model.archive import write_archive
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.state import FORMAT_VERSION, check_version, from_state, to_state
-from sklearn_gtnn.preprocessing.columns import as_table
-from sklearn_gtnn.preprocessing.samples import Data, check_targets, check_weights
-from sklearn_gtnn.settings.parameters import check_parameters, resolve_device
+from sklearn_gtnn.model.migration import FORMAT_VERSION, check_version, migrated
+from sklearn_gtnn.model.state import from_state, to_state
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.tables import as_table
+from sklearn_gtnn.settings.devices import check_device
+from sklearn_gtnn.settings.parameters import check_parameters
+from sklearn_gtnn.training.callbacks import copied
 from sklearn_gtnn.training.net import GTNNNet, restored_net
 from sklearn_gtnn.training.solvers import SOLVERS
 
@@ -30,16 +34,9 @@ Auto = Literal["auto"]
 
 # All of these are derived from the model, and are left out of pickles.
 _DERIVED = (
-    *("_model", "module_", "net_", "n_params_", "width_", "settings_"),
+    *("_model", "module_", "net_", "n_params_", "width_", "settings_", "feature_types_"),
     *("loss_curve_", "validation_loss_curve_", "n_iter_", "stop_reason_"),
 )
-
-
-@contextmanager
-def _autograd() -> Iterator[None]:
-    """Ordinary tensors and gradients, whatever mode the caller is in."""
-    with torch.inference_mode(False), torch.enable_grad():
-        yield
 
 
 def _can_stream(estimator: "BaseRegressor") -> bool:
@@ -89,6 +86,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None = None,
         *,
+        groups: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
@@ -103,6 +101,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             Finite targets.
         sample_weight : array-like of shape (n_samples,), default=None
             Not negative. A weight of 2 is the same as the row twice.
+        groups : array-like of shape (n_samples,), default=None
+            Rows of one group, such as a subject, stay on one side of every internal split. Give
+            it if new rows will come from new groups.
         X_val, y_val, sample_weight_val : default=None
             Rows to validate on, in place of a share of `X`. A `Pipeline` passes `X_val` on
             untransformed, unless its `transform_input` names it.
@@ -117,7 +118,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         validation = None
         if any(part is not None for part in (X_val, y_val, sample_weight_val)):
             validation = X_val, y_val, sample_weight_val
-        return self._train((X, y, sample_weight), validation, streaming=False)
+        return self._train((X, y, sample_weight, groups), validation, streaming=False)
 
     @available_if(_can_stream)
     def partial_fit(
@@ -159,9 +160,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         """
         model = self._fitted_model()
         table = self._checked_table(X, reset=False)
-        return (
-            (model.predict(table), model.predict_std(table)) if return_std else model.predict(table)
-        )
+        with cpu_by_default():
+            return model.predict(table, return_std)
 
     def predict_gradient(self, X: ArrayLike) -> np.ndarray:
         """Differentiate the prediction by the inputs, in their own units.
@@ -177,7 +177,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             NaN where the input is missing.
         """
         model = self._fitted_model()
-        with _autograd():
+        with ordinary_torch():
             return model.predict_gradient(self._checked_table(X, reset=False))
 
     def to_torch(self) -> torch.nn.Module:
@@ -188,7 +188,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         torch.nn.Module
             In float64 on the CPU, with its parameters frozen. Its output equals `predict`.
         """
-        with _autograd():
+        with ordinary_torch():
             return self._fitted_model().to_torch()
 
     def save(self, path: str | os.PathLike) -> None:
@@ -220,7 +220,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         """
         from sklearn_gtnn.model.onnx_export import export  # which needs the extra
 
-        export(self.to_torch(), self.n_features_in_, path)
+        with cpu_by_default():
+            export(self.to_torch(), self.n_features_in_, path)
 
     def _train(self, data: tuple, validation: tuple | None, streaming: bool) -> Self:
         earlier = self._model if self.__sklearn_is_fitted__() else None
@@ -228,7 +229,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             asked = check_parameters(self.get_params(deep=False) | {"neuron": self._neuron()})
             checked = self._checked_data(data, reset=earlier is None)
             held_out = self._checked_validation(validation, checked) if validation else None
-            with _autograd():
+            with ordinary_torch():
                 self._adopt(*fit_model(asked, checked, held_out, earlier, streaming))
         except BaseException:
             if earlier is None:
@@ -245,10 +246,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         return table
 
     def _checked_data(self, data: tuple, reset: bool, suffix: str = "") -> Data:
-        X, y, weight = data
-        table = self._checked_table(X, reset)
-        y = check_targets(y, table.shape[0], f"y{suffix}")
-        return Data(table, y, check_weights(weight, len(y), f"sample_weight{suffix}"))
+        X, *columns = data
+        return Data.checked(self._checked_table(X, reset), *columns, suffix=suffix)  # type: ignore[misc]
 
     def _checked_validation(self, validation: tuple, data: Data) -> Data:
         if validation[0] is None or validation[1] is None:
@@ -266,10 +265,23 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         # A parameter that is newer than the model was, in effect, at its default.
         defaults = {name: getattr(type(self), name, None) for name in self._get_param_names()}
         self.settings_ = {name: record.resolved.get(name, v) for name, v in defaults.items()}
+        self.feature_types_ = np.array(model.preprocessor.feature_types(), dtype=object)
         self.loss_curve_ = record.loss_curve
         self.validation_loss_curve_ = record.validation_loss_curve or None
         self.n_iter_ = len(record.loss_curve)
         self.stop_reason_ = record.stop_reason
+
+    def _open(self, model: Model, device: str | None) -> None:
+        """Adopt a stored model, on this device or else on its own if that is there."""
+        record, is_absent_fine = model.record, device is None
+        if device in (None, "auto"):
+            device, is_absent_fine = record.resolved["device"], True
+        with ordinary_torch():
+            with suppress(ValueError) if is_absent_fine else nullcontext():
+                check_device(str(device), record.resolved["dtype"])
+                model.network.to(device)
+            net = restored_net(model.network, record.loss_curve, record.validation_loss_curve)
+        self._adopt(model, net)
 
     def _forget(self) -> None:
         for name in (*_DERIVED, "n_features_in_", "feature_names_in_"):
@@ -282,6 +294,14 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_model" in vars(self)
+
+    def __sklearn_clone__(self) -> Self:
+        # A deep copy of a logger would fail on its writer, or write to a copy of it.
+        bare = object.__new__(type(self))
+        bare.__dict__ = vars(self) | {"callbacks": None}
+        twin = BaseEstimator.__sklearn_clone__(bare)
+        twin.callbacks = copied(self.callbacks)
+        return twin
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -297,16 +317,11 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = copy.copy(state)
-        check_version(state.pop("format_version"))
-        fitted = state.pop("fitted", None)
+        version, fitted = state.pop("format_version"), state.pop("fitted", None)
+        check_version(version)
         # A parameter that is newer than the pickle falls back on the class's default.
         self.__dict__.update(state)
-        if fitted is None:
-            return
-        with _autograd():
-            model = from_state(fitted)
-            record = model.record
-            with suppress(ValueError):  # without that device, the model stays on the CPU
-                model.network.to(resolve_device(record.resolved["device"]))
-            net = restored_net(model.network, record.loss_curve, record.validation_loss_curve)
-        self._adopt(model, net)
+        if fitted is not None:
+            with ordinary_torch():
+                model = from_state(migrated(fitted, version))
+            self._open(model, None)

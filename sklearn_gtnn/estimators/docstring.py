@@ -50,11 +50,12 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     n_iter_no_change : int, None or "auto", default="auto"
         Epochs, or rounds of growth, without improvement before stopping. None never stops.
     device : str, default="auto"
-        A torch device. "auto" is CUDA where there is one, else the CPU.
+        A torch device. "auto" is CUDA where there is one and the fit is large enough to gain.
     dtype : {"auto", "float32", "float64"}, default="auto"
         The precision of training. Predictions are computed in float64.
     callbacks : list of skorch callbacks, default=None
-        Copied at each `fit`; the copies are in `net_.callbacks_`.
+        Copied at each `fit`, but for what they were given, such as a logger's writer. The copies
+        are in `net_.callbacks_`.
     random_state : int, RandomState instance or None, default=None
         Seeds the fit. No global generator is read or advanced.
     verbose : int, default=0
@@ -80,6 +81,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         Epochs or steps so far.
     stop_reason_ : str
         "converged", "early_stopping", "max_iter", "max_time" or "callback".
+    feature_types_ : ndarray of str
+        How each column was read: "number", "category", "date", or "ignored" if it has no effect.
     n_features_in_ : int
         Columns seen in `fit`.
     feature_names_in_ : ndarray of str

@@ -7,19 +7,27 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from sklearn_gtnn.model.fitted import Model, Record
-from sklearn_gtnn.model.uncertainty import calibrate
-from sklearn_gtnn.preprocessing.encoding import encode, fit_encoder
-from sklearn_gtnn.preprocessing.hold_out import hold_out
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.model.uncertainty import Uncertainty, calibrate, recalibrate
+from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encoder
+from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
-from sklearn_gtnn.preprocessing.samples import Data, Samples
-from sklearn_gtnn.settings.resolve import Settings, continued_settings, new_settings
+from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
+from sklearn_gtnn.settings.continuing import continued_settings
+from sklearn_gtnn.settings.resolve import Settings, new_settings
 from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Split
 from sklearn_gtnn.training.run import train
+from sklearn_gtnn.training.solvers import Solver
 from sklearn_gtnn.training.threads import threads_for
+
+# A stream's intervals rest on about this many of its latest rows.
+_STREAM_MEMORY = 500
 
 
 def fit_model(
@@ -31,55 +39,104 @@ def fit_model(
 ) -> tuple[Model, GTNNNet]:
     """Train a new model, or a copy of an `earlier` one. `streaming` makes it one pass."""
     clock = Clock(asked["max_time"])
+    record = earlier.record if earlier else Record(seed=_seed(asked["random_state"]))
+    rng = np.random.default_rng([record.seed, 0])
     if earlier is None:
-        record = Record(seed=_seed(asked["random_state"]))
-        encoder, samples = fit_encoder(data, np.random.default_rng([record.seed, 0]))
+        encoder, samples = fit_encoder(data, rng)
         settings = new_settings(asked, encoder, samples, clock, streaming)
         preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling, settings.input_limit)
         network, flat = None, data.y.ndim == 1
     else:
-        record, samples = earlier.record, encode(earlier.preprocessor.encoder, data)
+        encoder, samples = encode_again(earlier.preprocessor.encoder, data, record.seen, rng)
         settings = continued_settings(asked, earlier, samples, streaming)
-        preprocessor = earlier.preprocessor.widened(samples, settings.input_limit)
-        network = copy.deepcopy(earlier.network).to(settings.device, settings.dtype)
+        preprocessor = earlier.preprocessor.widened(
+            encoder, samples, settings.scaling, settings.input_limit
+        )
+        network = (
+            copy.deepcopy(earlier.network)
+            .requires_grad_()
+            .cpu()
+            .to(settings.dtype)
+            .to(settings.device)
+        )
         flat = earlier.flat
 
     with threads_for(len(samples), settings.training.shapes[0].n_params):
-        split = _split(preprocessor, samples, validation, settings, record.seed)
+        split, positions = _split(preprocessor, samples, validation, settings, record)
         fences = preprocessor.fences(samples, split.train.y) if settings.caps_outliers else None
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
         solver = settings.solver(settings.training, split, SquaredError(fences), clock, rng)
         same_solver = record.resolved.get("solver") == settings.resolved["solver"]
-        state = record.solver_state if same_solver else {}
-        net = train(solver, network, preprocessor.outputs.scale.tolist(), state)
-        uncertainty = calibrate(net.module_, split.train, split.validation, solver.held_out_losses)
+        state = record.training_state if same_solver else {}
+        net, state = train(solver, network, preprocessor.outputs, state)
+        errors = _calibrate(solver, preprocessor, samples, net, earlier, streaming)
 
-    losses, valid_losses = net.curve("train_loss"), net.curve("valid_loss")
     record = replace(
         record,
         asked=record.asked or settings.asked_architecture,
         resolved=settings.describe(net.module_.architecture),
-        loss_curve=record.loss_curve + losses,
-        validation_loss_curve=record.validation_loss_curve + valid_losses,
+        loss_curve=record.loss_curve + net.curves_["train_loss"],
+        validation_loss_curve=record.validation_loss_curve + net.curves_["valid_loss"],
         stop_reason=net.stop_reason_,
-        solver_state=solver.get_state(),
+        n_fitted=record.n_fitted if streaming else len(samples),
+        n_streamed=record.n_streamed + len(samples) if streaming else 0,
+        seen=record.seen.all_trained()
+        if earlier and streaming
+        else SeenRows.of(samples, positions),
+        training_state=state,
     )
-    return Model(preprocessor, net.module_, uncertainty, flat, record), net
+    return Model(preprocessor, net.module_, *errors, flat, record), net
 
 
 def _split(
-    preprocessor: Preprocessor, samples: Samples, given: Data | None, settings: Settings, seed: int
-) -> Split:
-    place = settings.training.shapes[0].n_members, settings.dtype, settings.device
+    preprocessor: Preprocessor,
+    samples: Samples,
+    given: Data | None,
+    settings: Settings,
+    record: Record,
+) -> tuple[Split, np.ndarray | None]:
+    """The split, and the rows' positions if the held-out ones will stay unseen."""
+    n_members = settings.training.shapes[0].n_members
+    place = n_members, settings.dtype, settings.device
     rows = preprocessor.rows(samples, *place)
     if given is not None:
         validation = preprocessor.rows(encode(preprocessor.encoder, given), *place)
-        return Split(rows, replace(validation, team=len(validation.weight)))
+        return Split(rows, replace(validation, team=n_members)), None
     if not settings.held_out_fraction:
-        return Split(rows)
-    rng = np.random.default_rng([seed, 1])
-    parts = hold_out(rows, samples, settings.held_out_fraction, settings.team, rng)
-    return Split(*parts, rows if settings.reclaims_validation else None)
+        return Split(rows), None
+    positions, is_fresh = draw_positions(
+        samples, record.seen, np.random.default_rng([record.seed, 1])
+    )
+    n_teams, fraction = n_members // settings.team, settings.held_out_fraction
+    split = hold_out(rows, held_out_shares(samples, positions, n_teams, fraction), is_fresh)
+    if settings.reclaims_validation:
+        return replace(split, whole=rows), None
+    return split, np.where(is_fresh, positions, np.nan)
+
+
+def _calibrate(
+    solver: Solver,
+    preprocessor: Preprocessor,
+    samples: Samples,
+    net: GTNNNet,
+    earlier: Model | None,
+    streaming: bool,
+) -> tuple[Uncertainty, Unknowns]:
+    network, split = net.module_, solver.split
+    # A pass to predict costs about a quarter of one to train.
+    unknowns = measure_unknowns(
+        network, preprocessor, split.train, 4 * len(net.curves_["train_loss"])
+    )
+    if not (earlier and streaming):
+        before = earlier.uncertainty if earlier else None
+        return calibrate(network, split, solver.held_out_errors, before), unknowns
+    record, n_new = earlier.record, len(samples)
+    n_before, seen = record.n_fitted + record.n_streamed, record.seen.includes(samples).mean()
+    share = n_new / (n_new + min(n_before, _STREAM_MEMORY))
+    return (
+        recalibrate(earlier.uncertainty, network, split.train, seen, share, n_before + n_new),
+        earlier.unknowns.blended(unknowns, share),
+    )
 
 
 def _seed(random_state: Any) -> int:

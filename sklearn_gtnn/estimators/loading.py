@@ -6,18 +6,25 @@ import numpy as np
 
 from sklearn_gtnn.estimators import regressors
 from sklearn_gtnn.estimators.base import BaseRegressor
+from sklearn_gtnn.estimators.modes import ordinary_torch
 from sklearn_gtnn.model.archive import read_archive
+from sklearn_gtnn.model.consistency import check_consistency
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.state import from_state
 
 _CLASSES = {cls.__name__: cls for cls in regressors.ESTIMATORS}
 
 
-def load(path: str | os.PathLike) -> BaseRegressor:
+def load(path: str | os.PathLike, device: str | None = None) -> BaseRegressor:
     """Read a model that `save` wrote. No code in the file is run.
 
     Parameters
     ----------
     path : str or path
         The model file.
+    device : str, default=None
+        Where to put the network, and to train it further. By default, the device on which it was
+        trained, or the CPU if that is absent.
 
     Returns
     -------
@@ -27,26 +34,28 @@ def load(path: str | os.PathLike) -> BaseRegressor:
     Raises
     ------
     ValueError
-        If the file is cut off, damaged, of another kind, or from a newer release.
+        If the file is cut off, damaged, of another kind, or from a newer release, or if
+        `device` is absent.
     """
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, ordinary_torch():
         try:
-            return _restore(read_archive(file))
+            estimator, model = _restore(read_archive(file))
         # A damaged file can fail in zipfile, NumPy, json or torch, each with errors of its own.
         except Exception as error:
             raise ValueError(
                 f"{os.fspath(path)!r} is not a readable sklearn_gtnn model file: {error}"
             ) from error
-
-
-def _restore(header: dict) -> BaseRegressor:
-    estimator = _CLASSES[header["class"]](**header["parameters"])
-    state = {
-        "format_version": header["format_version"],
-        "fitted": header["fitted"],
-        "n_features_in_": len(header["fitted"]["kinds"]),
-    }
-    if header["feature_names"] is not None:
-        state["feature_names_in_"] = np.array(header["feature_names"], dtype=object)
-    estimator.__setstate__(state)
+    if device is not None:
+        estimator.device = device
+    estimator._open(model, device)
     return estimator
+
+
+def _restore(header: dict) -> tuple[BaseRegressor, Model]:
+    estimator = _CLASSES[header["class"]](**header["parameters"])
+    model, names = from_state(header["fitted"]), header["feature_names"]
+    check_consistency(model, None if names is None else len(names))
+    estimator.n_features_in_ = len(model.preprocessor.encoder.schema.readers)
+    if names is not None:
+        estimator.feature_names_in_ = np.array(names, dtype=object)
+    return estimator, model

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import tempfile
 import warnings
 import zipfile
@@ -12,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gtnn.model.state import check_version, pack_neurons, unpack_neurons
+from sklearn_gtnn.model.migration import check_version, migrated
+from sklearn_gtnn.model.packing import pack_neurons, unpack_neurons
 from sklearn_gtnn.nn.neurons import Neuron
 
 _MAGIC = "sklearn_gtnn model"
@@ -21,12 +23,18 @@ _MAGIC = "sklearn_gtnn model"
 @contextmanager
 def replacing(path: str | os.PathLike) -> Iterator[Path]:
     """A path to write to, whose file takes the place of `path` only if all goes well."""
-    target = Path(path)
+    target = Path(path).resolve()  # a link stays, and its file is replaced
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Can't write {os.fspath(path)!r}: its folder doesn't exist.")
+    if target.is_dir():
+        raise IsADirectoryError(f"Can't write {os.fspath(path)!r}: it is a folder.")
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-") as folder:
         draft = Path(folder) / target.name
         yield draft
         with draft.open("r+b") as file:
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 
@@ -35,7 +43,7 @@ def write_archive(
 ) -> None:
     """Write an estimator, given its class's name, its parameters and its pickled state."""
     fitted = state["fitted"]
-    fitted["record"]["solver_state"] = {}
+    fitted["record"] |= {"training_state": {}, "seen": ()}
     if parameters["callbacks"]:
         message = (
             "A model file holds no code, so the callbacks are left out. Use pickle to keep them."
@@ -61,14 +69,15 @@ def write_archive(
 
 
 def read_archive(file: Any) -> dict[str, Any]:
-    """The header, with the arrays in their places."""
+    """The header, in the present format and with the arrays in their places."""
     arrays = _read_arrays(file)
     header = json.loads(arrays["header"].tobytes())
     if header["format"] != _MAGIC:
         raise ValueError("its header is another program's.")
     check_version(header["format_version"])
     parameters = _decode(header["parameters"], arrays, neurons=True)
-    return header | {"parameters": parameters, "fitted": _decode(header["fitted"], arrays)}
+    fitted = migrated(_decode(header["fitted"], arrays), header["format_version"])
+    return header | {"parameters": parameters, "fitted": fitted}
 
 
 def _read_arrays(file: Any) -> dict[str, np.ndarray]:

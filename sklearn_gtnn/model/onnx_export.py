@@ -19,8 +19,10 @@ except ImportError as error:
 
 def export(module: torch.nn.Module, n_features: int, path: str | os.PathLike) -> None:
     aten = torch.ops.aten
-    # onnxruntime has these activations only in float32, so they are spelled out.
+    # onnxruntime has these only in float32, at least in older versions, so they are spelled out.
     activations = {
+        aten.cos.default: _cos,
+        aten.silu.default: _silu,
         aten.elu.default: _elu,
         aten.softplus.default: _softplus,
         aten.gelu.default: _gelu,
@@ -47,6 +49,16 @@ def export(module: torch.nn.Module, n_features: int, path: str | os.PathLike) ->
 
 def _constant(values: Any) -> Any:
     return op.Constant(value=ir.tensor(np.asarray(values, dtype=np.float64)))
+
+
+def _cos(x: Any) -> Any:
+    return op.Sin(op.Add(x, _constant(math.pi / 2)))
+
+
+def _silu(x: Any) -> Any:
+    # Not as x·sigmoid(x), which the runtime fuses into a float32 kernel.
+    half = op.Mul(x, _constant(0.5))
+    return op.Add(half, op.Mul(half, op.Tanh(half)))
 
 
 def _elu(x: Any, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Any:

@@ -1,100 +1,182 @@
 """A fitted model as plain values and arrays, for pickles and model files.
 
-No class of this package appears in a state, so its code can change freely. A change to the
-state's layout raises `FORMAT_VERSION`, and `from_state` must then convert the older layouts.
+Every key is spelled out here, and no class of this package appears in a state, so the code can be
+renamed freely. A change to the layout raises `FORMAT_VERSION`, and adds a step to `migration.py`.
 """
 
-from dataclasses import fields
 from typing import Any
 
 import numpy as np
 import torch
 
-from sklearn_gtnn.model.fitted import Model, Record
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.packing import pack_neurons, unpack_neurons
+from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
+from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Architecture, Network
-from sklearn_gtnn.nn.neurons import NEURONS
-from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
-from sklearn_gtnn.preprocessing.columns import Schema
+from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
 from sklearn_gtnn.preprocessing.encoding import Encoder
+from sklearn_gtnn.preprocessing.format_1 import Format1Reader
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
+from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.preprocessing.schema import Schema
 
-FORMAT_VERSION = 1
-
-
-def check_version(version: Any) -> None:
-    if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
-        raise ValueError(
-            f"The model has format version {version!r}, and this sklearn_gtnn reads up to "
-            f"{FORMAT_VERSION}. Upgrade sklearn_gtnn to open a newer model."
-        )
+State = dict[str, Any]
 
 
-def to_state(model: Model) -> dict[str, Any]:
-    encoder, record = model.preprocessor.encoder, model.record
+def to_state(model: Model) -> State:
+    preprocessor, uncertainty = model.preprocessor, model.uncertainty
+    encoder, inputs = preprocessor.encoder, preprocessor.inputs
     return {
-        "kinds": encoder.schema.kinds,
-        "levels": list(encoder.schema.levels.items()),
+        "columns": list(map(_reader_state, encoder.schema.readers)),
+        "labels": encoder.schema.labels,
         "spans": list(encoder.spans.items()),
         "cycles": encoder.cycles,
         "means": list(encoder.means.items()),
         "indicators": list(encoder.indicators.items()),
-        "inputs": _arrays(model.preprocessor.inputs),
-        "architecture": pack_neurons(_fields(model.network.architecture)),
-        "weights": _arrays(model.network),
-        "outputs": _arrays(model.preprocessor.outputs),
-        "uncertainty": _fields(model.uncertainty),
+        "gapped": encoder.gapped,
+        "inputs": _scaler_state(inputs)
+        | {"fill": inputs.fill.numpy(), "flagged": inputs.flagged.numpy()},
+        "outputs": _scaler_state(preprocessor.outputs),
+        **_network_state(model.network),
+        "uncertainty": {
+            "noise": uncertainty.noise,
+            "factor": uncertainty.factor,
+            "optimism": uncertainty.optimism,
+        },
+        "unknowns": {"shifts": model.unknowns.shifts, "deviations": model.unknowns.deviations},
         "flat": model.flat,
-        "record": pack_neurons(_fields(record)),
+        "record": _record_state(model.record),
     }
 
 
-def from_state(state: dict[str, Any]) -> Model:
+def from_state(state: State) -> Model:
     """The network is on the CPU."""
-    shape = Architecture(**unpack_neurons(state["architecture"]))
+    inputs, uncertainty, unknowns = state["inputs"], state["uncertainty"], state["unknowns"]
+    encoder = Encoder(
+        schema=Schema(list(map(_reader, state["columns"])), state["labels"]),
+        spans=dict(state["spans"]),
+        cycles=state["cycles"],
+        means=dict(state["means"]),
+        indicators=dict(state["indicators"]),
+        gapped=state["gapped"],
+    )
+    gaps = {"fill": torch.tensor(inputs["fill"]), "flagged": torch.tensor(inputs["flagged"])}
+    return Model(
+        Preprocessor(
+            encoder,
+            InputScaler(**_scaling(inputs), **gaps),
+            OutputScaler(**_scaling(state["outputs"])),
+        ),
+        _network(state),
+        Uncertainty(uncertainty["noise"], uncertainty["factor"], uncertainty["optimism"]),
+        Unknowns(unknowns["shifts"], unknowns["deviations"]),
+        state["flat"],
+        _record(state["record"]),
+    )
+
+
+def _reader_state(reader: Reader) -> State:
+    match reader:
+        case Numbers(unit=unit, decimal=decimal, gaps=gaps):
+            return {"reader": "numbers", "unit": unit, "decimal": decimal, "gaps": gaps}
+        case Dates(units=units, day_first=day_first, gaps=gaps):
+            return {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}
+        case Levels(levels=levels, declared=declared, expects_new=new):
+            return {"reader": "levels", "levels": levels, "declared": declared, "expects_new": new}
+        case Format1Reader(held=held, levels=levels):
+            return {"reader": "format 1", "held": held, "levels": levels}
+    return {"reader": "empty"}
+
+
+def _reader(state: State) -> Reader:
+    match state:
+        case {"reader": "numbers", "unit": unit, "decimal": decimal, "gaps": gaps}:
+            return Numbers(unit=unit, decimal=decimal, gaps=gaps)
+        case {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}:
+            return Dates(units=units, day_first=day_first, gaps=gaps)
+        case {"reader": "levels", "levels": levels, "declared": declared, "expects_new": new}:
+            return Levels(levels=levels, declared=declared, expects_new=new)
+        case {"reader": "format 1", "held": held, "levels": levels}:
+            return Format1Reader(held=held, levels=levels)
+        case {"reader": "empty"}:
+            return Reader()
+    raise ValueError(f"A column's reader is unknown: {state!r}.")
+
+
+def _scaler_state(scaler: Scaler) -> State:
+    return {
+        "center": scaler.center.numpy(),
+        "scale": scaler.scale.numpy(),
+        "low": scaler.low.numpy(),
+        "high": scaler.high.numpy(),
+        "reach": scaler.reach.numpy(),
+    }
+
+
+def _scaling(state: State) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(state[name]) for name in ("center", "scale", "low", "high", "reach")}
+
+
+def _network_state(network: Network) -> State:
+    """The weights go by their names in `nn.Network`, which are public."""
+    shape = network.architecture
+    return {
+        "architecture": {
+            "n_inputs": shape.n_inputs,
+            "neurons": pack_neurons(shape.neurons),
+            "widths": shape.widths,
+            "n_outputs": shape.n_outputs,
+            "activation": shape.activation,
+            "branched": shape.branched,
+            "n_members": shape.n_members,
+            "embedded": shape.embedded,
+            "n_periodic": shape.n_periodic,
+            "n_waves": shape.n_waves,
+        },
+        "weights": {name: p.detach().cpu().numpy() for name, p in network.named_parameters()},
+    }
+
+
+def _network(state: State) -> Network:
+    shape, weights = Architecture(**unpack_neurons(state["architecture"])), state["weights"]
     # On the meta device, a declared size costs nothing until real weights bear it out.
     network = Network(shape, start="zero", device="meta")
-    expected = {name: tuple(weight.shape) for name, weight in network.state_dict().items()}
-    if expected != {name: weight.shape for name, weight in state["weights"].items()}:
+    expected = {name: tuple(weight.shape) for name, weight in network.named_parameters()}
+    if expected != {name: np.shape(weight) for name, weight in weights.items()}:
         raise ValueError(f"The weights don't have the declared size, width={shape.widths}.")
-    network.load_state_dict(_tensors(state["weights"]), assign=True)
-    schema = Schema(state["kinds"], dict(state["levels"]))
-    tables = dict(state["means"]), dict(state["indicators"])
-    encoder = Encoder(schema, dict(state["spans"]), state["cycles"], *tables)
-    scalers = InputScaler(**_tensors(state["inputs"])), OutputScaler(**_tensors(state["outputs"]))
-    uncertainty, record = (
-        Uncertainty(**state["uncertainty"]),
-        Record(**unpack_neurons(state["record"])),
+    network.load_state_dict({name: torch.tensor(w) for name, w in weights.items()}, assign=True)
+    return network
+
+
+def _record_state(record: Record) -> State:
+    return {
+        "seed": record.seed,
+        "asked": pack_neurons(record.asked),
+        "resolved": pack_neurons(record.resolved),
+        "loss_curve": record.loss_curve,
+        "validation_loss_curve": record.validation_loss_curve,
+        "stop_reason": record.stop_reason,
+        "n_fitted": record.n_fitted,
+        "n_streamed": record.n_streamed,
+        "n_seen": record.seen.n_rows,
+        "seen": (record.seen.keys, record.seen.positions),
+        "training_state": record.training_state,
+    }
+
+
+def _record(state: State) -> Record:
+    return Record(
+        seed=state["seed"],
+        asked=unpack_neurons(state["asked"]),
+        resolved=unpack_neurons(state["resolved"]),
+        loss_curve=state["loss_curve"],
+        validation_loss_curve=state["validation_loss_curve"],
+        stop_reason=state["stop_reason"],
+        n_fitted=state["n_fitted"],
+        n_streamed=state["n_streamed"],
+        seen=SeenRows(state["n_seen"], *state["seen"]),
+        training_state=state["training_state"],
     )
-    return Model(Preprocessor(encoder, *scalers), network, uncertainty, state["flat"], record)
-
-
-def pack_neurons(value: Any) -> Any:
-    """Replace built-in neurons, within dicts and tuples too, with their names and arguments."""
-    if isinstance(value, dict):
-        return {key: pack_neurons(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return tuple(map(pack_neurons, value))
-    if type(value) in NEURONS.values():
-        return {"built_in_neuron": type(value).__name__.lower(), "arguments": value.get_params()}
-    return value
-
-
-def unpack_neurons(value: Any) -> Any:
-    if isinstance(value, dict) and "built_in_neuron" in value:
-        return NEURONS[value["built_in_neuron"]](**value["arguments"])
-    if isinstance(value, dict):
-        return {key: unpack_neurons(item) for key, item in value.items()}
-    return tuple(map(unpack_neurons, value)) if isinstance(value, tuple) else value
-
-
-def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in fields(record)}
-
-
-def _arrays(module: torch.nn.Module) -> dict[str, np.ndarray]:
-    return {name: tensor.cpu().numpy() for name, tensor in module.state_dict().items()}
-
-
-def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
-    return {name: torch.tensor(array) for name, array in arrays.items()}

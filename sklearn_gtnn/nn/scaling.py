@@ -66,17 +66,30 @@ class ScaledNetwork(nn.Module):
     """A network with its scaling: raw inputs (rows, features) → raw outputs.
 
     The outputs are (rows,) if `flat`, else (rows, outputs). Inputs of any type are converted to
-    the precision of the scalers, in which everything is computed.
+    the precision of the scalers, in which everything is computed. `gap_shifts`,
+    (features, outputs), is added to the network's outputs for each missing input.
     """
 
+    gap_shifts: Tensor | None
+
     def __init__(
-        self, inputs: InputScaler, network: Network, outputs: OutputScaler, *, flat: bool
+        self,
+        inputs: InputScaler,
+        network: Network,
+        outputs: OutputScaler,
+        *,
+        flat: bool,
+        gap_shifts: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.inputs, self.network, self.outputs = inputs, network, outputs
         self.flat = flat
+        self.register_buffer("gap_shifts", gap_shifts)
 
     def forward(self, x: Tensor) -> Tensor:
-        inputs = self.inputs
-        y = self.outputs(self.network(inputs(x.to(inputs.center.dtype))))
+        x = x.to(self.inputs.center.dtype)
+        y = self.network(self.inputs(x))
+        if self.gap_shifts is not None:
+            y = y + (x != x).to(y.dtype) @ self.gap_shifts
+        y = self.outputs(y)
         return y[:, 0] if self.flat else y

@@ -4,17 +4,20 @@ scikit-learn's encoders take no sample weights, on which every statistic here mu
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from sklearn_gtnn.preprocessing.columns import Schema, infer_schema, read_table
-from sklearn_gtnn.preprocessing.samples import Data, Samples, merge_rows
-from sklearn_gtnn.preprocessing.scaling import moments
+from sklearn_gtnn.preprocessing import category_tables as tables
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.readers import Levels
+from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
+from sklearn_gtnn.preprocessing.schema import Schema
 
-_MAX_INDICATORS = 24
-_N_FOLDS = 8
 _DAY = 86_400.0
 _PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
+# Means are of use if this share of the rows have a level without an indicator that recurs.
+_RECURRING_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Encoder:
     """Features in this order: numbers and dates, calendar cycles, target means, indicators.
 
     `means` and `indicators` map a column to a table with one row per level and a last row for
-    unseen levels. `cycles` lists the (column, period) pairs that become a sine and a cosine.
+    unknown levels. `cycles` lists the (column, period) pairs that become a sine and a cosine.
     `spans` holds each date column's middle and half range: seconds are no unit of the user's.
     """
 
@@ -31,27 +34,34 @@ class Encoder:
     cycles: list[tuple[int, float]]
     means: dict[int, np.ndarray]
     indicators: dict[int, np.ndarray]
-
-    @property
-    def numeric_columns(self) -> list[int]:
-        return [i for i in range(len(self.schema.kinds)) if i not in self.schema.levels]
+    #: The number and date columns that had gaps in training.
+    gapped: list[int]
 
     @property
     def n_indicators(self) -> int:
         return sum(table.shape[1] for table in self.indicators.values())
 
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """The column that each feature comes from."""
+        by_level = [*self.means.items(), *self.indicators.items()]
+        return np.array(
+            self.schema.columns("number", "date")
+            + [column for column, _ in self.cycles for _ in range(2)]
+            + [column for column, table in by_level for _ in table.T]
+        )
+
     def transform(self, x: np.ndarray, means: dict[int, np.ndarray] | None = None) -> np.ndarray:
         if self.schema.is_numeric:
             return x
-        codes = {column: x[:, column].astype(int) for column in self.schema.levels}
+        codes = {column: tables.codes_of(x, column) for column in self.indicators}
         means = means or {column: table[codes[column]] for column, table in self.means.items()}
         angles = [2 * np.pi * (x[:, column] % period) / period for column, period in self.cycles]
-        spans = np.reshape(
-            [self.spans.get(column, (0, 1)) for column in self.numeric_columns], (-1, 2)
-        )
+        numeric = self.schema.columns("number", "date")
+        spans = np.reshape([self.spans.get(column, (0, 1)) for column in numeric], (-1, 2))
         return np.column_stack(
             [
-                (x[:, self.numeric_columns] - spans[:, 0]) / spans[:, 1],
+                (x[:, numeric] - spans[:, 0]) / spans[:, 1],
                 *(wave(angle) for angle in angles for wave in (np.sin, np.cos)),
                 *means.values(),
                 *(table[codes[column]] for column, table in self.indicators.items()),
@@ -59,40 +69,70 @@ class Encoder:
         )
 
 
+def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]:
+    """The encoder, and the data as it encodes it for training."""
+    schema = Schema.of(data.table)
+    samples, readers = _merged(schema, data), list(schema.readers)
+    dates = {column: samples.x[:, column] for column in schema.columns("date")}
+    cycles = [(c, period) for c in dates for period in _PERIODS if _recurs(dates[c], period)]
+    means, indicators = {}, {}
+    for column in schema.columns("category"):
+        codes, reader = tables.codes_of(samples.x, column), readers[column]
+        assert isinstance(reader, Levels)
+        indicators[column] = table = tables.indicator_table(codes, samples)
+        counts, is_rare = tables.level_counts(codes, samples), ~table[:-1].any(axis=1)
+        if counts[is_rare & (counts > 1)].sum() > _RECURRING_SHARE * counts.sum():
+            targets = tables.standardized_targets(samples)
+            means[column] = tables.mean_table(codes, len(counts), targets, samples)
+        elif counts[is_rare].sum() > counts.sum() / 2:
+            # As in a column of ids. A new level is one more rare one, and none need be kept.
+            kept = np.flatnonzero(~is_rare)
+            indicators[column] = table[[*kept, is_rare.argmax()]]
+            readers[column] = replace(
+                reader, levels=[reader.levels[i] for i in kept], expects_new=True
+            )
+    gapped = np.flatnonzero(np.isnan(samples.x).any(axis=0)).tolist()
+    spans = {column: _span(seconds) for column, seconds in dates.items()}
+    if readers != schema.readers:
+        schema = replace(schema, readers=readers)
+        samples = _merged(schema, data)
+    encoder = Encoder(schema, spans, cycles, means, indicators, gapped)
+    return encoder, _cross_fitted(encoder, samples, rng)
+
+
 def encode(encoder: Encoder, data: Data) -> Samples:
-    samples = merge_rows(read_table(data.table, encoder.schema), data.y, data.weight)
+    """Rows that had no part in the encoder."""
+    samples = _merged(encoder.schema, data)
     return replace(samples, x=encoder.transform(samples.x))
 
 
-def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]:
-    """The encoder, and the samples encoded with target means from other rows than their own."""
-    schema = infer_schema(data.table)
-    samples = merge_rows(read_table(data.table, schema), data.y, data.weight)
-    dates = [column for column, kind in enumerate(schema.kinds) if kind == "date"]
-    cycles = [(c, period) for c in dates for period in _PERIODS if _recurs(samples.x[:, c], period)]
-    means, held_out_means, indicators = {}, {}, {}
-    for column, levels in schema.levels.items():
-        codes = samples.x[:, column].astype(int)
-        indicators[column] = _indicator_table(codes, len(levels), samples)
-        counts = np.bincount(codes, samples.count)
-        if (counts > 1).sum() > indicators[column].shape[1] and (
-            counts > 0
-        ).sum() > _MAX_INDICATORS:
-            means[column] = _mean_table(codes, len(levels), samples)
-            held_out_means[column] = _held_out_means(codes, len(levels), samples, rng)
-    encoder = Encoder(schema, {c: _span(samples.x[:, c]) for c in dates}, cycles, means, indicators)
-    encoded = replace(samples, x=encoder.transform(samples.x, held_out_means))
-    return _without_idle_levels(encoder), encoded
+def encode_again(
+    encoder: Encoder, data: Data, seen: SeenRows, rng: np.random.Generator
+) -> tuple[Encoder, Samples]:
+    """For training on, with rows that may be those from which the target means came."""
+    encoder = replace(encoder, schema=encoder.schema.completed(data.table))
+    samples = _merged(encoder.schema, data)
+    if seen.includes(samples).mean() > 0.5:
+        return encoder, _cross_fitted(encoder, samples, rng)
+    return encoder, replace(samples, x=encoder.transform(samples.x))
 
 
-def _without_idle_levels(encoder: Encoder) -> Encoder:
-    """Forget the levels that are encoded like an unseen one, such as all those of an id column."""
-    levels, indicators = dict(encoder.schema.levels), dict(encoder.indicators)
-    for column in levels.keys() - encoder.means.keys():
-        table = indicators[column]
-        kept = np.flatnonzero((table != table[-1]).any(axis=1))
-        levels[column], indicators[column] = [levels[column][i] for i in kept], table[[*kept, -1]]
-    return replace(encoder, schema=replace(encoder.schema, levels=levels), indicators=indicators)
+def _merged(schema: Schema, data: Data) -> Samples:
+    values = schema.read(data.table)
+    return merge_rows(values, data.y, data.weight, data.groups, schema.columns("category"))
+
+
+def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) -> Samples:
+    """Encoded, with each row's target means taken from other rows."""
+    means = {}
+    if encoder.means:
+        samples, folds = tables.in_folds(samples, rng)
+    for column, table in encoder.means.items():
+        codes = tables.codes_of(samples.x, column)
+        held_out = tables.held_out_means(codes, len(table) - 1, samples, folds)
+        # A model of format 1 has a mean for each of however many outputs.
+        means[column] = held_out if held_out.shape[1] == table.shape[1] else table[codes]
+    return replace(samples, x=encoder.transform(samples.x, means))
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:
@@ -106,38 +146,3 @@ def _recurs(seconds: np.ndarray, period: float) -> bool:
     return (
         len(seconds) > 0 and np.ptp(seconds) >= 2 * period and np.ptp(seconds % period) > period / 8
     )
-
-
-def _indicator_table(codes: np.ndarray, n_levels: int, samples: Samples) -> np.ndarray:
-    """One 0/1 for each common level. An unseen level is the average of the rare, or of all."""
-    counts = np.bincount(codes, samples.count, n_levels)
-    n_seen = int((counts > 0).sum())
-    enough = 1 if n_seen <= _MAX_INDICATORS else max(2, counts.sum() / 200)
-    common = np.argsort(-counts, kind="stable")[
-        : np.clip((counts >= enough).sum(), 1, _MAX_INDICATORS)
-    ]
-    table = np.zeros((n_levels + 1, len(common)))
-    table[common, np.arange(len(common))] = counts[common] >= enough
-    if len(common) == n_seen:
-        table[np.r_[counts == 0, True]] = np.average(table[codes], axis=0, weights=samples.weight)
-    return table
-
-
-def _mean_table(codes: np.ndarray, n_levels: int, samples: Samples) -> np.ndarray:
-    """Each level's mean standardised target, shrunk by its number of observations."""
-    weight = samples.weight * samples.count.sum() / samples.weight.sum()
-    mean, spread = moments(samples.y, weight)
-    deviations = (samples.y - mean) / np.where(spread > 0, spread, 1)
-    totals = np.column_stack([np.bincount(codes, weight * d, n_levels + 1) for d in deviations.T])
-    return totals / (np.bincount(codes, weight, n_levels + 1)[:, None] + 3)
-
-
-def _held_out_means(
-    codes: np.ndarray, n_levels: int, samples: Samples, rng: np.random.Generator
-) -> np.ndarray:
-    folds = rng.permutation(len(codes)) % _N_FOLDS
-    means = np.empty_like(samples.y)
-    for fold in range(_N_FOLDS):
-        others = folds != fold
-        means[~others] = _mean_table(codes[others], n_levels, samples.take(others))[codes[~others]]
-    return means

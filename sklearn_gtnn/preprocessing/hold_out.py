@@ -1,45 +1,65 @@
-"""Which rows each member validates on."""
+"""Which rows each member validates on.
+
+Rows have positions around a circle. Each team of members holds out its own arc of it.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
 
-from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
+from sklearn_gtnn.training.rows import Rows, Split
 
 
-def hold_out(
-    rows: Rows, samples: Samples, fraction: float, team: int, rng: np.random.Generator
-) -> tuple[Rows, Rows]:
-    """Training rows and validation rows. Each `team` of members in turn holds out its own."""
-    n_members = len(rows.weight)
-    by_team = torch.from_numpy(held_out_shares(samples, n_members // team, fraction, rng))
-    shares = by_team.to(rows.x).repeat_interleave(team, 0)[..., None]
-    train = Rows(rows.x, rows.y, rows.weight * (1 - shares))
-    validation = Rows(rows.x, rows.y, rows.weight * shares)
-    if n_members == 1:
-        return train.member(0).normalized(), validation.member(0).normalized()
-    # The members with fewer rows are padded with rows of no weight.
-    n_held = int((shares > 0).sum(1).max())
-    index = torch.stack([share.flatten().topk(n_held).indices for share in shares])
-    weight = validation.weight.gather(1, index[..., None])
-    return train.normalized(), Rows(rows.x[index], rows.y[index], weight, team).normalized()
+def draw_positions(
+    samples: Samples, seen: SeenRows, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Positions in (0, 1), and whether holding a row out still keeps it unseen.
+
+    A row keeps the position that it had in an earlier fit, and a group shares one.
+    """
+    positions = (rng.permutation(samples.n_groups) + 0.5) / samples.n_groups
+    earlier = seen.positions_of(samples)
+    is_kept = ~np.isnan(earlier)
+    is_fresh = is_kept | ~seen.includes(samples)
+    if samples.groups is None:
+        return np.where(is_kept, earlier, positions), is_fresh
+    groups = samples.groups
+    positions[groups[is_kept]] = earlier[is_kept]
+    is_spoiled = ~is_fresh | (is_kept & (positions[groups] != earlier))
+    return positions[groups], ~np.isin(groups, groups[is_spoiled])
 
 
 def held_out_shares(
-    samples: Samples, n_members: int, fraction: float, rng: np.random.Generator
+    samples: Samples, positions: np.ndarray, n_teams: int, fraction: float
 ) -> np.ndarray:
-    """(members, rows): the share of each row's weight that each member validates on.
+    """(teams, rows): the share of each row's weight that each team validates on.
 
-    A row's observations lie evenly around a circle, from a random start. Each member takes its
-    own arc, so members hold out different rows.
+    A row's observations lie evenly around the circle, unless they belong to a group.
     """
-    n_rows, count = len(samples), samples.count
-    fraction = float(np.clip(fraction, 1 / n_rows, 1 - 1 / n_rows))
-    # In units of 1 / n_rows of the circle, which keeps the arcs' ends exact.
-    starts, length = rng.permutation(n_rows) + 0.5, round(fraction * n_rows)
-    shares = np.empty((n_members, n_rows), dtype=np.float32)
-    for member in range(n_members):
-        first = member * n_rows // n_members
-        ends = (np.floor((edge * count - starts) / n_rows) for edge in (first + length, first))
-        shares[member] = np.subtract(*ends) / count
+    n_parts, count = samples.n_groups, samples.count if samples.groups is None else 1
+    length = np.clip(round(fraction * n_parts), 1, n_parts - 1)
+    shares = np.empty((n_teams, len(samples)), dtype=np.float32)
+    for team in range(n_teams):
+        first = team * n_parts // n_teams
+        edges = (first + length) / n_parts, first / n_parts
+        shares[team] = np.subtract(*(np.floor(edge * count - positions) for edge in edges)) / count
     return shares
+
+
+def hold_out(rows: Rows, shares: np.ndarray, is_fresh: np.ndarray) -> Split:
+    """Split by the `shares` of each team."""
+    n_members = len(rows.weight)
+    team = n_members // len(shares)
+    held = torch.from_numpy(shares).to(rows.x).repeat_interleave(team, 0)[..., None]
+    train = replace(rows, weight=rows.weight * (1 - held))
+    # The members with fewer rows are padded with rows of no weight.
+    n_held = int((held > 0).sum(1).max())
+    index = held[..., 0].topk(n_held).indices.sort().values
+    weight = (rows.weight * held).gather(1, index[..., None])
+    fresh = torch.from_numpy(is_fresh).to(index.device)[index][..., None]
+    if n_members == 1:
+        train, index = train.member(0), index[0]
+    validation = Rows(rows.x[index], rows.y[index], weight, team)
+    return Split(train.normalized(), validation.normalized(), is_fresh=fresh)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from torch import Tensor
 
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
 from sklearn_gtnn.preprocessing import scaling
-from sklearn_gtnn.preprocessing.columns import read_table, row_range
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.tables import is_numeric_matrix, take_rows
 from sklearn_gtnn.training.rows import Rows
 
 # Rows are read and scaled about this many cells at a time.
@@ -36,19 +36,53 @@ class Preprocessor:
         inputs = scaling.fit_input_scaler(samples, kind, input_limit)
         return cls(encoder, inputs, scaling.fit_output_scaler(samples, kind))
 
-    def widened(self, samples: Samples, input_limit: float) -> "Preprocessor":
+    def widened(
+        self, encoder: Encoder, samples: Samples, kind: scaling.Scaling, input_limit: float
+    ) -> "Preprocessor":
         """A copy whose bounds cover these samples too."""
         inputs, outputs = copy.deepcopy((self.inputs, self.outputs))
+        if any((scaler.low == scaler.high).any() for scaler in (inputs, outputs)):
+            fresh = self.fitted(encoder, samples, kind, input_limit)
+            scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
+            scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
         scaling.widen_inputs(inputs, samples.x, input_limit)
         scaling.widen_outputs(outputs, samples.y)
-        return replace(self, inputs=inputs, outputs=outputs)
+        return Preprocessor(encoder, inputs, outputs)
 
-    def features(self, table: Any) -> Iterator[Tensor]:
-        """The table's rows in blocks, encoded but not scaled."""
+    def feature_types(self) -> list[str]:
+        """For each column, its reader's kind, or "ignored" if it has no effect."""
+        varies = (self.inputs.low < self.inputs.high).numpy()
+        varies[self.inputs.flagged.numpy()] = True
+        used, readers = set(self.encoder.sources[varies]), self.encoder.schema.readers
+        return [reader.kind if i in used else "ignored" for i, reader in enumerate(readers)]
+
+    def columns_never_unknown(self) -> list[int]:
+        """Those that have an effect, and for which training has not shown what unknown means."""
+        readers, kinds = self.encoder.schema.readers, self.feature_types()
+        return [
+            column
+            for column, reader in enumerate(readers)
+            if kinds[column] != "ignored"
+            and column not in self.encoder.gapped
+            and not getattr(reader, "expects_new", False)
+        ]
+
+    def unknown_row(self) -> Tensor:
+        """The scaled inputs of a row in which every cell is unknown."""
+        cells = np.full((1, len(self.encoder.schema.readers)), np.nan)
+        return self.inputs(torch.from_numpy(self.encoder.transform(cells)))[0]
+
+    def features(self, table: Any) -> Iterator[tuple[Tensor, np.ndarray]]:
+        """The rows in blocks, encoded but not scaled, and which of their cells are unknown."""
+        schema, n_rows = self.encoder.schema, table.shape[0]
         step = max(1, _BLOCK_CELLS // max(table.shape[1], len(self.inputs.center)))
-        for start in range(0, table.shape[0], step):
-            values = read_table(row_range(table, start, start + step), self.encoder.schema)
-            yield torch.from_numpy(np.array(self.encoder.transform(values), order="C"))
+        # Text is judged by the whole batch. Numbers may be sparse, and are made dense by blocks.
+        whole = None if is_numeric_matrix(table) and n_rows > step else schema.read(table)
+        for start in range(0, n_rows, step):
+            rows = slice(start, start + step)
+            values = schema.read(take_rows(table, rows)) if whole is None else whole[rows]
+            features = np.array(self.encoder.transform(values), order="C")
+            yield torch.from_numpy(features), np.isnan(values)
 
     def rows(self, samples: Samples, n_members: int, dtype: torch.dtype, device: str) -> Rows:
         """Scale in float64, and only then cast. Every member gets the same weights."""
@@ -57,7 +91,8 @@ class Preprocessor:
         y = self.outputs.standardize(torch.from_numpy(samples.y)).to(dtype)
         weight = torch.from_numpy(samples.weight / samples.weight.sum()).to(dtype)
         x, y, weight = (tensor.to(device) for tensor in (x, y, weight))
-        return Rows(x, y, weight[:, None].expand(n_members, -1, -1))
+        groups = None if samples.groups is None else torch.from_numpy(samples.groups).to(device)
+        return Rows(x, y, weight[:, None].expand(n_members, -1, -1), groups=groups)
 
     def fences(self, samples: Samples, like: Tensor) -> tuple[Tensor, Tensor] | None:
         """Scaled bounds beyond which a target is suspect, if any target is."""

@@ -69,10 +69,13 @@ def fit_input_scaler(samples: Samples, scaling: Scaling, limit: float) -> InputS
 
 
 def fit_output_scaler(samples: Samples, scaling: Scaling) -> OutputScaler:
-    y, weight = samples.y, samples.weight
-    if scaling == "robust":
-        weight = weight * (y == y.clip(*target_fences(samples))).all(axis=1).clip(1e-12)
-    return widen_outputs(OutputScaler(**_scaling_arrays(*moments(y, weight), scaling)), y)
+    y = samples.y
+    trusted = (
+        np.where(y == y.clip(*target_fences(samples)), y, np.nan) if scaling == "robust" else y
+    )
+    return widen_outputs(
+        OutputScaler(**_scaling_arrays(*moments(trusted, samples.weight), scaling)), y
+    )
 
 
 def target_fences(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
@@ -91,6 +94,15 @@ def target_fences(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
         return np.where(spread, step * (1 + growth + growth**2).clip(min=3), np.inf)
 
     return median - distance(below, 1 / ratio), median + distance(above, ratio)
+
+
+def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) -> None:
+    """Give a column that has held one value, or none, the scale that new `values` show."""
+    is_closed = (scaler.low == scaler.high) & torch.from_numpy(~np.isnan(values).all(axis=0))
+    varies, step = fresh.low < fresh.high, (fresh.center - scaler.center).abs()
+    scale = fresh.scale.where(varies | (step == 0), step)
+    scaler.center = fresh.center.where(is_closed & varies, scaler.center)
+    scaler.scale = scale.where(is_closed, scaler.scale)
 
 
 def widen_inputs(scaler: InputScaler, x: np.ndarray, limit: float) -> InputScaler:

@@ -6,12 +6,12 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-import torch
 
 from sklearn_gtnn.nn import ACTIVATIONS
 from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.nn.neurons import is_count
 from sklearn_gtnn.settings.presets import PRESETS
+from sklearn_gtnn.training.callbacks import are_callbacks
 from sklearn_gtnn.training.solvers import SOLVERS
 
 #: A description for the error message, and a test.
@@ -66,7 +66,7 @@ _RULES: dict[str, list[Rule]] = {
     "n_iter_no_change": [_AUTO, _NONE, _count(1)],
     "device": [("a string such as 'auto', 'cpu' or 'cuda:0'", lambda v: isinstance(v, str))],
     "dtype": [_words("auto", "float32", "float64")],
-    "callbacks": [_NONE, ("a list of skorch callbacks", lambda v: isinstance(v, list | tuple))],
+    "callbacks": [_NONE, ("a list of skorch callbacks", are_callbacks)],
     "random_state": [
         _NONE,
         _count(0),
@@ -89,18 +89,3 @@ def _plain(value: Any) -> Any:
     if is_per_layer(value):
         return tuple(int(item) if isinstance(item, Integral) else item for item in value)
     return value.item() if isinstance(value, np.generic) else value
-
-
-def resolve_device(name: str) -> str:
-    """The device to use, which is known to be there."""
-    if name == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    try:
-        torch.zeros(1, device=name).item()
-    # torch reports a missing backend with any of these, depending on how it was built.
-    except (AssertionError, ImportError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(
-            f"device={name!r} is not available ({cause}). Use device='cpu' or 'auto'."
-        ) from error
-    return name

@@ -45,10 +45,14 @@ def choose_preset(samples: Samples, clock: Clock) -> str:
     if np.abs(x @ np.linalg.lstsq(x, y, rcond=None)[0] - y).max() < 1e-6:
         return "table"
     # The probes have their own seed, so that the choice rests on the data alone.
-    rng, key = np.random.default_rng(0), joblib.hash((x, y))
+    rng, key = np.random.default_rng(0), joblib.hash((x, y, samples.groups))
     if (is_clean := _verdicts.get(key)) is None:
         with one_thread():
-            is_clean = _neighbours_agree(x, y, rng) or _network_fits(x, y[:, :4], rng, clock)
+            is_clean = samples.groups is None and _neighbours_agree(x, y, rng)
+            groups = np.arange(len(x)) if samples.groups is None else samples.groups
+            is_clean = is_clean or (
+                bool(np.ptp(groups)) and _network_fits(x, y[:, :4], groups, rng, clock)
+            )
         if len(_verdicts) >= _MAX_VERDICTS:
             _verdicts.clear()
         if clock.left > 0:  # a probe that was cut short says nothing about the data
@@ -84,10 +88,13 @@ def _parabola() -> GeneralLayer:
     return fit_parabola(_PROBE, like, Allowance(math.inf, Clock()), np.random.default_rng(0))
 
 
-def _network_fits(x: np.ndarray, y: np.ndarray, rng: np.random.Generator, clock: Clock) -> bool:
+def _network_fits(
+    x: np.ndarray, y: np.ndarray, groups: np.ndarray, rng: np.random.Generator, clock: Clock
+) -> bool:
     """Whether a network gets there, given as long as its error keeps falling fast."""
     rows = Rows(torch.tensor(x), torch.tensor(y), torch.ones(1, len(x), 1, dtype=torch.float64))
-    held_out = torch.tensor(rng.permutation(len(x)) < min(len(x) / 5, 1000))
+    codes = np.unique(groups, return_inverse=True)[1]
+    held_out = torch.tensor(rng.permutation(codes.max() + 1)[codes] < min(codes.max() / 5, 1000))
     train, validation = rows.take(~held_out).normalized(), rows.take(held_out).normalized()
     plan, allowance = (
         Plan(max_params=400 + 30 * x.shape[1], max_steps=150),

@@ -8,22 +8,23 @@ from typing import Any
 import torch
 from skorch.callbacks import LRScheduler
 
-from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import Scaling, flagged_columns
+from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
-from sklearn_gtnn.settings.parameters import resolve_device
 from sklearn_gtnn.settings.preset_choice import choose_preset
 from sklearn_gtnn.settings.presets import PRESETS, Preset
 from sklearn_gtnn.settings.schedule import default_batch_size, default_schedule, team_size
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
+from sklearn_gtnn.training.callbacks import bare, need_validation
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.solvers import SOLVERS, Solver
 
-_ARCHITECTURE = (
+#: The parameters that a warm start may not change.
+ARCHITECTURE = (
     *("neuron", "width", "depth", "max_params", "architecture", "preset"),
     *("activation", "n_estimators", "embedding", "standardize"),
 )
@@ -73,7 +74,7 @@ class Settings:
 def new_settings(
     asked: dict[str, Any], encoder: Encoder, samples: Samples, clock: Clock, streaming: bool
 ) -> Settings:
-    problem = _problem(samples, encoder, len(flagged_columns(samples.x)), streaming)
+    problem = Problem.of(samples, encoder, len(flagged_columns(samples.x)), streaming)
     preset = asked["preset"]
     if preset == "auto":
         _refuse_early(asked, problem)
@@ -81,35 +82,12 @@ def new_settings(
     return resolve_settings(asked, preset, problem)
 
 
-def continued_settings(
-    asked: dict[str, Any], model: Model, samples: Samples, streaming: bool
-) -> Settings:
-    """For training on from a fitted model."""
-    record, shape, preprocessor = model.record, model.network.architecture, model.preprocessor
-    for name in _ARCHITECTURE:
-        if asked[name] not in (record.asked[name], record.resolved[name]):
-            raise ValueError(
-                f"Training can't go on after a change of architecture: {name} was "
-                f"{record.asked[name]!r} and is {asked[name]!r}. Call fit with warm_start=False."
-            )
-    if samples.y.shape[1] != shape.n_outputs:
-        raise ValueError(
-            f"y has {samples.y.shape[1]} outputs, but the model has {shape.n_outputs}."
-        )
-    preset = record.resolved["preset"]
-    problem = _problem(samples, preprocessor.encoder, len(preprocessor.inputs.flagged), streaming)
-    # A least-squares output layer can hold large weights that cancel, and magnify each step.
-    gain = float(model.network.output.weight.detach().abs().sum(1).max())
-    divisor = max(gain, 1) if PRESETS[preset].start == "placed" else 1
-    return resolve_settings(asked, preset, problem, shape, divisor)
-
-
 def resolve_settings(
     asked: dict[str, Any],
     preset_name: str,
     problem: Problem,
     fitted_shape: Architecture | None = None,
-    rate_divisor: float = 1,
+    rate_share: float = 1,
 ) -> Settings:
     """Fill in each "auto" from the preset and the data. `asked` has passed `check_parameters`."""
     preset, resolved = PRESETS[preset_name], asked | {"preset": preset_name}
@@ -127,22 +105,23 @@ def resolve_settings(
     batch_size = settle("batch_size", default_batch_size(problem) if in_batches else None)
     if batch_size is not None and not solver.takes_batches:
         raise ValueError(f"solver={name!r} uses all rows, and can't take {batch_size=}.")
-    if resolved["early_stopping"] is True and problem.n_rows < 2:
-        raise ValueError("early_stopping=True needs 2 distinct rows, and there is only 1 sample.")
+    if resolved["early_stopping"] is True and (problem.n_groups or problem.n_rows) < 2:
+        parts = "groups" if problem.n_groups else "distinct rows"
+        raise ValueError(f"early_stopping=True needs 2 {parts}, and there is only 1 sample.")
     shapes = [fitted_shape] if fitted_shape else _shapes(asked, preset, solver, problem)
 
     max_iter, patience = default_schedule(preset, solver, batch_size, problem)
-    can_split = problem.n_rows >= _FEWEST_TO_SPLIT
+    can_split = problem.n_rows >= _FEWEST_TO_SPLIT and problem.n_groups != 1
+    callbacks = tuple(asked["callbacks"] or ())
+    has_scheduler = any(isinstance(callback, LRScheduler) for callback in bare(callbacks))
+    is_watched = resolved["early_stopping"] == "auto" and can_split and need_validation(callbacks)
     early_stopping = settle("early_stopping", preset.early_stopping and can_split)
     enough = solver.enough_validation_rows / problem.n_rows
     fraction = settle("validation_fraction", min(preset.validation_fraction, enough))
     # In a stream the rate never falls, so it starts lower.
     rate = preset.learning_rate * (0.3 if problem.streaming and preset.final_rate_share == 0 else 1)
-    rate = settle("learning_rate_init", rate / rate_divisor)
+    rate = settle("learning_rate_init", rate if has_scheduler else rate * rate_share)
     standardize = settle("standardize", preset.scaling != "none")
-    callbacks = tuple(asked["callbacks"] or ())
-    bare = [item[1] if isinstance(item, tuple | list) else item for item in callbacks]
-    keeps_rate = problem.streaming or any(isinstance(callback, LRScheduler) for callback in bare)
     stops_early = preset.watches_loss or early_stopping
     patience = settle("n_iter_no_change", patience if stops_early else None)
     training = Options(
@@ -160,7 +139,7 @@ def resolve_settings(
         early_stopping=early_stopping,
         batch_size=batch_size,
         learning_rate_init=rate,
-        final_rate_share=None if keeps_rate else preset.final_rate_share,
+        final_rate_share=None if problem.streaming or has_scheduler else preset.final_rate_share,
         averaging=0.0 if problem.streaming else preset.averaging,
         beta2=preset.beta2,
         standardize=standardize,
@@ -168,10 +147,8 @@ def resolve_settings(
         callbacks=callbacks,
         verbose=int(asked["verbose"]),
     )
-    device, dtype = (
-        resolve_device(asked["device"]),
-        settle("dtype", solver.default_dtype or preset.dtype),
-    )
+    dtype = settle("dtype", solver.default_dtype or preset.dtype)
+    device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
     for shape in shapes:
         check_size(shape, solver, name, dtype, device)
     is_robust = standardize and preset.scaling == "robust"
@@ -180,26 +157,15 @@ def resolve_settings(
         # An embedding clips for itself.
         input_limit=(6.0 if shapes[0].embedded else 2.5) if is_robust else math.inf,
         caps_outliers=preset.scaling == "robust",
-        held_out_fraction=fraction if early_stopping else 0.0,
+        held_out_fraction=fraction if early_stopping or is_watched else 0.0,
         team=math.gcd(shapes[0].n_members, team_size(problem)),
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
         solver=solver,
         training=training,
         device=device,
         dtype=getattr(torch, dtype),
-        asked_architecture=copy.deepcopy({name: asked[name] for name in _ARCHITECTURE}),
+        asked_architecture=copy.deepcopy({name: asked[name] for name in ARCHITECTURE}),
         resolved=resolved | {"device": device, "verbose": training.verbose},
-    )
-
-
-def _problem(samples: Samples, encoder: Encoder, n_flags: int, streaming: bool) -> Problem:
-    n_features = samples.x.shape[1]
-    return Problem(
-        n_rows=len(samples),
-        n_inputs=n_features + n_flags,
-        n_continuous=n_features - encoder.n_indicators,
-        n_outputs=samples.y.shape[1],
-        streaming=streaming,
     )
 
 

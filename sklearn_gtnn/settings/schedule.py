@@ -28,6 +28,8 @@ def team_size(problem: Problem) -> int:
 
     Members that hold out the same rows can show that, but between them they hold out fewer.
     """
+    if problem.n_groups is not None and problem.n_groups < 300:
+        return 1
     return 4 if problem.n_rows >= 600 else 2 if problem.n_rows >= 300 else 1
 
 

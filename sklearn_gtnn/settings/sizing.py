@@ -8,6 +8,8 @@ from typing import Any
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.nn.architecture import implied_depth, is_per_layer, layer_neurons, layer_widths
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
+from sklearn_gtnn.preprocessing.encoding import Encoder
+from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.settings.presets import Preset
 
 _MAX_WAVES = 12
@@ -28,6 +30,20 @@ class Problem:
     n_outputs: int
     #: Whether the rows are one batch of a stream.
     streaming: bool = False
+    #: None if the user gave no groups.
+    n_groups: int | None = None
+
+    @classmethod
+    def of(cls, samples: Samples, encoder: Encoder, n_flags: int, streaming: bool) -> "Problem":
+        n_features = samples.x.shape[1]
+        return cls(
+            n_rows=len(samples),
+            n_inputs=n_features + n_flags,
+            n_continuous=n_features - encoder.n_indicators,
+            n_outputs=samples.y.shape[1],
+            streaming=streaming,
+            n_groups=None if samples.groups is None else samples.n_groups,
+        )
 
 
 def choose_shapes(

@@ -8,6 +8,8 @@ from sklearn_gtnn.training.rows import Rows
 
 # In deviations of the target.
 _SUSPECT_PULL = 0.5
+# A larger error would leave no digits of the loss for the other rows.
+_SUSPECT_ERROR = 100
 
 
 class Loss:
@@ -35,6 +37,7 @@ class SquaredError(Loss):
         errors = pulls = outputs - rows.y
         if self.fences is not None:
             trusted = rows.y == rows.y.clamp(*self.fences)
+            errors = errors.where(trusted, errors.clamp(-_SUSPECT_ERROR, _SUSPECT_ERROR))
             pulls = errors.where(trusted, errors.clamp(-_SUSPECT_PULL, _SUSPECT_PULL))
         signal = pulls * rows.weight
         return (errors * signal).sum((0, 1)), signal

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from skorch.callbacks import Callback
+from torch import Tensor
 from tqdm.auto import tqdm
 
 from sklearn_gtnn.training.pace import Clock, StopTraining
@@ -25,28 +26,32 @@ class Deadline(Callback):
 class Plateau(Callback):
     """Stops when a loss has gone `patience` epochs without a relative improvement of `tol`.
 
-    With `restore`, the fit ends on the weights that gave the lowest loss. Those are tracked on
+    Each output's loss counts on its own scale. With `restore`, the fit ends on the weights that
+    gave the lowest loss; `keeps_start` counts the first weights among them. They are tracked on
     the device, where an accelerator may be several epochs ahead of the losses read so far.
     """
 
-    def __init__(self, watched: str, tol: float, patience: float, restore: bool) -> None:
+    def __init__(
+        self, watched: str, tol: float, patience: float, restore: bool, keeps_start: bool = False
+    ) -> None:
         self.watched = watched
         self.tol = tol
         self.patience = patience
         self.restore = restore
+        self.keeps_start = keeps_start
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self.n_read_ = len(net.history)
+        self.n_read_ = 0
         self.reference_, self.n_stale_ = math.inf, 0
         self.best_loss_: Any = None
         self.best_weights_: list = []
+        if self.keeps_start:
+            self._keep_if_best(net, net.validation_step(net.solver.split.validation)["loss"])
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         if self.restore:
-            self._keep_if_best(net)
-        history = net.history
-        while self.n_read_ < len(history) and self.watched in history[self.n_read_]:
-            loss = history[self.n_read_][self.watched]
+            self._keep_if_best(net, net.last_losses_[self.watched])
+        for loss in net.scaled_curves_[self.watched][self.n_read_ :]:
             self.n_read_ += 1
             self.n_stale_ += 1
             if loss < self.reference_ * (1 - self.tol):
@@ -54,15 +59,14 @@ class Plateau(Callback):
         if self.n_stale_ >= self.patience:
             raise StopTraining("early_stopping" if self.watched == "valid_loss" else "converged")
 
-    def _keep_if_best(self, net: Any) -> None:
-        loss = net.last_losses_[self.watched].nan_to_num(math.inf)
-        with net.solver.current_best():
-            weights = [parameter.detach() for parameter in net.module_.parameters()]
-            if self.best_loss_ is None or (loss.is_cpu and loss < self.best_loss_):
-                self.best_weights_ = [weight.clone() for weight in weights]
-            elif not loss.is_cpu:
-                pairs = zip(weights, self.best_weights_, strict=True)
-                self.best_weights_ = [new.where(loss < self.best_loss_, old) for new, old in pairs]
+    def _keep_if_best(self, net: Any, losses: Tensor) -> None:
+        loss = losses.sum().nan_to_num(math.inf)
+        weights = [parameter.detach() for parameter in net.module_.parameters()]
+        if self.best_loss_ is None or (loss.is_cpu and loss < self.best_loss_):
+            self.best_weights_ = [weight.clone() for weight in weights]
+        elif not loss.is_cpu:
+            pairs = zip(weights, self.best_weights_, strict=True)
+            self.best_weights_ = [new.where(loss < self.best_loss_, old) for new, old in pairs]
         self.best_loss_ = loss if self.best_loss_ is None else loss.minimum(self.best_loss_)
 
     def on_train_end(self, net: Any, **kwargs: Any) -> None:

@@ -1,42 +1,47 @@
 """The skorch net through whose loop every solver trains."""
 
-import dis
 import math
-import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from time import perf_counter
 from typing import Any
 
+import numpy as np
 import torch
 from skorch import NeuralNetRegressor
 from skorch.callbacks import Callback
+from skorch.dataset import Dataset
 from skorch.utils import TeeGenerator
 from torch import Tensor
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.training import progress
 from sklearn_gtnn.training.history import FastHistory
+from sklearn_gtnn.training.interrupts import noting_ctrl_c
 from sklearn_gtnn.training.pace import StopReason, StopTraining
-from sklearn_gtnn.training.rows import Batch, Batches, Rows
+from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers import Solver
 from sklearn_gtnn.training.solvers.base import StandIn
 
 # Reading a loss stalls an accelerator, so there it is done about once in this many steps.
 _STEPS_PER_READ = 64
+_LOSSES = ("train_loss", "valid_loss")
 
 
 class GTNNNet(NeuralNetRegressor):
     """A skorch net for a `Network`, on data that is already scaled and on the device.
 
-    `train_loss` and `valid_loss` in its history are weighted mean squared errors in the
-    target's units. Batches are recorded, and batch hooks called, only for a user's callbacks.
+    Callbacks see scaled inputs, but targets, predictions and losses in the target's units.
+    Batches are recorded, and batch hooks called, only for a user's callbacks.
 
     Parameters
     ----------
     module : Network
         Trained in place.
-    solver : Solver
-        Makes the optimizer and takes the steps.
-    scales : list of float
-        What each target was divided by.
+    solver : Solver or None
+        Holds the rows, makes the optimizer and takes the steps. None once training is over.
+    units : (center, scale) or None
+        What the targets were standardised by.
     monitors : list of Callback
         The package's own callbacks. They run first.
     """
@@ -45,14 +50,14 @@ class GTNNNet(NeuralNetRegressor):
         self,
         module: Any,
         *,
-        solver: Solver | None,
-        scales: list[float],
+        solver: Solver | None = None,
+        units: tuple[Tensor, Tensor] | None = None,
         monitors: list[Callback] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(module, **{"verbose": 0, "train_split": None, **options})
         self.solver: Any = solver
-        self.scales = scales
+        self.units: Any = units
         self.monitors = monitors
 
     def get_default_callbacks(self) -> list[Callback]:
@@ -66,46 +71,69 @@ class GTNNNet(NeuralNetRegressor):
         self.optimizer_ = self.solver.attach(self.module_) if self.solver else StandIn()
         return self
 
+    def train(self, earlier: dict[str, Any]) -> None:
+        """Run skorch's loop for up to `max_epochs`. Unlike its `fit`, let Ctrl-C through.
+
+        `earlier` is the `progress_of` a net to go on from, or empty.
+        """
+        #: This call's losses: in the target's units, and with each output on its own scale.
+        self.curves_: dict[str, list[float]] = {name: [] for name in _LOSSES}
+        self.scaled_curves_: dict[str, list[float]] = {name: [] for name in _LOSSES}
+        self.last_losses_: dict[str, Tensor] = {}
+        self._unread: list[tuple[dict, str, Tensor]] = []
+        self.stop_reason_: StopReason = "max_iter"
+        rows, resumes = self.solver.split.train, progress.can_resume(self, earlier)
+        self._datasets = self._dataset(rows), self._dataset(self.solver.split.validation)
+        self.solver.begin()
+        with noting_ctrl_c() as self._ctrl_c:
+            try:
+                if resumes:
+                    progress.resume_history(self, earlier)
+                self.notify("on_train_begin", X=self._datasets[0].X, y=self._datasets[0].y)
+                if resumes:
+                    progress.resume_schedules(self, earlier)
+                self._lowest = {
+                    name: min(
+                        (epoch.get(name, math.inf) for epoch in self.history), default=math.inf
+                    )
+                    for name in _LOSSES
+                }
+                self.fit_loop(rows)
+            except StopTraining as stop:
+                self.stop_reason_ = stop.reason
+        self._read_losses()
+        self.solver.finish()
+        self.notify("on_train_end", X=self._datasets[0].X, y=self._datasets[0].y)
+
+    def release_data(self) -> None:
+        """Let go of the training rows, which a fitted estimator shouldn't keep alive."""
+        self.solver = self._datasets = None  # type: ignore[assignment]
+
     def notify(self, method_name: str, **arguments: Any) -> None:
-        """Call a hook on every callback; a monitor's stop waits until the others have run."""
+        """Call a hook on every callback; a stop waits until the others have run."""
         getattr(self, method_name)(self, **arguments)
         stops = []
-        for _, callback in self.callbacks_:
-            try:
-                getattr(callback, method_name)(self, **arguments)
-            except StopTraining as stop:
-                stops.append(stop)
+        # What is saved or scored at an epoch's end must be the weights that were validated.
+        with self.solver.current_best() if method_name == "on_epoch_end" else nullcontext():
+            for _, callback in self.callbacks_:
+                try:
+                    getattr(callback, method_name)(self, **arguments)
+                except StopTraining as stop:
+                    stops.append(stop)
+                except KeyboardInterrupt:
+                    if self._ctrl_c or method_name == "on_train_end":
+                        raise
+                    stops.append(StopTraining("callback"))
         if stops:
             raise stops[0]
 
-    def train(self) -> None:
-        """Run skorch's loop for up to `max_epochs`. Unlike its `fit`, let Ctrl-C through."""
-        rows = self.solver.split.train
-        self._unread: list[tuple[dict, str, Tensor]] = []
-        self.last_losses_: dict[str, Tensor] = {}
-        # The largest scale is applied on the host, where it can't overflow float32.
-        largest = max(self.scales)
-        shares = rows.y.new_tensor([(scale / largest) ** 2 for scale in self.scales])
-        self._shares = shares / (len(self.scales) * len(rows.weight))
-        self._unit = largest * largest
-        self.solver.begin()
-        self.notify("on_train_begin", X=rows, y=None)
-        reason: StopReason = "max_iter"
-        try:
-            self.fit_loop(rows)
-        except StopTraining as stop:
-            reason = stop.reason
-        except KeyboardInterrupt as interrupt:
-            if not _raised_by_callback(interrupt):
-                raise
-            reason = "callback"
-        self._read_losses()
-        self.solver.finish()
-        self.notify("on_train_end", X=rows, y=None)
-        self.stop_reason_ = reason
+    def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
+        super().on_epoch_begin(net, **kwargs)
+        self._epoch_began = perf_counter()
 
-    def curve(self, name: str) -> list[float]:
-        return [epoch[name] for epoch in self.history if name in epoch]
+    def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
+        if self.callbacks:
+            self.history.record("dur", perf_counter() - self._epoch_began)
 
     def fit_loop(self, X: Any, y: Any = None, epochs: int | None = None, **fit_params: Any) -> Any:
         if not isinstance(X, Rows):
@@ -116,14 +144,14 @@ class GTNNNet(NeuralNetRegressor):
         """The estimator has checked it."""
 
     def get_split_datasets(self, X: Rows, y: None = None, **fit_params: Any) -> tuple:
-        return X, self.solver.split.validation
+        return self._datasets
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Any:
-        if not isinstance(dataset, Rows):
-            return super().get_iterator(dataset, training=training)
-        if training:
-            return self.solver.batches(dataset)
-        return Batches(dataset, self.module_.chunk_rows)
+        if self.solver and dataset is self._datasets[0] and training:
+            return self.solver.batches(self.solver.split.train)
+        if self.solver and dataset is self._datasets[1]:
+            return [self.solver.split.validation]
+        return super().get_iterator(dataset, training=training)
 
     def run_single_epoch(
         self, iterator: Any, training: bool, prefix: str, step_fn: Callable, **fit_params: Any
@@ -131,70 +159,102 @@ class GTNNNet(NeuralNetRegressor):
         if iterator is None:
             return
         losses = []
-        for batch in iterator:
+        for rows in iterator:
             if self.callbacks:
-                losses.append(self._step_in_view(batch, training, prefix, step_fn))
+                losses.append(self._step_in_view(rows, training, prefix, step_fn))
             else:
-                losses.append(step_fn(batch)["loss"])
+                losses.append(step_fn(rows)["loss"])
             if training and self.solver.clock.left <= 0:
                 break
         epoch = self.history_[-1]
         epoch[f"{prefix}_batch_count"] = len(losses)
-        mean = losses[0] if len(losses) == 1 else torch.stack(losses).mean()
+        mean = losses[0] if len(losses) == 1 else torch.stack(losses).mean(0)
         self.last_losses_[f"{prefix}_loss"] = mean
         self._unread.append((epoch, f"{prefix}_loss", mean))
         if self.callbacks or mean.is_cpu or len(self._unread) * len(losses) >= _STEPS_PER_READ:
             self._read_losses()
 
-    def _step_in_view(self, batch: Batch, training: bool, prefix: str, step_fn: Callable) -> Tensor:
+    def train_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
+        """The "loss" is each output's, scaled and summed over the members."""
+        notify = (lambda: self._notify_gradients(batch)) if self.callbacks else None
+        losses, outputs = self.solver.step(batch, notify)
+        return {"loss": losses, "y_pred": outputs}
+
+    def validation_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
+        with self.solver.current_best():
+            outputs = batch.team_means(batch.outputs_of(self.module_))
+        return {"loss": self.solver.loss.measure(outputs, batch)[0], "y_pred": outputs}
+
+    def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
+        """While training, in the target's units; a validation row's are from its own members."""
+        if self.solver is None:
+            yield from super().forward_iter(X, training, device)
+        elif self._datasets[1] is not None and X is self._datasets[1].X:
+            rows = self.solver.split.validation
+            outputs = rows.team_means(rows.outputs_of(self.module_))
+            yield self._unscaled(rows.listed(outputs)).to(device)
+        else:
+            yield from map(self._unscaled, super().forward_iter(X, training, device))
+
+    def _step_in_view(self, rows: Rows, training: bool, prefix: str, step_fn: Callable) -> Tensor:
         """One step with all of skorch's hooks and records."""
+        batch = self._batch(rows)
         self.notify("on_batch_begin", batch=batch, training=training)
-        step = step_fn(batch)
-        self.history_.record_batch(f"{prefix}_loss", step["loss"].item() * self._unit)
+        step = step_fn(rows)
+        _, loss = self._averaged(step["loss"])
+        self.history_.record_batch(f"{prefix}_loss", loss)
         self.history_.record_batch(f"{prefix}_batch_size", len(batch[1]))
-        outputs = step["y_pred"]
-        if outputs is None:
-            outputs = self._outputs(batch.rows)
-        y_pred = outputs.flatten(0, 1) if batch.rows.x.ndim == 3 else outputs.mean(0)
+        outputs = rows.outputs_of(self.module_) if step["y_pred"] is None else step["y_pred"]
+        y_pred = self._unscaled(rows.listed(outputs) if rows.x.ndim == 3 else outputs.mean(0))
         self.notify(
-            "on_batch_end", batch=batch, training=training, loss=step["loss"], y_pred=y_pred
+            "on_batch_end", batch=batch, training=training, loss=torch.tensor(loss), y_pred=y_pred
         )
         return step["loss"]
 
     def _read_losses(self) -> None:
-        for epoch, name, loss in self._unread:
-            value = loss.item()
-            if name == "train_loss" and not math.isfinite(value):
-                raise FloatingPointError(f"the loss is {value} in epoch {epoch['epoch']}")
-            epoch[name] = value * self._unit
+        for epoch, name, losses in self._unread:
+            scaled, epoch[name] = self._averaged(losses)
+            if name == "train_loss" and not math.isfinite(scaled):
+                raise FloatingPointError(f"the loss is {scaled} in epoch {epoch['epoch']}")
+            epoch[f"{name}_best"] = epoch[name] < self._lowest[name]
+            self._lowest[name] = min(epoch[name], self._lowest[name])
+            self.curves_[name].append(epoch[name])
+            self.scaled_curves_[name].append(scaled)
         self._unread.clear()
 
-    def train_step(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
-        notify = (lambda: self._notify_gradients(batch)) if self.callbacks else None
-        losses, outputs = self.solver.step(batch.rows, notify)
-        return {"loss": losses @ self._shares, "y_pred": outputs}
+    def _averaged(self, losses: Tensor) -> tuple[float, float]:
+        """A step's loss over members and outputs: scaled, and in the target's units."""
+        each = np.array(losses.tolist()) / (len(losses) * len(self.solver.split.train.weight))
+        with np.errstate(over="ignore", invalid="ignore"):
+            return float(each.sum()), float(each @ self.units[1].numpy() ** 2)
 
-    def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
-        rows = batch.rows
-        with self.solver.current_best():
-            outputs = rows.team_means(self._outputs(rows))
-        losses, _ = self.solver.loss.measure(outputs, rows)
-        return {"loss": losses @ self._shares, "y_pred": outputs}
+    def _unscaled(self, y: Tensor) -> Tensor:
+        center, scale = self.units
+        wide = y.float() if y.device.type == "mps" else y.double()
+        return wide * scale.to(wide) + center.to(wide)
 
-    @torch.no_grad()
-    def _outputs(self, rows: Rows) -> Tensor:
-        chunks = rows.chunks(self.module_.chunk_rows)
-        return torch.cat([self.module_.member_outputs(chunk.x) for chunk in chunks], 1)
+    def _batch(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        return rows.listed(rows.x), self._unscaled(rows.listed(rows.y))
 
-    def _notify_gradients(self, batch: Batch) -> None:
-        parameters = TeeGenerator(self.get_all_learnable_params())
+    def _dataset(self, rows: Rows | None) -> Any:
+        if rows is None:
+            return None
+        return Dataset(*self._batch(rows)) if self.callbacks else Dataset(rows.x, rows.y)
+
+    def _notify_gradients(self, rows: Rows) -> None:
+        parameters, batch = TeeGenerator(self.get_all_learnable_params()), self._batch(rows)
         self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """As a checkpoint pickles it: the network and its history, without the fit's workings."""
+        users = [(name, c) for name, c in self.callbacks_ if c not in (self.monitors or [])]
+        unpickled = {"solver": None, "monitors": None, "_datasets": None, "callbacks_": users}
+        return super().__getstate__() | unpickled | {"last_losses_": {}, "_unread": []}
 
 
 def restored_net(network: Network, train_losses: list[float], valid_losses: list[float]) -> GTNNNet:
     """A net around a network that was trained elsewhere, with its history."""
-    device = str(network.output.weight.device)
-    net = GTNNNet(network, solver=None, scales=[], device=device)
+    net = GTNNNet(network, device=str(network.output.weight.device))
     history = net.initialize().history
     for epoch, loss in enumerate(train_losses, start=1):
         history.append({"batches": [], "epoch": epoch, "train_loss": loss})
@@ -202,10 +262,3 @@ def restored_net(network: Network, train_losses: list[float], valid_losses: list
     for row, loss in zip(reversed(history), reversed(valid_losses), strict=False):
         row["valid_loss"] = loss
     return net
-
-
-def _raised_by_callback(interrupt: KeyboardInterrupt) -> bool:
-    """Whether a callback's own `raise` made it, which is how skorch's callbacks ask to stop."""
-    frame, _ = list(traceback.walk_tb(interrupt.__traceback__))[-1]
-    instruction = dis.opname[frame.f_code.co_code[frame.f_lasti]]
-    return isinstance(frame.f_locals.get("self"), Callback) and instruction == "RAISE_VARARGS"

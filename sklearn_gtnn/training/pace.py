@@ -1,4 +1,4 @@
-"""How much of its allowance a fit has used."""
+"""Time, and the reasons for which a fit ends."""
 
 import math
 from dataclasses import dataclass, field
@@ -6,6 +6,9 @@ from time import perf_counter
 from typing import Literal
 
 StopReason = Literal["converged", "early_stopping", "max_iter", "max_time", "callback"]
+
+#: What a typical core does in a second, where work is planned without the clock.
+FLOPS = 38e9
 
 
 class StopTraining(Exception):

@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import repeat
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.nn import Network
+
 
 @dataclass(frozen=True)
-class Rows(torch.utils.data.Dataset):
+class Rows:
     """Inputs (rows, features), targets (rows, outputs) and weights (members, rows, 1).
 
     Each member's weights sum to 1. Where members have rows of their own, as for validation,
@@ -23,16 +23,16 @@ class Rows(torch.utils.data.Dataset):
     y: Tensor
     weight: Tensor
     team: int = 1
+    #: A code for each row, if rows of one group must stay on one side of every split.
+    groups: Tensor | None = None
 
     def __len__(self) -> int:
         return self.weight.shape[1]
 
-    def __getitem__(self, row: int) -> tuple[Tensor, Tensor]:
-        return self.x.flatten(end_dim=-2)[row], self.y.flatten(end_dim=-2)[row]
-
     def take(self, index: Tensor | slice) -> "Rows":
         """Some of the rows, with their weights as they are."""
-        return Rows(self.x[..., index, :], self.y[..., index, :], self.weight[:, index], self.team)
+        x, y, weight = self.x[..., index, :], self.y[..., index, :], self.weight[:, index]
+        return Rows(x, y, weight, self.team, None if self.groups is None else self.groups[index])
 
     def chunks(self, size: int) -> Iterator["Rows"]:
         if size >= len(self):
@@ -58,7 +58,18 @@ class Rows(torch.utils.data.Dataset):
         """The rows to which one member gives weight."""
         x, y = (values[index] if values.ndim == 3 else values for values in (self.x, self.y))
         weight = self.weight[index : index + 1]
-        return Rows(x, y, weight).take(weight.flatten() > 0)
+        return Rows(x, y, weight, 1, self.groups).take(weight.flatten() > 0)
+
+    def listed(self, values: Tensor) -> Tensor:
+        """Values (members, rows, any) as one list, with each team's own rows once."""
+        if values.ndim == 2:
+            return values
+        return values[:: self.team][self.weight[:: self.team, :, 0] > 0]
+
+    @torch.no_grad()
+    def outputs_of(self, network: Network) -> Tensor:
+        """(members, rows, outputs)."""
+        return torch.cat([network.member_outputs(c.x) for c in self.chunks(network.chunk_rows)], 1)
 
 
 @dataclass(frozen=True)
@@ -69,20 +80,8 @@ class Split:
     validation: Rows | None = None
     #: Both together, if the solver may end on them.
     whole: Rows | None = None
-
-
-class Batch(tuple):
-    """The pair (X, y) that skorch's callbacks expect, carrying the `rows` that it came from."""
-
-    rows: Rows
-
-    def __new__(cls, rows: Rows) -> "Batch":
-        pair = (
-            (rows.x, rows.y) if rows.x.ndim == 2 else (rows.x.flatten(0, 1), rows.y.flatten(0, 1))
-        )
-        batch = super().__new__(cls, pair)
-        batch.rows = rows
-        return batch
+    #: Like the validation weights: whether no earlier fit has trained on the row. None is all.
+    is_fresh: Tensor | None = None
 
 
 class Batches:
@@ -97,18 +96,18 @@ class Batches:
         self.n_batches = -(-len(rows) // (batch_size or len(rows)))
         self.rows = replace(rows, weight=rows.weight * self.n_batches)
         self.rng = rng
-        self.whole = [Batch(rows)]
+        self.whole = [rows]
 
     def __len__(self) -> int:
         return self.n_batches
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Rows]:
         if self.n_batches == 1:
             return iter(self.whole)
         tensors = [self.rows.x, self.rows.y, self.rows.weight]
         if self.rng is not None:
             order = torch.from_numpy(self.rng.permutation(len(self.rows)))
-            order = order.to(self.rows.x.device, non_blocking=True)
+            order = order.to(self.rows.x.device)
             tensors = [tensor.index_select(-2, order) for tensor in tensors]
         slices = [tensor.tensor_split(self.n_batches, -2) for tensor in tensors]
-        return map(Batch, map(Rows, *slices, repeat(self.rows.team)))
+        return map(Rows, *slices)

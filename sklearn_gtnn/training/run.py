@@ -1,76 +1,93 @@
 """Running a solver through the skorch net, and checking how it went."""
 
-import copy
 import math
 import warnings
 from typing import Any
 
-import torch
 from sklearn.exceptions import ConvergenceWarning
+from skorch.callbacks import PrintLog
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn.scaling import OutputScaler
+from sklearn_gtnn.training.callbacks import applicable, bare
 from sklearn_gtnn.training.monitors import Deadline, Plateau, ProgressBar
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.options import Options
-from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.progress import progress_of
 from sklearn_gtnn.training.solvers import Solver
 
-# A fit that ends this many times worse than it began has diverged, finite or not.
-_DIVERGED = 20
+# Against the worse of the start and a constant: a result this much worse has diverged, and so has
+# a fit that rose this much and never got back to its start.
+_WORSE, _BLOWN_UP = 2, 20
 
 
-def train(solver: Solver, network: Network | None, scales: list[float], state: dict) -> GTNNNet:
-    """`network` is one to go on training, or None for a new one."""
-    options, rows = solver.options, solver.split.train
+def train(
+    solver: Solver, network: Network | None, outputs: OutputScaler, state: dict[str, Any]
+) -> tuple[GTNNNet, dict[str, Any]]:
+    """The trained net, and the state to go on from. `network` is None for a new one."""
+    options, split = solver.options, solver.split
+    callbacks, monitors = applicable(options.callbacks, solver), _monitors(solver, network)
     network = solver.build(network)
     net = GTNNNet(
         network,
         solver=solver,
-        scales=scales,
-        monitors=_monitors(solver),
-        callbacks=copy.deepcopy(list(options.callbacks)) or None,
+        units=(outputs.center, outputs.scale),
+        monitors=monitors,
+        callbacks=callbacks or None,
         max_epochs=options.max_iter,
         lr=options.learning_rate_init,
-        device=str(rows.x.device),
+        batch_size=options.batch_size or len(split.train),
+        iterator_valid__batch_size=split.validation.weight.numel() if split.validation else 256,
+        device=str(split.train.x.device),
+        verbose=int(any(isinstance(callback, PrintLog) for callback in bare(callbacks))),
     ).initialize()
-    solver.set_state(state)
-    before = max(_sample_losses(rows, network))
+    solver.set_state(state.get("solver", {}))
+    before = _sample_loss(solver, network) if options.may_overshoot else math.inf
     try:
-        net.train()
-        after, _ = _sample_losses(rows, network)
-        if not after < (_DIVERGED * before if options.may_overshoot else math.inf):
-            raise FloatingPointError(f"the loss grew from {before:.3g} to {after:.3g}")
+        net.train(state.get("callbacks", {}))
+        _check_divergence(solver, before, net.scaled_curves_["train_loss"])
     except FloatingPointError as error:
         remedy = f"Lower learning_rate_init (it is {options.learning_rate_init:g})"
         remedy += "" if options.standardize else ", or set standardize=True"
         raise ValueError(f"Training diverged: {error}. {remedy}.") from error
     if net.stop_reason_ == "max_iter" and options.warns_at_max_iter:
-        _warn_if_cut_short(net.curve("valid_loss") or net.curve("train_loss"), options)
+        _warn_if_cut_short(
+            net.scaled_curves_["valid_loss"] or net.scaled_curves_["train_loss"], options
+        )
     network.zero_grad()
-    net.solver = None  # and with it the rows, which a fitted estimator shouldn't keep alive
-    return net
+    state = {"solver": solver.get_state(), "callbacks": progress_of(net)}
+    net.release_data()
+    return net, state
 
 
-def _monitors(solver: Solver) -> list:
-    options, monitors = solver.options, list[Any]()
-    validates = solver.split.validation is not None and options.early_stopping
+def _monitors(solver: Solver, earlier: Network | None) -> list:
+    options, split, monitors = solver.options, solver.split, list[Any]()
+    validates = split.validation is not None and options.early_stopping
     patience = options.n_iter_no_change or math.inf
     if not solver.stops_itself and (validates or patience < math.inf):
+        # Rows that the earlier network was trained on would always favour it.
+        is_fair = split.is_fresh is None or bool(split.is_fresh.all())
         watched = "valid_loss" if validates else "train_loss"
-        monitors.append(Plateau(watched, options.tol, patience, restore=validates))
+        keeps_start = validates and earlier is not None and is_fair
+        monitors.append(Plateau(watched, options.tol, patience, validates, keeps_start))
     monitors.append(Deadline(solver.clock))
     if options.verbose:
         monitors.append(ProgressBar(None if solver.stops_itself else options.max_iter))
     return monitors
 
 
-@torch.no_grad()
-def _sample_losses(rows: Rows, network: Network) -> tuple[float, float]:
-    """On a few training rows: the network's loss, and that of predicting 0 give or take 1."""
-    rows = rows.thinned(network.chunk_rows)
-    weight = rows.weight.mean(0) / rows.y.shape[1]
-    loss, size = ((weight * e.square()).sum() for e in (network(rows.x) - rows.y, rows.y))
-    return float(loss), 1 + float(size)
+def _sample_loss(solver: Solver, network: Network | None) -> float:
+    """On a few training rows. Without a network, the loss of predicting 0."""
+    rows = solver.split.train.thinned(solver.network.chunk_rows)
+    outputs = rows.outputs_of(network) if network else rows.y.new_zeros(1, *rows.y.shape)
+    return float(solver.loss.measure(outputs, rows)[0].mean()) / len(rows.weight)
+
+
+def _check_divergence(solver: Solver, before: float, curve: list[float]) -> None:
+    after, bound = _sample_loss(solver, solver.network), max(before, _sample_loss(solver, None), 1)
+    peak = max(curve, default=0.0)
+    if not after < _WORSE * bound or (peak > _BLOWN_UP * bound and curve[-1] > before):
+        raise FloatingPointError(f"the loss grew from {before:.3g} to {max(after, peak):.3g}")
 
 
 def _warn_if_cut_short(curve: list[float], options: Options) -> None:

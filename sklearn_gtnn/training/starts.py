@@ -9,12 +9,13 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.greedy.starts import placed_network
 from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.options import Options
+from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.ridge import start_from_ridge
 from sklearn_gtnn.training.rows import Rows
 
 
 def new_network(
-    options: Options, rows: Rows, loss: SquaredError, rng: np.random.Generator
+    options: Options, rows: Rows, loss: SquaredError, clock: Clock, rng: np.random.Generator
 ) -> Network:
     shape = options.shapes[0]
     if options.start == "placed":
@@ -25,7 +26,7 @@ def new_network(
         shape, start=options.start, generator=generator, device=rows.x.device, dtype=rows.x.dtype
     )
     if shape.embedded:
-        start_from_ridge(network, rows, loss.fences)
+        start_from_ridge(network, rows, loss.fences, clock.left / 4)
     return network
 
 

@@ -150,3 +150,37 @@ def test_a_users_code_pickles_but_stays_out_of_files(data, tmp_path):
         model.save(tmp_path / "model")
     assert load(tmp_path / "model").callbacks is None
     assert model.settings_["callbacks"]
+
+
+def test_saving_keeps_a_files_mode_and_writes_through_a_link(saved, data):
+    link, before = saved.with_name("latest"), saved.read_bytes()
+    link.symlink_to(saved)
+    saved.chmod(0o600)
+    quick(max_iter=2).fit(*data).save(link)
+    assert link.is_symlink()
+    assert saved.read_bytes() != before
+    assert saved.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_missing_folder_is_named(data, tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"absent.model': its folder doesn't exist"):
+        quick(max_iter=1).fit(*data).save(tmp_path / "absent" / "model")
+
+
+@pytest.mark.parametrize("spoil", [lambda a: a * np.nan, lambda a: np.concatenate([a, a[:1]])])
+@pytest.mark.parametrize("preset", ["function", "table"])
+def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, spoil, tmp_path):
+    path, spoiled = tmp_path / "model", tmp_path / "spoiled"
+    quick(preset, max_iter=1, max_params=None).fit(frame, data[1]).save(path)
+    names = set(np.load(path)) - {"header"}
+    assert len(names) > 20
+    for name in names:
+        spoiled.write_bytes(rewritten(path, lambda _, a, n=name: a.update({n: spoil(a[n])})))
+        with pytest.raises(ValueError, match="not a readable"):
+            load(spoiled)
+
+
+def test_load_takes_a_device(saved):
+    assert load(saved, device="cpu").module_.output.weight.is_cpu
+    with pytest.raises(ValueError, match="device='cuda:99' is not available"):
+        load(saved, device="cuda:99")

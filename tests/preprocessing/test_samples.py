@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from sklearn_gtnn.preprocessing.hold_out import held_out_shares
-from sklearn_gtnn.preprocessing.samples import merge_rows
+from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares
+from sklearn_gtnn.preprocessing.samples import SeenRows, merge_rows
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -19,7 +19,7 @@ def test_weights_and_shuffled_repeats_merge_alike(table, counts):
     x, y = table[:, :2], np.nan_to_num(table[:, 2])
     repeats = np.random.default_rng(0).permutation(np.repeat(np.arange(12), counts))
     weighted, repeated = (
-        merge_rows(x, y, counts * 1.0),
+        merge_rows(x[counts > 0], y[counts > 0], counts[counts > 0] * 1.0),
         merge_rows(x[repeats], y[repeats], np.ones(len(repeats))),
     )
     np.testing.assert_equal(vars(weighted), vars(repeated))
@@ -27,7 +27,9 @@ def test_weights_and_shuffled_repeats_merge_alike(table, counts):
 
 
 def test_members_hold_out_different_rows(data):
-    shares = held_out_shares(merge_rows(*data, np.ones(240)), 8, 1 / 8, np.random.default_rng(0))
+    samples = merge_rows(*data, np.ones(240))
+    positions, _ = draw_positions(samples, SeenRows(), np.random.default_rng(0))
+    shares = held_out_shares(samples, positions, 8, 1 / 8)
     assert (shares.sum(0) == 1).all()
     assert (shares.sum(1) == 30).all()
 

@@ -52,7 +52,9 @@ def test_the_stand_in_catches_a_tensor_left_behind():
 @pytest.mark.parametrize(
     ("neuron", "kind"), [*((n, Adam) for n in NEURONS), (Quadratic(), Muon)], ids=repr
 )
-def test_training_stays_on_the_device_and_waits_only_to_read_epoch_losses(neuron, kind):
+def test_training_stays_on_the_device_and_waits_only_to_read_epoch_losses(
+    neuron, kind, monkeypatch
+):
     network = random_network([neuron] * 2, (3, 2), embedded=True, n_periodic=2, n_waves=2).to(
         "meta"
     )
@@ -63,10 +65,16 @@ def test_training_stays_on_the_device_and_waits_only_to_read_epoch_losses(neuron
     )
     monitors = [Plateau("valid_loss", 0, 5, restore=True)]
     net = GTNNNet(
-        network, solver=solver, scales=[1.0], monitors=monitors, max_epochs=2, device="meta"
+        network,
+        solver=solver,
+        units=(torch.zeros(1), torch.ones(1)),
+        monitors=monitors,
+        max_epochs=2,
+        device="meta",
     )
+    monkeypatch.setattr(torch.Tensor, "tolist", lambda losses: [losses[0].item()])
     with OneDevice() as mode:
-        net.initialize().train()
+        net.initialize().train({})
     assert mode.n_reads == 4
 
 
@@ -114,3 +122,8 @@ def test_cuda_follows_the_cpu(data):
         quick("paper", dtype="float64", max_iter=20, device=d).fit(*data) for d in ("cpu", "cuda")
     ]
     np.testing.assert_allclose(*(model.loss_curve_ for model in models), rtol=1e-6)
+
+
+def test_apples_gpu_is_refused_where_float64_is_needed(data):
+    with pytest.raises(ValueError, match="device='mps' has no float64"):
+        quick("function", device="mps").fit(*data)

@@ -74,6 +74,11 @@ class LevenbergMarquardt:
         self._point = self._evaluate()
 
     @property
+    def is_current(self) -> bool:
+        """Whether it has been started, and the parameters are as it left them."""
+        return hasattr(self, "_point") and torch.equal(self._point.values, self._values())
+
+    @property
     def losses(self) -> Tensor:
         return self._point.residual.square().sum(0)
 
@@ -85,6 +90,8 @@ class LevenbergMarquardt:
     def step(self) -> float:
         """Take one step, never uphill; return the objective's relative decrease."""
         start, columns, self.effort = self._point, self._moving_columns(), Effort()
+        if columns is not None and len(columns) == 0:
+            return 0.0
         moving = slice(None) if columns is None else columns
         named = self.network.named_parameters()
         ridge = torch.cat([self.penalty.ridge(name, p).flatten() for name, p in named])[moving]
@@ -151,7 +158,9 @@ class LevenbergMarquardt:
     @property
     def _projects(self) -> bool:
         output = self.network.output
-        return output.weight.shape[1] <= DENSE_LIMIT and output.weight.requires_grad
+        return output.weight.shape[1] <= DENSE_LIMIT and all(
+            p.requires_grad for p in output.parameters()
+        )
 
     def _evaluate(self) -> _Point:
         network, rows = self.network, self.rows
@@ -160,10 +169,12 @@ class LevenbergMarquardt:
             residual = solve_output(network, rows, ridge)
         else:
             residual = residuals(network, rows) * rows.weight[0].sqrt()
-        values = torch.cat([parameter.flatten() for parameter in network.parameters()])
         return _Point(
-            values, residual, float(residual.square().sum() + self.penalty.value(network))
+            self._values(), residual, float(residual.square().sum() + self.penalty.value(network))
         )
+
+    def _values(self) -> Tensor:
+        return torch.cat([parameter.flatten() for parameter in self.network.parameters()])
 
     def _move(self, point: _Point, moving: Tensor | slice, change: Tensor) -> _Point:
         values = point.values.clone()

@@ -6,10 +6,47 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.adamw import adamw
 
 from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Batches, Rows
-from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
+from sklearn_gtnn.training.solvers.base import Hook, LightOptimizer, Solver, Step
+
+
+class AdamW(LightOptimizer):
+    """torch's fused update, without the imports that its optimizer class brings."""
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            if parameters := [p for p in group["params"] if p.grad is not None]:
+                self.update(parameters, group)
+
+    def update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+        states = [self.state[p] for p in parameters]
+        fused = parameters[0].device.type in ("cpu", "cuda")
+        for p, state in zip(parameters, states, strict=True):
+            if not state:
+                state["step"] = torch.zeros(
+                    (), dtype=torch.float32, device=p.device if fused else "cpu"
+                )
+                state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(p), torch.zeros_like(p)
+        adamw(
+            parameters,
+            [p.grad for p in parameters],  # type: ignore[misc]
+            [state["exp_avg"] for state in states],
+            [state["exp_avg_sq"] for state in states],
+            [],
+            [state["step"] for state in states],
+            fused=fused,
+            amsgrad=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            lr=group["lr"],
+            weight_decay=group["weight_decay"],
+            eps=1e-8,
+            maximize=False,
+        )
 
 
 class Adam(Solver):
@@ -20,18 +57,21 @@ class Adam(Solver):
 
     takes_batches = has_learning_rate = True
 
+    optimizer_class = AdamW
+
     def make_optimizer(self) -> torch.optim.Optimizer:
-        groups: dict[float, list[Tensor]] = {}
+        groups: dict[tuple, list[Tensor]] = {}
         for name, parameter in self.network.named_parameters():
             # The linear path is fitted by ridge regression, whose shrinkage Adam would undo.
             if not name.startswith("skip"):
-                groups.setdefault(self.options.alpha * is_penalised(name), []).append(parameter)
-        return torch.optim.AdamW(
-            [{"params": group, "weight_decay": decay} for decay, group in groups.items()],
-            lr=self.options.learning_rate_init,
-            betas=(0.9, self.options.beta2),
-            fused=self.network.output.weight.device.type in ("cpu", "cuda"),
+                groups.setdefault(tuple(self.group_options(name).items()), []).append(parameter)
+        return self.optimizer_class(
+            [{"params": group, **dict(options)} for options, group in groups.items()],
+            {"lr": self.options.learning_rate_init, "betas": (0.9, self.options.beta2)},
         )
+
+    def group_options(self, name: str) -> dict[str, Any]:
+        return {"weight_decay": self.options.alpha * is_penalised(name)}
 
     def begin(self) -> None:
         self._schedule = self.clock.part(1)
@@ -60,16 +100,13 @@ class Adam(Solver):
         step = self.backpropagate(rows, self._chunk_rows)
         if on_gradients:
             on_gradients()
-        self._update()
+        self.optimizer.step()
         self._n_steps += 1
         if self._average and self._n_steps % 4 == 1:
             share = min(1.0, 4 / (self.options.averaging * self._n_steps))
             for average, parameter in zip(self._average, self._parameters, strict=True):
                 average.lerp_(parameter.detach(), share)
         return step
-
-    def _update(self) -> None:
-        self.optimizer.step()
 
     def _progress(self) -> float:
         progress = self._n_steps / self._planned_steps
@@ -79,11 +116,15 @@ class Adam(Solver):
 
     @contextmanager
     def current_best(self) -> Iterator[None]:
+        shown = [average.clone() for average in self._average] if self.options.callbacks else []
         self._swap_average()
         try:
             yield
         finally:
             self._swap_average()
+        # What a callback did to the average, it meant for the weights.
+        for parameter, average, before in zip(self._parameters, self._average, shown, strict=False):
+            parameter.detach().copy_(parameter.where(average == before, average))
 
     def finish(self) -> None:
         self._swap_average()

@@ -22,15 +22,18 @@ Step = tuple[Tensor, Tensor | None]
 Hook = Callable[[], None] | None
 
 
-class StandIn(torch.optim.Optimizer):
+class LightOptimizer(torch.optim.Optimizer):
+    """torch's own `add_param_group` imports its compiler, which takes seconds."""
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        self.param_groups.append(self.defaults | param_group | {"params": [*param_group["params"]]})
+
+
+class StandIn(LightOptimizer):
     """What skorch holds where a solver moves the weights itself."""
 
     def __init__(self) -> None:
-        super().__init__([{"params": []}], {})
-
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
-        # torch's own version imports its compiler, which takes seconds.
-        self.param_groups.append(param_group | {"lr": 1.0})
+        super().__init__([{"params": []}], {"lr": 1.0})
 
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         """Nothing; a learning-rate scheduler only checks that it was called."""
@@ -46,6 +49,7 @@ class Solver:
     #: Whether a step can take a mini-batch. If not, it sees all rows and there is no partial_fit.
     takes_batches: ClassVar[bool] = False
     has_learning_rate: ClassVar[bool] = False
+    has_gradients: ClassVar[bool] = True
     #: Whether it chooses among `options.shapes`, and adds neurons as it goes.
     grows: ClassVar[bool] = False
     #: Whether it watches its own progress, and keeps its own best weights.
@@ -71,12 +75,19 @@ class Solver:
     rng: np.random.Generator
     #: Set by a solver that has nothing left to do; the fit ends with that epoch.
     stop_reason: StopReason | None = None
-    #: Set by a solver that ends on the held-out rows too: its loss on them before that.
-    held_out_losses: Tensor | None = None
+    #: Set by a solver that ends on the held-out rows too: its errors on them before that.
+    held_out_errors: Tensor | None = None
+
+    @classmethod
+    def step_work(cls, options: Options, n_rows: int) -> float:
+        """The multiplications that a step does in one go, which tell whether a GPU would pay."""
+        return min(options.batch_size or n_rows, n_rows) * options.shapes[0].n_params
 
     def build(self, network: Network | None) -> Network:
         """The network to train, given one to go on from or None."""
-        return network or new_network(self.options, self.split.train, self.loss, self.rng)
+        return network or new_network(
+            self.options, self.split.train, self.loss, self.clock, self.rng
+        )
 
     def attach(self, network: Network) -> torch.optim.Optimizer:
         """Take on a network, and return the optimizer that skorch and its callbacks see."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
+from sklearn_gtnn.training.gauss_newton.least_squares import residuals
 from sklearn_gtnn.training.greedy.allowance import Allowance
 from sklearn_gtnn.training.greedy.finishing import polish, room_to_widen, widen
 from sklearn_gtnn.training.greedy.grower import Grower, Plan, exhaust
@@ -113,7 +113,7 @@ class Growth(LM):
         if not grower.is_done and n_steps < most_steps:
             yield from widen(grower)
         if self.all_rows is not None and grower.validation is not None:
-            self.held_out_losses = losses_on(grower.network, grower.validation)
+            self.held_out_errors = -residuals(grower.network, grower.validation)[None]
         if self.all_rows is not None:
             self.grower = grower = grower.on_rows(self.all_rows)
         yield from polish(grower)

@@ -7,7 +7,11 @@ from torch import Tensor
 
 from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Rows
-from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
+from sklearn_gtnn.training.solvers.base import Hook, LightOptimizer, Solver, Step
+
+
+class _Optimizer(LightOptimizer, torch.optim.LBFGS):
+    pass
 
 
 class LBFGS(Solver):
@@ -19,7 +23,7 @@ class LBFGS(Solver):
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         # One iteration a call, so that callbacks see each; stopping is left to the monitors.
-        return torch.optim.LBFGS(
+        return _Optimizer(
             self.network.parameters(),
             max_iter=1,
             max_eval=25,
@@ -47,7 +51,7 @@ class LBFGS(Solver):
         point = torch.cat([p.detach().flatten() for _, p in named])
         # A step starts where the last line search ended, whose gradient is then still good.
         if self._last is None or not torch.equal(point, self._last[0]):
-            self.optimizer.zero_grad()
+            self.network.zero_grad()
             step = self.backpropagate(rows, 4 * self.network.chunk_rows)
             total, gradients = step[0].sum(), []
             for name, p in named:

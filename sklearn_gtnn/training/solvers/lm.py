@@ -2,32 +2,45 @@
 
 import torch
 
-from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, LevenbergMarquardt
+from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 
+# Against a step of gradient descent.
+_KERNELS_PER_STEP = 10
+
 
 class LM(Solver):
-    """Each member takes one step on all of its rows. There are no gradients for callbacks."""
+    """Each member takes one step on all of its rows."""
 
-    affords_extras = False
+    has_gradients = affords_extras = False
     # Past this, the blocks of a step would reach each parameter too seldom to be of use.
     largest_network = 200_000
     numbers_per_parameter = 10
     default_dtype = "float64"
     default_steps, default_patience = 200, 10
 
+    @classmethod
+    def step_work(cls, options: Options, n_rows: int) -> float:
+        shape = options.shapes[0]
+        return n_rows * min(shape.n_params / shape.n_members, DENSE_LIMIT) ** 2 / _KERNELS_PER_STEP
+
     def begin(self) -> None:
-        rows = self.split.train
-        n_members = len(rows.weight)
+        n_members = len(self.split.train.weight)
         members = [self.network] if n_members == 1 else map(self.network.member, range(n_members))
         self._members = [LevenbergMarquardt(member, self.rng) for member in members]
-        for index, member in enumerate(self._members):
-            member.start(rows.member(index), Penalty(self.options.alpha))
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
         self.optimizer.step()
-        for member in self._members:
+        for index, member in enumerate(self._members):
+            # A callback may have frozen or changed the weights.
+            for own, shared in zip(
+                member.network.parameters(), self.network.parameters(), strict=True
+            ):
+                own.requires_grad_(shared.requires_grad)
+            if not member.is_current:
+                member.start(rows.member(index), Penalty(self.options.alpha))
             member.step()
         return torch.stack([member.losses for member in self._members]).sum(0), None

@@ -1,9 +1,11 @@
 """Muon (Jordan et al.) on the hidden layers' matrices, and Adam on the rest."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.training.solvers.adam import Adam
+from sklearn_gtnn.training.solvers.adam import Adam, AdamW
 
 _MOMENTUM = 0.9
 # The root mean square of an update, in learning rates: about Adam's, so that one rate serves both.
@@ -11,23 +13,28 @@ _STEP_SIZE = 0.3
 _ITERATIONS = 4
 
 
-class Muon(Adam):
+class MuonAndAdamW(AdamW):
     """Moves each matrix along its momentum with the singular values evened out."""
 
-    def _update(self) -> None:
-        rate = self.optimizer.param_groups[0]["lr"]
-        for name, layer in self.network.layers.named_modules():
-            if name.endswith("maps") and (gradient := layer.weight.grad) is not None:
-                state = self.optimizer.state[layer.weight]
-                momentum = state.setdefault("exp_avg", torch.zeros_like(gradient))
-                momentum.lerp_(gradient, 1 - _MOMENTUM)
-                direction = _orthogonalize(gradient.lerp(momentum, _MOMENTUM))
-                scale = _STEP_SIZE * max(direction.shape[1:]) ** 0.5
-                layer.weight.detach().mul_(1 - rate * self.options.alpha).sub_(
-                    direction, alpha=rate * scale
-                )
-                layer.weight.grad = None
-        self.optimizer.step()
+    def update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
+        if not group["is_matrix"]:
+            return super().update(parameters, group)
+        for matrix in parameters:
+            gradient, state, rate = matrix.grad, self.state[matrix], group["lr"]
+            assert gradient is not None
+            if not state:
+                state["exp_avg"] = torch.zeros_like(gradient)
+            momentum = state["exp_avg"].lerp_(gradient, 1 - _MOMENTUM)
+            direction = _orthogonalize(gradient.lerp(momentum, _MOMENTUM))
+            scale = _STEP_SIZE * max(direction.shape[1:]) ** 0.5
+            matrix.mul_(1 - rate * group["weight_decay"]).sub_(direction, alpha=rate * scale)
+
+
+class Muon(Adam):
+    optimizer_class = MuonAndAdamW
+
+    def group_options(self, name: str) -> dict[str, Any]:
+        return super().group_options(name) | {"is_matrix": name.endswith("maps.weight")}
 
 
 def _orthogonalize(matrices: Tensor) -> Tensor:

@@ -1,0 +1,49 @@
+"""Checking that a model's parts fit together, as those of a damaged file may not."""
+
+from typing import Any
+
+import numpy as np
+
+from sklearn_gtnn.model.fitted import Model
+
+
+def check_consistency(model: Model, n_names: int | None) -> None:
+    """`n_names` is the number of column names, if there are any."""
+    preprocessor, shape, uncertainty = (
+        model.preprocessor,
+        model.network.architecture,
+        model.uncertainty,
+    )
+    encoder, inputs, outputs = preprocessor.encoder, preprocessor.inputs, preprocessor.outputs
+    readers, n_features, n_outputs = encoder.schema.readers, len(encoder.sources), shape.n_outputs
+    for name, values in inputs.named_buffers():
+        size = shape.n_inputs - n_features if name == "flagged" else n_features
+        _check(f"the inputs' {name}", values, (size,))
+    for name, values in outputs.named_buffers():
+        _check(f"the outputs' {name}", values, (n_outputs,))
+    for name, weight in model.network.named_parameters():
+        _check(name, weight.detach().cpu(), weight.shape)
+    for column, table in (*encoder.means.items(), *encoder.indicators.items()):
+        n_levels = len(getattr(readers[column], "levels", ()))
+        _check(f"the table of column {column}", table, (n_levels + 1, table.shape[1]))
+    _check("the dates' spans", np.reshape([*encoder.spans.values(), *encoder.cycles], (-1, 2)))
+    _check("the unknowns' shifts", model.unknowns.shifts, (len(readers), n_outputs))
+    _check("the unknowns' deviations", model.unknowns.deviations, (len(readers), n_outputs))
+    for expected in uncertainty.expected_arrays(shape):
+        _check(*expected)
+    is_sound = (
+        n_names in (None, len(readers))
+        and sorted(encoder.indicators) == encoder.schema.columns("category")
+        and all(0 <= column < n_features for column in inputs.flagged.tolist())
+        and all((s.scale > 0).all() and (s.reach > 0).all() for s in (inputs, outputs))
+    )
+    if not is_sound:
+        raise ValueError("its columns, their names and their scales don't agree.")
+
+
+def _check(name: str, values: Any, shape: tuple[int, ...] | None = None) -> None:
+    values = np.asarray(values)
+    if shape is not None and values.shape != tuple(shape):
+        raise ValueError(f"{name} should have shape {tuple(shape)}, not {values.shape}.")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} should be finite, and holds NaN or infinity.")

@@ -1,0 +1,49 @@
+"""Bringing a stored state up to the present format."""
+
+from typing import Any
+
+import numpy as np
+
+FORMAT_VERSION = 2
+
+# Format 1 doesn't say how many rows a model has learned from.
+_ASSUMED_ROWS = 1000
+
+
+def check_version(version: Any) -> None:
+    if not isinstance(version, int) or not 1 <= version <= FORMAT_VERSION:
+        raise ValueError(
+            f"The model has format version {version!r}, and this sklearn_gtnn reads up to "
+            f"{FORMAT_VERSION}. Upgrade sklearn_gtnn to open a newer model."
+        )
+
+
+def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
+    for step in [_from_format_1][version - 1 :]:
+        state = step(state)
+    return state
+
+
+def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
+    levels, record = dict(state["levels"]), state["record"]
+    is_stream = record["resolved"]["max_iter"] == 1
+    nothing = np.zeros((len(state["kinds"]), len(state["uncertainty"]["noise"])))
+    return state | {
+        "columns": [
+            {"reader": "format 1", "held": kind, "levels": levels.get(index, [])}
+            for index, kind in enumerate(state["kinds"])
+        ],
+        "labels": None,
+        # Its gaps go on meaning what they did.
+        "gapped": list(range(len(state["kinds"]))),
+        "uncertainty": state["uncertainty"] | {"optimism": None},
+        "unknowns": {"shifts": nothing, "deviations": nothing},
+        "record": record
+        | {
+            "n_fitted": 0 if is_stream else _ASSUMED_ROWS,
+            "n_streamed": _ASSUMED_ROWS if is_stream else 0,
+            "n_seen": 1,
+            "seen": (),
+            "training_state": {"solver": record["solver_state"]},
+        },
+    }

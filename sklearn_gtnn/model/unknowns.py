@@ -1,0 +1,85 @@
+"""What it does to a prediction that a cell is unknown: an unseen level, or a new kind of gap.
+
+The network gets a typical value in the cell's place. Hiding each column in turn on training rows
+shows by how much that shifts the prediction, which is added back, and how much it scatters.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.nn import Network
+from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.training.rows import Rows
+
+_FEWEST_ROWS, _MOST_ROWS = 16, 256
+# On a wide table, only the columns that matter most are hidden, within this many multiplications.
+_MOST_WORK = 2e9
+
+
+@dataclass(frozen=True)
+class Unknowns:
+    """Both are (columns, outputs), in the network's units."""
+
+    shifts: np.ndarray
+    deviations: np.ndarray
+
+    @classmethod
+    def harmless(cls, n_columns: int, n_outputs: int) -> "Unknowns":
+        return cls(np.zeros((n_columns, n_outputs)), np.zeros((n_columns, n_outputs)))
+
+    def blended(self, new: "Unknowns", share: float) -> "Unknowns":
+        return Unknowns(
+            (1 - share) * self.shifts + share * new.shifts,
+            np.sqrt((1 - share) * self.deviations**2 + share * new.deviations**2),
+        )
+
+
+@torch.no_grad()
+def measure_unknowns(
+    network: Network, preprocessor: Preprocessor, rows: Rows, most_passes: int
+) -> Unknowns:
+    """At a cost of about `most_passes` over the rows, or less."""
+    sources, n_params = preprocessor.encoder.sources, network.architecture.n_params
+    unknowns = Unknowns.harmless(len(preprocessor.encoder.schema.readers), rows.y.shape[1])
+    if not (columns := preprocessor.columns_never_unknown()):
+        return unknowns
+    size = int(np.clip(most_passes * len(rows) / len(columns), _FEWEST_ROWS, _MOST_ROWS))
+    x, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
+    n_hidden = max(4, int(_MOST_WORK / (size * n_params)))
+    if len(columns) > n_hidden:
+        slight = _first_order_deviations(network, x, blank, sources)
+        unknowns.deviations[columns] = slight[columns, None]
+        columns = sorted(columns, key=lambda column: -slight[column])[:n_hidden]
+    whole = _predict(network, x)
+    for column in columns:
+        hidden, features = x.clone(), np.flatnonzero(sources == column).tolist()
+        hidden[:, features] = blank[features]
+        change = (whole - _predict(network, hidden)).nan_to_num(0, 0, 0).cpu().double().numpy()
+        unknowns.shifts[column], unknowns.deviations[column] = change.mean(0), change.std(0)
+    return unknowns
+
+
+def _predict(network: Network, x: Tensor) -> Tensor:
+    return torch.cat([network(chunk) for chunk in x.split(network.chunk_rows)])
+
+
+def _stratified(rows: Rows, size: int) -> Tensor:
+    """Inputs drawn by their weight, evenly over the range of the target."""
+    order = rows.y[:, 0].argsort(stable=True).cpu()
+    mass = rows.weight.mean(0)[:, 0].cpu().double()[order].cumsum(0)
+    picks = torch.searchsorted(mass, (torch.arange(size) + 0.5).double() / size * mass[-1])
+    return rows.x[order[picks].to(rows.x.device)]
+
+
+@torch.enable_grad()
+def _first_order_deviations(
+    network: Network, x: Tensor, blank: Tensor, sources: np.ndarray
+) -> np.ndarray:
+    """For each column, of the outputs' mean."""
+    x = x[:: max(1, len(x) // (2 * _FEWEST_ROWS))].clone().requires_grad_()
+    (slopes,) = torch.autograd.grad(network(x).mean(1).sum(), x)
+    variances = (slopes * (x.detach() - blank)).nan_to_num(0, 0, 0).square().mean(0).cpu().numpy()
+    return np.sqrt(np.bincount(sources, variances[: len(sources)]))

@@ -1,0 +1,123 @@
+"""What `fit` is given, checked."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array
+
+from sklearn_gtnn.preprocessing.tables import take_rows
+
+# A fill value is this many times further from the median than every real target.
+_FILL_GAP = 100
+# Real targets that span more than this, as near a narrow peak, may leave such a gap too.
+_ORDINARY_SPAN = 1000
+_MOST_FILLED_SHARE, _MOST_FILL_VALUES = 0.1, 2
+
+
+@dataclass(frozen=True)
+class Data:
+    """A user's table with its targets, positive weights and, if given, a code for each group."""
+
+    table: Any
+    y: np.ndarray
+    weight: np.ndarray
+    groups: np.ndarray | None = None
+
+    @classmethod
+    def checked(
+        cls, table: Any, y: Any, weight: Any, groups: Any = None, suffix: str = ""
+    ) -> "Data":
+        """Without the rows that have no weight, or a fill value for a target."""
+        y = _checked_targets(y, table.shape[0], f"y{suffix}")
+        weight = _checked_weights(weight, len(y), f"sample_weight{suffix}")
+        kept = np.flatnonzero(weight)
+        kept = kept[~_is_filled(y.reshape(len(y), -1)[kept], weight[kept], f"y{suffix}")]
+        codes = None if groups is None else _group_codes(groups, len(y), kept)
+        if len(kept) == len(y):
+            return cls(table, y, weight, codes)
+        return cls(take_rows(table, kept), y[kept], weight[kept], codes)
+
+
+def _is_filled(y: np.ndarray, weight: np.ndarray, name: str) -> np.ndarray:
+    """The rows with a code for "missing", such as 9.97e36, in place of a target."""
+    is_filled = np.zeros(len(y), dtype=bool)
+    for column in y.T:
+        values = np.unique(column)
+        if len(values) < 10:
+            continue
+        distances = np.abs(values / 2 - values[len(values) // 2] / 2)
+        ranked = np.sort(distances)
+        for n_fills in range(_MOST_FILL_VALUES, 0, -1):
+            furthest = ranked[-n_fills - 1]
+            is_ordinary = furthest / _ORDINARY_SPAN < ranked[len(ranked) // 2]
+            if is_ordinary and ranked[-n_fills] / _FILL_GAP > furthest:
+                rows = np.isin(column, values[distances > furthest])
+                if np.average(rows, weights=weight / weight.max()) <= _MOST_FILLED_SHARE:
+                    is_filled |= rows
+                    example = column[rows][0]
+                    break
+    if is_filled.all():
+        raise ValueError(f"Every row of {name} holds a fill value, such as {example:g}.")
+    if is_filled.any():
+        warnings.warn(
+            f"{name} holds {example:g}, over {_FILL_GAP} times further out than the other "
+            f"targets. It is taken for a fill value, and {is_filled.sum()} such rows are left "
+            f"out. If it is real, transform {name}, as with TransformedTargetRegressor.",
+            stacklevel=2,
+        )
+    return is_filled
+
+
+def _group_codes(groups: Any, n_rows: int, kept: np.ndarray) -> np.ndarray:
+    groups = np.asarray(groups)
+    if groups.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"groups must have shape ({n_rows},), got {groups.shape}.")
+    codes = pd.factorize(groups.ravel()[kept], sort=True)[0]
+    if (codes < 0).any():
+        raise ValueError("groups has missing values. Give each such row a group of its own.")
+    return codes
+
+
+def _checked_targets(y: Any, n_rows: int, name: str) -> np.ndarray:
+    """Finite float64 targets, (rows,) or (rows, outputs)."""
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+    if sparse.issparse(y):
+        raise ValueError(f"{name} is sparse. Convert it with {name}.toarray().")
+    if np.ma.is_masked(y):
+        raise ValueError(f"{name} has masked entries. Drop those rows.")
+    values = np.asarray(y)
+    if values.ndim == 0 or values.dtype.kind in "mM":
+        raise ValueError(f"{name} must be an array of numbers, got {values!r}.")
+    values = check_array(values, dtype=None, ensure_2d=False, ensure_all_finite=False)
+    try:
+        values = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
+    if not np.isfinite(values).all():
+        cause = "NaN or None" if np.isnan(values).any() else "infinity"
+        raise ValueError(f"Input {name} contains {cause}. Drop those rows.")
+    if len(values) != n_rows:
+        raise ValueError(
+            f"Inconsistent numbers of samples: {n_rows} rows, {len(values)} in {name}."
+        )
+    return values
+
+
+def _checked_weights(weight: Any, n_rows: int, name: str) -> np.ndarray:
+    if weight is None:
+        return np.ones(n_rows)
+    if np.isscalar(weight):
+        weight = np.full(n_rows, weight)
+    weight = check_array(weight, dtype=np.float64, ensure_2d=False, input_name=name)
+    if weight.shape != (n_rows,):
+        raise ValueError(f"{name} must have shape ({n_rows},), got {weight.shape}.")
+    if (weight < 0).any():
+        raise ValueError(f"Negative values in {name} are not allowed.")
+    if not weight.any():
+        raise ValueError(f"{name} is all zero: at least one weight must be non-zero.")
+    return weight

@@ -1,0 +1,69 @@
+"""How models of format 1 read a column. They must go on doing so: change nothing here."""
+
+import datetime
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from sklearn_gtnn.preprocessing.readers import Reader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format1Reader(Reader):
+    #: "number", "numeral" (a number written as text), "date", "category" or "empty".
+    held: str
+    levels: list[str] = field(default_factory=list)
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.held if self.held in ("date", "category") else "number"
+
+    def read(self, column: pd.Series) -> np.ndarray:
+        if self.held == "empty":
+            return super().read(column)
+        cells = np.asarray(column)
+        if self.held == "category":
+            codes = {label: code for code, label in enumerate(self.levels)}
+            return np.array([codes.get(_label(cell), np.nan) for cell in cells])
+        if cells.dtype.kind in "mM":
+            origin = np.datetime64(0, "s") if cells.dtype.kind == "M" else np.timedelta64(0, "s")
+            return (cells - origin) / np.timedelta64(1, "s")
+        if cells.dtype.kind in "biuf":
+            return cells
+        convert = {"number": _number, "numeral": _numeral, "date": _timestamp}[self.held]
+        try:
+            return np.array([np.nan if _is_missing(cell) else convert(cell) for cell in cells])
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {column.name!r} of X must hold {self.held}s: {error}"
+            ) from error
+
+
+def _is_missing(cell: Any) -> bool:
+    return not cell.strip() if isinstance(cell, str) else pd.isna(cell) is True
+
+
+def _number(cell: Any) -> float:
+    return cell.total_seconds() if isinstance(cell, datetime.timedelta) else float(cell)
+
+
+def _numeral(cell: Any) -> float:
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        return np.nan
+
+
+def _timestamp(cell: Any) -> float:
+    if not isinstance(cell, datetime.datetime):
+        cell = datetime.datetime.fromisoformat(str(cell))
+    return (cell if cell.tzinfo else cell.replace(tzinfo=datetime.UTC)).timestamp()
+
+
+def _label(cell: Any) -> str:
+    if _is_missing(cell):
+        return ""
+    is_whole = isinstance(cell, float | np.floating) and cell.is_integer()
+    return str(int(cell)) if is_whole else str(cell)

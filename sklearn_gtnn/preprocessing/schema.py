@@ -1,0 +1,96 @@
+"""Reading a whole table into one float64 matrix."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from sklearn_gtnn.preprocessing.columns import choose_reader
+from sklearn_gtnn.preprocessing.format_1 import Format1Reader
+from sklearn_gtnn.preprocessing.messages import warn
+from sklearn_gtnn.preprocessing.readers import Numbers, Reader
+from sklearn_gtnn.preprocessing.tables import column_of, is_numeric_matrix
+from sklearn_gtnn.training.memory import require_memory
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A reader for each column."""
+
+    readers: list[Reader]
+    #: A frame's column names where they aren't text, which scikit-learn doesn't check.
+    labels: list[str] | None = None
+
+    @classmethod
+    def of(cls, table: Any) -> "Schema":
+        if is_numeric_matrix(table):
+            return cls([Numbers()] * table.shape[1], _labels(table))
+        columns = (column_of(table, index) for index in range(table.shape[1]))
+        return cls(list(map(choose_reader, columns)), _labels(table))
+
+    def completed(self, table: Any) -> "Schema":
+        """With readers for the columns that were empty until this table."""
+        readers = list(self.readers)
+        for index in (i for i, reader in enumerate(readers) if type(reader) is Reader):
+            column = column_of(table, index)
+            if (reader := choose_reader(column)).kind != "category":
+                readers[index] = reader
+            elif column.notna().any():
+                warn(column.name, "was empty at first, so its levels are ignored. Fit afresh.")
+        return replace(self, readers=readers)
+
+    def columns(self, *kinds: str) -> list[int]:
+        return [index for index, reader in enumerate(self.readers) if reader.kind in kinds]
+
+    @cached_property
+    def is_numeric(self) -> bool:
+        return not self.columns("category", "date")
+
+    def read(self, table: Any) -> np.ndarray:
+        self._check_labels(table)
+        if self._takes_plain_numbers and is_numeric_matrix(table):
+            if sparse.issparse(table):
+                remedy = "Reduce its columns first, as with TruncatedSVD"
+                require_memory(8 * table.shape[0] * table.shape[1] * 4, "A dense copy of X", remedy)
+                table = table.toarray()
+            values = np.asarray(table, dtype=np.float64)
+        else:
+            values = np.empty(table.shape)
+            for index, reader in enumerate(self.readers):
+                values[:, index] = reader.read(column_of(table, index))
+        if np.isinf(values).any():
+            name = column_of(table, int(np.isinf(values).any(axis=0).argmax())).name
+            raise ValueError(f"Input X contains infinity in column {name!r}. Use NaN for a gap.")
+        return values
+
+    def _check_labels(self, table: Any) -> None:
+        if self.labels is None or (labels := _labels(table)) in (None, self.labels):
+            return
+        assert labels is not None
+        new, old = next(
+            pair for pair in zip(labels, self.labels, strict=True) if len(set(pair)) > 1
+        )
+        if new in self.labels or old in labels:
+            raise ValueError(
+                "The feature names must be in the same order as they were in fit, but column "
+                f"{new} stands where {old} did."
+            )
+        warn(new, f"stands where column {old} did in fit, and is taken for it.")
+
+    @cached_property
+    def _takes_plain_numbers(self) -> bool:
+        return all(
+            reader.held != "category"
+            if isinstance(reader, Format1Reader)
+            else reader.kind == "number" and not getattr(reader, "unit", "")
+            for reader in self.readers
+        )
+
+
+def _labels(table: Any) -> list[str] | None:
+    if not isinstance(table, pd.DataFrame) or isinstance(table.columns[0], str):
+        return None
+    return list(map(str, table.columns.tolist()))

@@ -1,0 +1,59 @@
+"""Settings for training on from a fitted model."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.settings.presets import PRESETS
+from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
+from sklearn_gtnn.settings.sizing import Problem
+
+
+def continued_settings(
+    asked: dict[str, Any], model: Model, samples: Samples, streaming: bool
+) -> Settings:
+    record, shape, preprocessor = model.record, model.network.architecture, model.preprocessor
+    for name in ARCHITECTURE:
+        if name in record.asked and asked[name] not in (record.asked[name], record.resolved[name]):
+            raise ValueError(
+                f"Training can't go on after a change of architecture: {name} was "
+                f"{record.asked[name]!r} and is {asked[name]!r}. Call fit with warm_start=False."
+            )
+    if samples.y.shape[1] != shape.n_outputs:
+        raise ValueError(
+            f"y has {samples.y.shape[1]} outputs, but the model has {shape.n_outputs}."
+        )
+    if not streaming and 2 * len(samples) < min(record.n_fitted, record.seen.n_rows):
+        warnings.warn(
+            f"A warm start fits only the rows that it is given, here {len(samples)} after "
+            f"{record.n_fitted}. Pass the earlier rows too, or use partial_fit.",
+            stacklevel=2,
+        )
+    n_flags, preset = len(preprocessor.inputs.flagged), record.resolved["preset"]
+    problem = Problem.of(samples, preprocessor.encoder, n_flags, streaming)
+    return resolve_settings(asked, preset, problem, shape, _rate_share(model, samples))
+
+
+@torch.no_grad()
+def _rate_share(model: Model, samples: Samples) -> float:
+    """The share of the usual learning rate that leaves what the model has learned in place.
+
+    Adam's steps are as long however little there is to mend, and on however few rows.
+    """
+    record, preprocessor, share = model.record, model.preprocessor, 1.0
+    if PRESETS[record.resolved["preset"]].start == "placed":
+        # A least-squares output layer can hold large weights that cancel, and magnify each step.
+        share /= max(1, float(model.network.output.weight.abs().sum(1).max()))
+    if not record.n_fitted:
+        return share
+    share *= min(1, (record.n_streamed + len(samples)) / record.n_fitted)
+    if record.resolved["standardize"]:
+        few = samples.thinned(256)
+        outputs = model.evaluate(model.network, preprocessor.inputs(torch.from_numpy(few.x)))
+        errors = (outputs - preprocessor.outputs.standardize(torch.from_numpy(few.y))).numpy()
+        share *= np.clip(np.sqrt(np.mean(errors.clip(-1e3, 1e3) ** 2)), 1e-12, 1)
+    return float(share)

@@ -1,0 +1,97 @@
+"""A user's skorch callbacks: copying them, and saying when one can't apply."""
+
+import copy
+import inspect
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from skorch.callbacks import (
+    Callback,
+    InputShapeSetter,
+    LoadInitState,
+    LRScheduler,
+    ParamMapper,
+    WandbLogger,
+)
+from skorch.callbacks.scoring import ScoringBase
+
+from sklearn_gtnn.training.solvers import Solver
+
+
+def bare(items: Iterable) -> list[Any]:
+    """Without their names. As in skorch, a class stands for an instance with no arguments."""
+    callbacks = [item[-1] if isinstance(item, tuple | list) else item for item in items]
+    return [callback() if _is_callback_class(callback) else callback for callback in callbacks]
+
+
+def are_callbacks(items: Any) -> bool:
+    return isinstance(items, list | tuple) and all(
+        hasattr(item, "on_epoch_end") or item is None
+        for item in (i[-1] if isinstance(i, tuple | list) and i else i for i in items)
+    )
+
+
+def copied(item: Any) -> Any:
+    """A callback with a state of its own. What it was given, such as a writer, is shared."""
+    if isinstance(item, tuple | list):
+        return type(item)(map(copied, item))
+    if not isinstance(item, Callback):
+        return copy.copy(item)
+    twin, given = copy.copy(item), inspect.signature(type(item)).parameters
+    for name, value in vars(twin).items():
+        if isinstance(value, list | dict | set) and name not in given:
+            vars(twin)[name] = copy.copy(value)
+    if isinstance(twin, LoadInitState):
+        twin.checkpoint = copied(twin.checkpoint).initialize()
+    return twin
+
+
+def need_validation(items: Iterable) -> bool:
+    return any(_monitors_validation(c) or _scores_validation(c) for c in bare(items))
+
+
+def applicable(items: Iterable, solver: Solver) -> list:
+    """Copies, to be run. Each that can't do its work with this solver is reported."""
+    kept = []
+    for item, callback in zip(items, bare(items), strict=True):
+        name = type(callback).__name__
+        if solver.split.validation is None and _monitors_validation(callback):
+            raise ValueError(
+                f"The callback {name} watches the validation rows, and this fit has none. Pass "
+                "X_val and y_val, set early_stopping=True, or have it monitor the training loss."
+            )
+        if reason := _why_idle(callback, solver):
+            warnings.warn(f"The callback {name} has no effect here: {reason}.", stacklevel=2)
+        if not isinstance(callback, InputShapeSetter):
+            kept.append(copied(item))
+    return kept
+
+
+def _why_idle(callback: Any, solver: Solver) -> str:
+    hook = getattr(type(callback), "on_grad_computed", Callback.on_grad_computed)
+    if isinstance(callback, InputShapeSetter):
+        return "the estimator sizes its network itself"
+    if isinstance(callback, LRScheduler) and not solver.has_learning_rate:
+        return "the solver has no learning rate. Use solver='adam'"
+    if hook is not Callback.on_grad_computed and not solver.has_gradients:
+        return "the solver computes no gradients, so on_grad_computed isn't called"
+    if isinstance(callback, ParamMapper) and solver.grows:
+        return "a growing network keeps replacing its parameters. Use solver='adam' or 'lbfgs'"
+    if _scores_validation(callback) and solver.split.validation is None:
+        return "there are no validation rows. Pass on_train=True"
+    return ""
+
+
+def _monitors_validation(callback: Any) -> bool:
+    monitor = getattr(callback, "monitor", None)
+    saves_best = isinstance(callback, WandbLogger) and callback.save_model
+    return saves_best or (isinstance(monitor, str) and monitor.startswith("valid_loss"))
+
+
+def _scores_validation(callback: Any) -> bool:
+    return isinstance(callback, ScoringBase) and not callback.on_train
+
+
+def _is_callback_class(item: Any) -> bool:
+    return isinstance(item, type) and issubclass(item, Callback)

@@ -1,0 +1,143 @@
+"""Units, wild targets, divergence, and training on."""
+
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from helpers import CUT_SHORT, PRESETS, coverage, quick
+
+from sklearn_gtnn import QTNNRegressor, load
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+
+def wave(n_rows, noise, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-2, 2, (n_rows, 2))
+    return X, X[:, 0] + np.sin(2 * X[:, 1]) + noise * rng.normal(size=n_rows)
+
+
+def rmse(model, X, y):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+
+
+@pytest.mark.parametrize("recipe", [{}, {"solver": "lbfgs"}, {"preset": "function"}], ids=str)
+def test_an_outputs_units_change_nothing(recipe):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 2))
+    y = np.c_[X[:, 0], np.sin(3 * X[:, 0] * X[:, 1])] + 0.1 * rng.normal(size=(300, 2))
+    # A power of two leaves even the rounding alone.
+    plain, scaled = (
+        quick(**recipe).fit(X, y * [unit, 1]).predict(X) / [unit, 1] for unit in (1, 1024)
+    )
+    np.testing.assert_array_equal(plain, scaled)
+
+
+@pytest.mark.parametrize("rate", [0.3, 1, 3, 30])
+def test_a_high_learning_rate_gives_a_sound_model_or_the_error(rate):
+    X, y = wave(200, 0)
+    try:
+        outcome = (
+            QTNNRegressor(preset="table", learning_rate_init=rate, max_iter=20, random_state=0)
+            .fit(X, y)
+            .score(X, y)
+            > 0.7
+        )
+    except ValueError as error:
+        outcome = "diverged" in str(error)
+    assert outcome
+
+
+@pytest.mark.parametrize("fill", [-9999, 1e12, 9.97e36, -1.7e308])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_fill_value_in_y_leaves_the_clean_fit(preset, fill):
+    X, y = wave(300, 0.1)
+    with pytest.warns(UserWarning, match="fill value, and 2 such rows are left out"):
+        model = quick(preset, max_iter=3).fit(X, np.r_[fill, fill, y[2:]])
+    expected = quick(preset, max_iter=3).fit(X[2:], y[2:]).predict(X)
+    np.testing.assert_array_equal(model.predict(X), expected)
+
+
+@pytest.mark.filterwarnings("error::UserWarning", CUT_SHORT)
+@pytest.mark.parametrize("width", [0.01, 0.03, 0.1])
+def test_a_narrow_peak_is_no_fill_value(width):
+    X = np.linspace(-1, 1.1, 40)[:, None]
+    assert quick(max_iter=1).fit(X, np.exp(-((X[:, 0] / width) ** 2))).n_iter_ == 1
+
+
+def test_many_different_wild_targets_do_little_harm():
+    (X, y), test = wave(600, 0.1), wave(1000, 0, seed=1)
+    clean = rmse(quick().fit(X, y), *test)
+    y[:8] = 10.0 ** np.arange(3, 43, 5)
+    assert rmse(quick().fit(X, y), *test) < 1.5 * clean
+
+
+@pytest.mark.parametrize(
+    ("recipe", "noise"),
+    [({}, 0.05), ({"n_estimators": 1}, 0.05), ({"preset": "function"}, 0)],
+    ids=str,
+)
+def test_a_few_more_rows_harm_neither_the_model_nor_its_intervals(recipe, noise):
+    test, model = wave(2000, noise, seed=1), quick(**recipe).fit(*wave(2000, noise))
+    error, covered = rmse(model, *test), coverage(model, *test)
+    for seed in range(2, 6):
+        model.partial_fit(*wave(10, noise, seed))
+    assert rmse(model, *test) < 1.02 * error
+    assert coverage(model, *test) == pytest.approx(covered, abs=0.03)
+
+
+def test_a_stream_after_a_fit_follows_a_change():
+    (X, y), model = wave(300, 0.05), quick()
+    model.fit(X, y)
+    for _ in range(60):
+        model.partial_fit(X, y + 0.5)
+    assert np.mean(model.predict(X) - y) == pytest.approx(0.5, abs=0.05)
+
+
+@pytest.mark.parametrize("way", ["pickle", "file"])
+@pytest.mark.parametrize("preset", ["function", "table"])
+def test_a_warm_start_with_one_more_row_keeps_its_coverage(preset, way, tmp_path):
+    (X, y), test = wave(61, 0), wave(2000, 0, seed=1)
+    model = quick(preset, max_iter="auto", warm_start=True).fit(X[:60], y[:60])
+    model.save(tmp_path / "model")
+    later = load(tmp_path / "model") if way == "file" else pickle.loads(pickle.dumps(model))
+    later.fit(X, y)
+    assert coverage(later, *test) > min(coverage(model, *test), 0.9) - 0.1
+    assert rmse(later, *test) < 1.5 * rmse(model, *test)
+
+
+def test_intervals_narrow_as_a_warm_start_improves_the_model():
+    (X, y), test = wave(600, 0.05), wave(2000, 0.05, seed=1)
+    model = quick(max_iter=1, warm_start=True).fit(X[:500], y[:500])
+    assert 0.8 < coverage(model.set_params(max_iter=60).fit(X, y), *test) < 0.97
+
+
+def test_a_warm_start_on_a_few_of_the_rows_is_told_so():
+    X, y = wave(200, 0.1)
+    model = quick(max_iter=2, warm_start=True).fit(X, y)
+    with pytest.warns(UserWarning, match="10 after 200. Pass the earlier rows too"):
+        model.fit(X[:10], y[:10])
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_another_default_device_changes_nothing(data, preset, tmp_path):
+    expected = quick(preset, max_iter=3).fit(*data).predict(data[0], return_std=True)
+    with torch.device("meta"):
+        quick(preset, max_iter=3).fit(*data).save(tmp_path / "model")
+        model = pickle.loads(pickle.dumps(load(tmp_path / "model")))
+        np.testing.assert_array_equal(model.predict(data[0], return_std=True), expected)
+        assert np.isfinite(model.predict_gradient(data[0])).all()
+
+
+def test_a_fit_does_not_wait_for_torchs_compiler_to_be_imported():
+    code = """
+import sys, numpy, sklearn_gtnn
+X = numpy.random.default_rng(0).normal(size=(40, 2))
+for solver in ("muon", "lbfgs", "lm"):
+    sklearn_gtnn.QTNNRegressor(preset="table", solver=solver, width=2, max_iter=2).fit(X, X[:, 0])
+sys.exit("torch._dynamo" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-W", "ignore", "-c", code]).returncode == 0
