@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
@@ -60,7 +61,10 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     n_estimators: int | Auto = "auto"
     embedding: Literal["auto", "periodic"] | None = "auto"
     standardize: bool | Auto = "auto"
+    target_transform: Literal["auto", "log"] | None = "auto"
+    extrapolation: Literal["bounded", "free"] = "bounded"
     solver: str = "auto"
+    effort: float = 1.0
     max_iter: int | Auto = "auto"
     max_time: float | None = None
     batch_size: int | Auto | None = "auto"
@@ -87,6 +91,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        y_gradient: ArrayLike | None = None,
         X_val: ArrayLike | None = None,
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
@@ -104,6 +109,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         groups : array-like of shape (n_samples,), default=None
             Rows of one group, such as a subject, stay on one side of every internal split. Give
             it if new rows will come from new groups.
+        y_gradient : array-like of shape (n_samples, [n_outputs,] n_features), default=None
+            Known derivatives of `y`, like those of `predict_gradient`; NaN where one is unknown.
         X_val, y_val, sample_weight_val : default=None
             Rows to validate on, in place of a share of `X`. A `Pipeline` passes `X_val` on
             untransformed, unless its `transform_input` names it.
@@ -118,7 +125,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         validation = None
         if any(part is not None for part in (X_val, y_val, sample_weight_val)):
             validation = X_val, y_val, sample_weight_val
-        return self._train((X, y, sample_weight, groups), validation, streaming=False)
+        return self._train((X, y, sample_weight, groups, y_gradient), validation, streaming=False)
 
     @available_if(_can_stream)
     def partial_fit(
@@ -140,7 +147,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         """
         return self._train((X, y, sample_weight), None, streaming=True)
 
-    def predict(self, X: ArrayLike, return_std: bool = False) -> Any:
+    def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
         """Predict the targets.
 
         Parameters
@@ -150,6 +157,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         return_std : bool, default=False
             Whether to return each prediction's standard deviation too. It covers the noise and
             the model's own doubt, and grows away from the training data.
+        return_cov : bool, default=False
+            Whether to return the predictions' covariance instead, whose diagonal is `std` squared.
 
         Returns
         -------
@@ -157,11 +166,44 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             In the form that `y` had in `fit`.
         std : ndarray of the same shape
             Only with `return_std`.
+        cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples, n_outputs)
+            Only with `return_cov`.
         """
+        if return_std and return_cov:
+            raise RuntimeError("At most one of return_std and return_cov can be requested.")
         model = self._fitted_model()
         table = self._checked_table(X, reset=False)
         with cpu_by_default():
-            return model.predict(table, return_std)
+            return (
+                model.predict_with_covariance(table)
+                if return_cov
+                else model.predict(table, return_std)
+            )
+
+    def sample_y(
+        self, X: ArrayLike, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0
+    ) -> np.ndarray:
+        """Draw targets that agree with the training data, jointly for all rows.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_rows, n_features)
+            With the columns of `fit`.
+        n_samples : int, default=1
+            Draws for each row.
+        random_state : int, RandomState instance or None, default=0
+            Seeds the draws.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_samples) or (n_rows, n_outputs, n_samples)
+            With the covariance of `predict`, noise included.
+        """
+        model = self._fitted_model()
+        check_scalar(n_samples, "n_samples", Integral, min_val=1)
+        rng = np.random.RandomState() if random_state is None else check_random_state(random_state)
+        with cpu_by_default():
+            return model.sample(self._checked_table(X, reset=False), n_samples, rng)
 
     def predict_gradient(self, X: ArrayLike) -> np.ndarray:
         """Differentiate the prediction by the inputs, in their own units.

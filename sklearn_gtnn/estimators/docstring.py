@@ -26,12 +26,21 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         and a linear path to the output.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
+    target_transform : {"auto", "log", None}, default="auto"
+        "log" fits the logarithm of a positive target; every method still answers in its units.
+        "auto" does so only on data with next to no noise, and only if that fits better.
+    extrapolation : {"bounded", "free"}, default="bounded"
+        Whether predictions level off past the training range. With "free", a TTNN carries on the
+        waves that it found.
     solver : {"auto", "adam", "muon", "lbfgs", "lm"}, default="auto"
         "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't.
+    effort : float, default=1.0
+        Scales the work of a fit, reproducibly: more takes longer, and gives less error.
     max_iter : int or "auto", default="auto"
-        Epochs for "adam" and "muon", and steps for the others.
+        A ceiling on the epochs of "adam" and "muon", the rounds of growth, or the others' steps.
     max_time : float, default=None
-        Seconds. Training paces itself to end by then, so results vary from run to run.
+        A ceiling in seconds. A fit that needs longer paces itself to end by then, and its
+        result then varies from run to run.
     batch_size : int, None or "auto", default="auto"
         The most rows in a step. None is all of them.
     learning_rate_init : float or "auto", default="auto"

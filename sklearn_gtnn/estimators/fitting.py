@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from sklearn_gtnn.model.calibration import calibrate, recalibrate
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
-from sklearn_gtnn.model.uncertainty import Uncertainty, calibrate, recalibrate
+from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encoder
@@ -39,19 +40,26 @@ def fit_model(
 ) -> tuple[Model, GTNNNet]:
     """Train a new model, or a copy of an `earlier` one. `streaming` makes it one pass."""
     clock = Clock(asked["max_time"])
+    is_positive = all(part.y.min() > 0 for part in (data, validation) if part)
+    if (
+        earlier
+        and not (streaming or is_positive)
+        and earlier.record.resolved["target_transform"] == "log"
+    ):
+        earlier = None  # new rows have shown that the logarithm can't be taken
     record = earlier.record if earlier else Record(seed=_seed(asked["random_state"]))
     rng = np.random.default_rng([record.seed, 0])
     if earlier is None:
         encoder, samples = fit_encoder(data, rng)
-        settings = new_settings(asked, encoder, samples, clock, streaming)
-        preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling, settings.input_limit)
+        settings = new_settings(asked, encoder, samples, clock, streaming, is_positive)
+        samples = settings.scaling.transformed(samples)
+        preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling)
         network, flat = None, data.y.ndim == 1
     else:
         encoder, samples = encode_again(earlier.preprocessor.encoder, data, record.seen, rng)
         settings = continued_settings(asked, earlier, samples, streaming)
-        preprocessor = earlier.preprocessor.widened(
-            encoder, samples, settings.scaling, settings.input_limit
-        )
+        samples = settings.scaling.transformed(samples)
+        preprocessor = earlier.preprocessor.widened(encoder, samples, settings.scaling)
         network = (
             copy.deepcopy(earlier.network)
             .requires_grad_()
@@ -100,7 +108,9 @@ def _split(
     place = n_members, settings.dtype, settings.device
     rows = preprocessor.rows(samples, *place)
     if given is not None:
-        validation = preprocessor.rows(encode(preprocessor.encoder, given), *place)
+        validation = preprocessor.rows(
+            settings.scaling.transformed(encode(preprocessor.encoder, given)), *place
+        )
         return Split(rows, replace(validation, team=n_members)), None
     if not settings.held_out_fraction:
         return Split(rows), None
@@ -129,7 +139,7 @@ def _calibrate(
     )
     if not (earlier and streaming):
         before = earlier.uncertainty if earlier else None
-        return calibrate(network, split, solver.held_out_errors, before), unknowns
+        return calibrate(network, solver, before), unknowns
     record, n_new = earlier.record, len(samples)
     n_before, seen = record.n_fitted + record.n_streamed, record.seen.includes(samples).mean()
     share = n_new / (n_new + min(n_before, _STREAM_MEMORY))

@@ -5,15 +5,13 @@ from typing import Any
 import numpy as np
 
 from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.uncertainty import MOST_FEATURES, Uncertainty
+from sklearn_gtnn.nn import Architecture
 
 
 def check_consistency(model: Model, n_names: int | None) -> None:
     """`n_names` is the number of column names, if there are any."""
-    preprocessor, shape, uncertainty = (
-        model.preprocessor,
-        model.network.architecture,
-        model.uncertainty,
-    )
+    preprocessor, shape = model.preprocessor, model.network.architecture
     encoder, inputs, outputs = preprocessor.encoder, preprocessor.inputs, preprocessor.outputs
     readers, n_features, n_outputs = encoder.schema.readers, len(encoder.sources), shape.n_outputs
     for name, values in inputs.named_buffers():
@@ -29,8 +27,7 @@ def check_consistency(model: Model, n_names: int | None) -> None:
     _check("the dates' spans", np.reshape([*encoder.spans.values(), *encoder.cycles], (-1, 2)))
     _check("the unknowns' shifts", model.unknowns.shifts, (len(readers), n_outputs))
     _check("the unknowns' deviations", model.unknowns.deviations, (len(readers), n_outputs))
-    for expected in uncertainty.expected_arrays(shape):
-        _check(*expected)
+    _check_uncertainty(model.uncertainty, shape)
     is_sound = (
         n_names in (None, len(readers))
         and sorted(encoder.indicators) == encoder.schema.columns("category")
@@ -39,6 +36,20 @@ def check_consistency(model: Model, n_names: int | None) -> None:
     )
     if not is_sound:
         raise ValueError("its columns, their names and their scales don't agree.")
+
+
+def _check_uncertainty(uncertainty: Uncertainty, shape: Architecture) -> None:
+    _check("the noise", uncertainty.noise, (shape.n_outputs,))
+    if uncertainty.optimism is not None:
+        _check("the optimism", uncertainty.optimism, (shape.n_outputs,))
+    if (posterior := uncertainty.posterior) is not None:
+        _check("the anchors", posterior.anchors, (len(posterior.noise), shape.n_inputs))
+        _check("the anchors' noise", posterior.noise, (len(posterior.anchors),))
+        _check("the amplitudes", posterior.amplitudes, (shape.n_outputs,))
+        for name, weight in posterior.layer.named_parameters():
+            _check(f"the posterior's {name}", weight.detach())
+    elif shape.n_members == 1:
+        _check("the factor", uncertainty.factor, (min(shape.widths[-1], MOST_FEATURES) + 1,) * 2)
 
 
 def _check(name: str, values: Any, shape: tuple[int, ...] | None = None) -> None:

@@ -34,18 +34,37 @@ class Model:
 
     @torch.inference_mode()
     def predict(self, table: Any, return_std: bool = False) -> Any:
-        inputs, outputs = self.preprocessor.inputs, self.preprocessor.outputs
         means, deviations = [], []
         for x, is_unknown in self.preprocessor.features(table):
-            scaled = self.evaluate(self.network, inputs(x))
-            if is_unknown.any():
-                scaled += torch.from_numpy(is_unknown @ self.unknowns.shifts)
-            means.append(outputs(scaled))
+            means.append(self.preprocessor.outputs(self._scaled_mean(x, is_unknown)))
             if return_std:
-                deviations.append(outputs.scale * self._deviation(x, is_unknown))
+                deviations.append(self._slope(means[-1]) * self._deviation(x, is_unknown))
         return (
             (self._shaped(means), self._shaped(deviations)) if return_std else self._shaped(means)
         )
+
+    @torch.inference_mode()
+    def predict_with_covariance(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The covariance is (rows, rows), or (rows, rows, outputs)."""
+        scaled, factors, sizes, own = self._joint(table)
+        mean = self.preprocessor.outputs(scaled)
+        covariance = (
+            factors @ factors.mT * sizes[:, :, None] * sizes[:, None] + own.square().diag_embed()
+        )
+        slope = self._slope(mean).expand_as(mean)
+        by_output = (covariance.permute(1, 2, 0) * slope * slope[:, None]).numpy()
+        return self._shaped([mean]), by_output[..., 0] if self.flat else by_output
+
+    @torch.inference_mode()
+    def sample(self, table: Any, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
+        """(rows, samples), or (rows, outputs, samples)."""
+        scaled, factors, sizes, own = self._joint(table)
+        shared = torch.from_numpy(rng.standard_normal((len(own), factors.shape[2], n_samples)))
+        separate = torch.from_numpy(rng.standard_normal((*own.shape, n_samples)))
+        draws = sizes[..., None] * (factors @ shared) + own[..., None] * separate
+        outputs = self.preprocessor.outputs
+        values = outputs.unscaled(outputs.bound(scaled) + draws.permute(2, 1, 0))
+        return self._shaped([values.permute(1, 2, 0)])
 
     def predict_gradient(self, table: Any) -> np.ndarray:
         module, gradients = self.to_torch(), []
@@ -79,6 +98,41 @@ class Model:
         z = (z.float() if device.type == "mps" else z).to(device)
         return torch.cat([function(chunk) for chunk in z.split(self._chunk_rows)]).cpu().double()
 
+    def _scaled_mean(self, x: Tensor, is_unknown: np.ndarray) -> Tensor:
+        scaled = self.evaluate(self.network, self.preprocessor.inputs(x))
+        return (
+            scaled + torch.from_numpy(is_unknown @ self.unknowns.shifts)
+            if is_unknown.any()
+            else scaled
+        )
+
+    def _slope(self, mean: Tensor) -> Tensor:
+        """Of the target, by the network's output."""
+        outputs = self.preprocessor.outputs
+        return outputs.scale * mean if outputs.logarithmic else outputs.scale
+
+    def _joint(self, table: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The scaled mean, and the parts of a covariance that has `_deviation` on its diagonal.
+
+        They are unit factors (outputs or 1, rows, any), and the deviations (outputs, rows) that
+        go with the factors and that are each row's own.
+        """
+        blocks, unknown = zip(*self.preprocessor.features(table), strict=True)
+        x, is_unknown = torch.cat(blocks), np.concatenate(unknown)
+
+        def factors_by_row(z: Tensor) -> Tensor:
+            return self.uncertainty.doubt(self.network, z)[0].transpose(0, 1)
+
+        factors = self.evaluate(factors_by_row, self.preprocessor.inputs(x)).transpose(0, 1)
+        whole, noise = (
+            self._deviation(x, is_unknown).T,
+            torch.from_numpy(self.uncertainty.noise)[:, None],
+        )
+        factors = torch.nn.functional.normalize(factors.nan_to_num(0, 0, 0), dim=2, eps=1e-300)
+        sizes = (whole.square() - noise.square()).clamp(min=0).sqrt() * factors.any(2)
+        own = (whole.square() - sizes.square()).clamp(min=0).sqrt()
+        return self._scaled_mean(x, is_unknown), factors, sizes, own
+
     def _deviation(self, x: Tensor, is_unknown: np.ndarray) -> Tensor:
         inputs, outputs = self.preprocessor.inputs, self.preprocessor.outputs
         variance = self.evaluate(lambda z: self.uncertainty.variance(self.network, z), inputs(x))
@@ -91,7 +145,9 @@ class Model:
         z, span = inputs.standardize(x), outputs.high - outputs.low
         beyond = ((z - z.clamp(inputs.low, inputs.high)) / inputs.reach).nan_to_num(0)
         distance = (beyond.abs() * (inputs.high > inputs.low)).amax(1, keepdim=True)
-        return (variance.minimum(span**2) + (span / 20 * distance.log1p()) ** 2).sqrt()
+        return (
+            variance.nan_to_num(torch.inf).minimum(span**2) + (span / 20 * distance.log1p()) ** 2
+        ).sqrt()
 
     def _shaped(self, blocks: list[Tensor]) -> np.ndarray:
         values = (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).numpy()

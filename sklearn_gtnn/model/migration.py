@@ -36,12 +36,15 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         "labels": None,
         # Its gaps go on meaning what they did.
         "gapped": list(range(len(state["kinds"]))),
-        "uncertainty": state["uncertainty"] | {"optimism": None},
+        "uncertainty": state["uncertainty"] | {"optimism": None, "posterior": None},
+        "outputs": state["outputs"] | {"logarithmic": False},
         "unknowns": {"shifts": nothing, "deviations": nothing},
         "record": record
         | {
             "n_fitted": 0 if is_stream else _ASSUMED_ROWS,
             "n_streamed": _ASSUMED_ROWS if is_stream else 0,
+            "asked": record["asked"] | {"target_transform": "auto"},
+            "resolved": record["resolved"] | {"target_transform": None},
             "n_seen": 1,
             "seen": (),
             "training_state": {"solver": record["solver_state"]},

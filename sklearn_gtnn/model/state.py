@@ -22,6 +22,7 @@ from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
 from sklearn_gtnn.preprocessing.samples import SeenRows
 from sklearn_gtnn.preprocessing.schema import Schema
+from sklearn_gtnn.training.random_features.posterior import Posterior
 
 State = dict[str, Any]
 
@@ -39,12 +40,14 @@ def to_state(model: Model) -> State:
         "gapped": encoder.gapped,
         "inputs": _scaler_state(inputs)
         | {"fill": inputs.fill.numpy(), "flagged": inputs.flagged.numpy()},
-        "outputs": _scaler_state(preprocessor.outputs),
+        "outputs": _scaler_state(preprocessor.outputs)
+        | {"logarithmic": preprocessor.outputs.logarithmic},
         **_network_state(model.network),
         "uncertainty": {
             "noise": uncertainty.noise,
             "factor": uncertainty.factor,
             "optimism": uncertainty.optimism,
+            "posterior": uncertainty.posterior and _posterior_state(uncertainty.posterior),
         },
         "unknowns": {"shifts": model.unknowns.shifts, "deviations": model.unknowns.deviations},
         "flat": model.flat,
@@ -68,10 +71,15 @@ def from_state(state: State) -> Model:
         Preprocessor(
             encoder,
             InputScaler(**_scaling(inputs), **gaps),
-            OutputScaler(**_scaling(state["outputs"])),
+            OutputScaler(**_scaling(state["outputs"]), logarithmic=state["outputs"]["logarithmic"]),
         ),
         _network(state),
-        Uncertainty(uncertainty["noise"], uncertainty["factor"], uncertainty["optimism"]),
+        Uncertainty(
+            uncertainty["noise"],
+            uncertainty["factor"],
+            uncertainty["optimism"],
+            uncertainty["posterior"] and _posterior(uncertainty["posterior"]),
+        ),
         Unknowns(unknowns["shifts"], unknowns["deviations"]),
         state["flat"],
         _record(state["record"]),
@@ -135,6 +143,7 @@ def _network_state(network: Network) -> State:
             "embedded": shape.embedded,
             "n_periodic": shape.n_periodic,
             "n_waves": shape.n_waves,
+            "warped": shape.warped,
         },
         "weights": {name: p.detach().cpu().numpy() for name, p in network.named_parameters()},
     }
@@ -149,6 +158,22 @@ def _network(state: State) -> Network:
         raise ValueError(f"The weights don't have the declared size, width={shape.widths}.")
     network.load_state_dict({name: torch.tensor(w) for name, w in weights.items()}, assign=True)
     return network
+
+
+def _posterior_state(posterior: Posterior) -> State:
+    return _network_state(posterior.layer) | {
+        "anchors": posterior.anchors.numpy(),
+        "noise": posterior.noise.numpy(),
+        "amplitudes": posterior.amplitudes.numpy(),
+        "power": posterior.power,
+    }
+
+
+def _posterior(state: State) -> Posterior:
+    anchors, noise, amplitudes = (
+        torch.tensor(state[k]) for k in ("anchors", "noise", "amplitudes")
+    )
+    return Posterior(_network(state), anchors, noise, amplitudes, state["power"])
 
 
 def _record_state(record: Record) -> State:

@@ -5,6 +5,7 @@ from sklearn_gtnn.nn.embedding import PeriodicEmbedding
 from sklearn_gtnn.nn.layers import ACTIVATIONS, Branches, GeneralLayer
 from sklearn_gtnn.nn.linear import Constant, Linear
 from sklearn_gtnn.nn.network import Network
+from sklearn_gtnn.nn.warp import Warp
 
 __all__ = [
     "ACTIVATIONS",
@@ -15,5 +16,6 @@ __all__ = [
     "Linear",
     "Network",
     "PeriodicEmbedding",
+    "Warp",
     "count_params",
 ]

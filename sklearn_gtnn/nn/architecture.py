@@ -1,7 +1,8 @@
 """The shape of a network, and its size without building it."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,8 @@ class Architecture:
         Whether there is a `PeriodicEmbedding`, with a linear path from inputs to outputs.
     n_periodic, n_waves : int
         How many leading inputs the embedding expands, and into how many cosines each.
+    warped : bool
+        Whether a `Warp` bends each input first.
     """
 
     n_inputs: int
@@ -44,6 +47,7 @@ class Architecture:
     embedded: bool = False
     n_periodic: int = 0
     n_waves: int = 0
+    warped: bool = False
 
     def __post_init__(self) -> None:
         sizes = [("n_features", self.n_inputs), ("n_outputs", self.n_outputs)]
@@ -78,7 +82,19 @@ class Architecture:
         count += (self.widths[0] + 1) * self.widths[1] if self.branched else self.n_outputs
         if self.embedded:
             count += self.n_inputs * (1 + self.n_outputs) + 3 * self.n_periodic * self.n_waves
-        return self.n_members * count
+        return self.n_members * (count + self.n_inputs * self.warped)
+
+
+def with_width(shape: Architecture, width: int) -> Architecture:
+    return replace(shape, widths=(width,) * len(shape.widths))
+
+
+def widest_within(shape: Architecture, max_params: int) -> Architecture:
+    """With hidden layers of equal width. One neuron each must fit."""
+    widths = range(1, min(max_params, 2**62))
+    return with_width(
+        shape, bisect_right(widths, max_params, key=lambda w: with_width(shape, w).n_params)
+    )
 
 
 def is_per_layer(value: object) -> bool:

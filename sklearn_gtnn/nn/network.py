@@ -10,6 +10,7 @@ from sklearn_gtnn.nn.architecture import Architecture
 from sklearn_gtnn.nn.embedding import PeriodicEmbedding
 from sklearn_gtnn.nn.layers import Branches, GeneralLayer
 from sklearn_gtnn.nn.linear import Linear, fill_uniform
+from sklearn_gtnn.nn.warp import Warp
 
 Start = Literal["stable", "paper", "zero"]
 
@@ -51,6 +52,7 @@ class Network(nn.Module):
         super().__init__()
         self._built_as = shape = architecture
         options: dict[str, Any] = {"n_members": shape.n_members, "device": device, "dtype": dtype}
+        self.warp = Warp(shape.n_inputs, **options) if shape.warped else None
         self.embedding = self.skip = None
         if shape.embedded:
             sizes = shape.n_inputs, shape.n_periodic, shape.n_waves
@@ -89,6 +91,8 @@ class Network(nn.Module):
 
     def features(self, x: Tensor, n_layers: int | None = None) -> Tensor:
         """(members, rows, inputs) → the values after `n_layers` hidden layers, by default all."""
+        if self.warp is not None:
+            x = self.warp(x)
         if self.embedding is not None:
             x = self.embedding(x)
         for index, layer in enumerate(self.layers):
@@ -112,8 +116,8 @@ class Network(nn.Module):
         "stable" starts psi near 1 and the output at 0, so that any depth trains. "paper" draws
         each layer uniformly from ±1/√width (equation 4.3).
         """
-        for linear in filter(None, [self.output, self.skip]):
-            for parameter in linear.parameters():
+        for part in filter(None, [self.output, self.skip, self.warp]):
+            for parameter in part.parameters():
                 nn.init.zeros_(parameter)
         if self.embedding is not None:
             self.embedding.reset_parameters(generator)
@@ -127,3 +131,14 @@ class Network(nn.Module):
                     fill_uniform(parameter, width**-0.5, generator)
         else:
             raise ValueError(f"start must be 'stable' or 'paper', got {start!r}.")
+
+
+def packed(members: list[Network]) -> Network:
+    """Networks of one shape, as the members of one."""
+    shape = replace(members[0].architecture, n_members=len(members))
+    states = [member.state_dict() for member in members]
+    network = Network(shape, start="zero", device="meta")
+    network.load_state_dict(
+        {name: torch.cat([s[name] for s in states]) for name in states[0]}, assign=True
+    )
+    return network

@@ -37,6 +37,8 @@ class Neuron:
     """
 
     psi: Any
+    #: If so, any number of these without an activation make only one polynomial of low degree.
+    is_polynomial = False
 
     @property
     def n_maps(self) -> int:
@@ -106,6 +108,7 @@ class Affine(Neuron):
     """The ordinary neuron, psi = 1 (equation 2.10)."""
 
     n_maps = 0
+    is_polynomial = True
 
     def forward(self, affine: Tensor, *terms: Tensor) -> Tensor:
         return affine
@@ -113,6 +116,8 @@ class Affine(Neuron):
 
 class Quadratic(Neuron):
     """psi = u·x + v (equations 2.5 and 2.13)."""
+
+    is_polynomial = True
 
     def psi(self, z: Tensor) -> Tensor:
         return z
@@ -128,6 +133,8 @@ class Cubic(Neuron):
         Σ λₖ (pₖ·x + cₖ)² of r squares, at r(d + 2) parameters. An estimator's preset resolves
         "auto" layer by layer; elsewhere it means "full".
     """
+
+    is_polynomial = True
 
     def __init__(self, rank: Rank = "auto") -> None:
         self.rank = rank
@@ -222,6 +229,7 @@ class Fan(Neuron):
 
     form = "diagonal"
     n_scalars = 1
+    is_polynomial = True
 
     def forward(self, affine: Tensor, *terms: Tensor) -> Tensor:
         z, squares, offset = terms

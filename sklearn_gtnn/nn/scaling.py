@@ -5,6 +5,8 @@ from torch import Tensor, nn
 
 from sklearn_gtnn.nn.network import Network
 
+_LARGEST_EXPONENT = 700
+
 
 class Scaler(nn.Module):
     """Centres and scales columns, and bounds them smoothly far from the training data.
@@ -56,10 +58,18 @@ class InputScaler(Scaler):
 
 
 class OutputScaler(Scaler):
-    """From the network's outputs to the target's units."""
+    """From the network's outputs to the target's units, which may be `logarithmic`."""
+
+    def __init__(self, *, logarithmic: bool = False, **scaling: Tensor) -> None:
+        super().__init__(**scaling)
+        self.logarithmic = logarithmic
 
     def forward(self, z: Tensor) -> Tensor:
-        return self.center + self.scale * self.bound(z)
+        return self.unscaled(self.bound(z))
+
+    def unscaled(self, z: Tensor) -> Tensor:
+        y = self.center + self.scale * z
+        return y.clamp(max=_LARGEST_EXPONENT).exp() if self.logarithmic else y
 
 
 class ScaledNetwork(nn.Module):

@@ -26,10 +26,18 @@ class Data:
     y: np.ndarray
     weight: np.ndarray
     groups: np.ndarray | None = None
+    #: (rows, outputs, columns), with NaN where a derivative is unknown.
+    gradient: np.ndarray | None = None
 
     @classmethod
     def checked(
-        cls, table: Any, y: Any, weight: Any, groups: Any = None, suffix: str = ""
+        cls,
+        table: Any,
+        y: Any,
+        weight: Any,
+        groups: Any = None,
+        gradient: Any = None,
+        suffix: str = "",
     ) -> "Data":
         """Without the rows that have no weight, or a fill value for a target."""
         y = _checked_targets(y, table.shape[0], f"y{suffix}")
@@ -37,9 +45,12 @@ class Data:
         kept = np.flatnonzero(weight)
         kept = kept[~_is_filled(y.reshape(len(y), -1)[kept], weight[kept], f"y{suffix}")]
         codes = None if groups is None else _group_codes(groups, len(y), kept)
+        if gradient is not None:
+            gradient = _checked_gradient(gradient, y, table.shape[1])[kept]
+            gradient = None if np.isnan(gradient).all() else gradient
         if len(kept) == len(y):
-            return cls(table, y, weight, codes)
-        return cls(take_rows(table, kept), y[kept], weight[kept], codes)
+            return cls(table, y, weight, codes, gradient)
+        return cls(take_rows(table, kept), y[kept], weight[kept], codes, gradient)
 
 
 def _is_filled(y: np.ndarray, weight: np.ndarray, name: str) -> np.ndarray:
@@ -106,6 +117,19 @@ def _checked_targets(y: Any, n_rows: int, name: str) -> np.ndarray:
             f"Inconsistent numbers of samples: {n_rows} rows, {len(values)} in {name}."
         )
     return values
+
+
+def _checked_gradient(gradient: Any, y: np.ndarray, n_columns: int) -> np.ndarray:
+    options = {"ensure_2d": False, "allow_nd": True, "ensure_all_finite": "allow-nan"}
+    values = check_array(gradient, dtype=np.float64, input_name="y_gradient", **options)
+    whole = len(y), y[0].size, n_columns
+    # An axis of length 1 may be left out.
+    if [n for n in values.shape if n > 1] != [n for n in whole if n > 1]:
+        raise ValueError(
+            f"y_gradient must have the shape of predict_gradient's result, "
+            f"{(*y.shape, n_columns)}, got {values.shape}."
+        )
+    return values.reshape(whole)
 
 
 def _checked_weights(weight: Any, n_rows: int, name: str) -> np.ndarray:

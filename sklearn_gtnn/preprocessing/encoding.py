@@ -119,7 +119,14 @@ def encode_again(
 
 def _merged(schema: Schema, data: Data) -> Samples:
     values = schema.read(data.table)
-    return merge_rows(values, data.y, data.weight, data.groups, schema.columns("category"))
+    if (gradient := data.gradient) is not None:
+        if not np.isnan(gradient[..., schema.columns("category", "date")]).all():
+            raise ValueError("y_gradient must be NaN in the columns that hold categories or dates.")
+        gradient = np.where(np.isnan(values)[:, None], np.nan, gradient)
+        gradient = gradient[..., schema.columns("number", "date")]
+    return merge_rows(
+        values, data.y, data.weight, data.groups, schema.columns("category"), gradient
+    )
 
 
 def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) -> Samples:

@@ -62,4 +62,9 @@ def hold_out(rows: Rows, shares: np.ndarray, is_fresh: np.ndarray) -> Split:
     if n_members == 1:
         train, index = train.member(0), index[0]
     validation = Rows(rows.x[index], rows.y[index], weight, team)
-    return Split(train.normalized(), validation.normalized(), is_fresh=fresh)
+    return Split(
+        train.normalized(),
+        validation.normalized(),
+        is_fresh=fresh,
+        held_out=index if n_members == 1 else None,
+    )

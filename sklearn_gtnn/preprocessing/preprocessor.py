@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
 from sklearn_gtnn.preprocessing import scaling
@@ -30,23 +31,19 @@ class Preprocessor:
     outputs: OutputScaler
 
     @classmethod
-    def fitted(
-        cls, encoder: Encoder, samples: Samples, kind: scaling.Scaling, input_limit: float
-    ) -> "Preprocessor":
-        inputs = scaling.fit_input_scaler(samples, kind, input_limit)
-        return cls(encoder, inputs, scaling.fit_output_scaler(samples, kind))
+    def fitted(cls, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
+        inputs = scaling.fit_input_scaler(samples, how)
+        return cls(encoder, inputs, scaling.fit_output_scaler(samples, how))
 
-    def widened(
-        self, encoder: Encoder, samples: Samples, kind: scaling.Scaling, input_limit: float
-    ) -> "Preprocessor":
+    def widened(self, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
         """A copy whose bounds cover these samples too."""
         inputs, outputs = copy.deepcopy((self.inputs, self.outputs))
         if any((scaler.low == scaler.high).any() for scaler in (inputs, outputs)):
-            fresh = self.fitted(encoder, samples, kind, input_limit)
+            fresh = self.fitted(encoder, samples, how)
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
             scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
-        scaling.widen_inputs(inputs, samples.x, input_limit)
-        scaling.widen_outputs(outputs, samples.y)
+        scaling.widen_inputs(inputs, samples.x, how)
+        scaling.widen_outputs(outputs, samples.y, how)
         return Preprocessor(encoder, inputs, outputs)
 
     def feature_types(self) -> list[str]:
@@ -91,8 +88,15 @@ class Preprocessor:
         y = self.outputs.standardize(torch.from_numpy(samples.y)).to(dtype)
         weight = torch.from_numpy(samples.weight / samples.weight.sum()).to(dtype)
         x, y, weight = (tensor.to(device) for tensor in (x, y, weight))
+        gradient = None
+        if samples.gradient is not None:
+            units = self.inputs.scale[: samples.gradient.shape[2]] / self.outputs.scale[:, None]
+            scaled = torch.from_numpy(samples.gradient) * units
+            # Flags, and the features of categories, have no derivatives.
+            padding = 0, x.shape[1] - scaled.shape[2]
+            gradient = functional.pad(scaled, padding, value=torch.nan).to(device, dtype)
         groups = None if samples.groups is None else torch.from_numpy(samples.groups).to(device)
-        return Rows(x, y, weight[:, None].expand(n_members, -1, -1), groups=groups)
+        return Rows(x, y, weight[:, None].expand(n_members, -1, -1), 1, groups, gradient)
 
     def fences(self, samples: Samples, like: Tensor) -> tuple[Tensor, Tensor] | None:
         """Scaled bounds beyond which a target is suspect, if any target is."""

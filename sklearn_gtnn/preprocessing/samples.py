@@ -32,6 +32,8 @@ class Samples:
     groups: np.ndarray | None = None
     #: Whether equal rows arise by chance, as separate observations, and aren't mere copies.
     recurring: bool = False
+    #: Known derivatives, (rows, outputs, leading features), with NaN for the others.
+    gradient: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.x)
@@ -91,6 +93,7 @@ def merge_rows(
     weight: np.ndarray,
     groups: np.ndarray | None = None,
     categories: Sequence[int] = (),
+    gradient: np.ndarray | None = None,
 ) -> Samples:
     """Merge the equal rows of each group, and sort. Weights must be positive.
 
@@ -105,6 +108,11 @@ def merge_rows(
     starts = np.flatnonzero(new_x | np.r_[True, (outcome[1:] != outcome[:-1]).any(axis=1)])
     # Weights below 1 aren't counts, so the lightest row stands for one observation.
     lightest = min(weight.min(), 1.0)
+    if gradient is not None:  # equal rows may each know other derivatives
+        known = np.add.reduceat(1.0 * ~np.isnan(gradient[order]), starts)
+        gradient = np.add.reduceat(np.nan_to_num(gradient[order]), starts) / np.where(
+            known, known, np.nan
+        )
     if len(starts) < len(x):
         x, order, weight = x[starts], order[starts], np.add.reduceat(weight, starts)
     recurring = _inputs_recur(x, new_x[starts], weight, categories)
@@ -114,7 +122,7 @@ def merge_rows(
     count = np.round(weight / unit).clip(1, 1e9)
     keys = (_hashes(x) ^ _hashes(y[order]) >> np.uint64(1)) // KEY_STRIDE * KEY_STRIDE
     groups = None if groups is None else groups[order]
-    return Samples(x, y[order], weight / weight.max(), count, keys, groups, recurring)
+    return Samples(x, y[order], weight / weight.max(), count, keys, groups, recurring, gradient)
 
 
 def _inputs_recur(

@@ -1,5 +1,7 @@
 """The statistics behind the scalers, all weighted and in float64."""
 
+import math
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -8,12 +10,36 @@ import torch
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
 from sklearn_gtnn.preprocessing.samples import Samples
 
-Scaling = Literal["none", "standard", "robust"]
+Statistics = Literal["none", "standard", "robust"]
 
 _STATISTIC_ROWS = 100_000
 # Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
 _INPUT_MARGIN = 0.25
 _OUTPUT_MARGIN = 0.5
+# Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
+_FREE_REACH = 1e9
+
+
+@dataclass(frozen=True)
+class Scaling:
+    statistics: Statistics
+    #: Where scaled inputs start to level off, if that is nearer than the end of their range.
+    input_limit: float = math.inf
+    #: Whether values level off at all, past the training range.
+    bounded: bool = True
+    logarithmic: bool = False
+
+    def transformed(self, samples: Samples) -> Samples:
+        """With the target that is to be scaled."""
+        if not self.logarithmic:
+            return samples
+        if (least := samples.y.min()) <= 0:
+            raise ValueError(
+                f"target_transform='log' needs positive targets, and y holds {least:g}. Fit "
+                "afresh with target_transform=None."
+            )
+        gradient = None if samples.gradient is None else samples.gradient / samples.y[..., None]
+        return replace(samples, y=np.log(samples.y), gradient=gradient)
 
 
 def quantiles(values: np.ndarray, weight: np.ndarray, levels: list[float]) -> np.ndarray:
@@ -49,11 +75,10 @@ def flagged_columns(x: np.ndarray) -> np.ndarray:
     return np.array(sorted(patterns.values()), dtype=np.int64)
 
 
-def fit_input_scaler(samples: Samples, scaling: Scaling, limit: float) -> InputScaler:
-    """Scaled inputs level off beyond the training range, or beyond ±`limit` if that is nearer."""
+def fit_input_scaler(samples: Samples, scaling: Scaling) -> InputScaler:
     part = samples.thinned(_STATISTIC_ROWS)
     low, high = _extremes(samples.x)
-    if scaling == "robust":
+    if scaling.statistics == "robust":
         q5, q25, typical, q75, q95 = quantiles(part.x, part.weight, [0.05, 0.25, 0.5, 0.75, 0.95])
         scale = np.maximum(q75 - q25, (q95 - q5) / 4)
         is_binary = ((part.x == low) | (part.x == high)).all(axis=0)
@@ -62,20 +87,21 @@ def fit_input_scaler(samples: Samples, scaling: Scaling, limit: float) -> InputS
         typical, scale = moments(part.x, part.weight)
     scaler = InputScaler(
         **_scaling_arrays(typical, scale, scaling),
-        fill=torch.tensor(typical * (scaling == "none")),
+        fill=torch.tensor(typical * (scaling.statistics == "none")),
         flagged=torch.tensor(flagged_columns(samples.x)),
     )
-    return widen_inputs(scaler, samples.x, limit)
+    return widen_inputs(scaler, samples.x, scaling)
 
 
 def fit_output_scaler(samples: Samples, scaling: Scaling) -> OutputScaler:
     y = samples.y
     trusted = (
-        np.where(y == y.clip(*target_fences(samples)), y, np.nan) if scaling == "robust" else y
+        np.where(y == y.clip(*target_fences(samples)), y, np.nan)
+        if scaling.statistics == "robust"
+        else y
     )
-    return widen_outputs(
-        OutputScaler(**_scaling_arrays(*moments(trusted, samples.weight), scaling)), y
-    )
+    arrays = _scaling_arrays(*moments(trusted, samples.weight), scaling)
+    return widen_outputs(OutputScaler(**arrays, logarithmic=scaling.logarithmic), y, scaling)
 
 
 def target_fences(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
@@ -105,18 +131,18 @@ def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) 
     scaler.scale = scale.where(is_closed, scaler.scale)
 
 
-def widen_inputs(scaler: InputScaler, x: np.ndarray, limit: float) -> InputScaler:
+def widen_inputs(scaler: InputScaler, x: np.ndarray, scaling: Scaling) -> InputScaler:
     """Move the bounds out to cover `x` too. Centres and scales stay."""
-    _widen(scaler, x, _INPUT_MARGIN, limit)
+    _widen(scaler, x, _INPUT_MARGIN, scaling.input_limit, scaling.bounded)
     return scaler
 
 
-def widen_outputs(scaler: OutputScaler, y: np.ndarray) -> OutputScaler:
-    _widen(scaler, y, _OUTPUT_MARGIN, np.inf)
+def widen_outputs(scaler: OutputScaler, y: np.ndarray, scaling: Scaling) -> OutputScaler:
+    _widen(scaler, y, _OUTPUT_MARGIN, np.inf, scaling.bounded)
     return scaler
 
 
-def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: float) -> None:
+def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: float, bounded: bool) -> None:
     empty = scaler.center.new_tensor(np.isnan(values).all(axis=0)).bool()
     low, high = (
         scaler.standardize(scaler.center.new_tensor(edge)).where(~empty, scaler.low)
@@ -126,11 +152,13 @@ def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: float) -> N
     scaler.low = torch.minimum(scaler.low, low - room).clamp(min=-limit)
     scaler.high = torch.maximum(scaler.high, high + room).clamp(max=limit)
     scaler.reach = ((scaler.high - scaler.low) * margin / (1 + 2 * margin)).clamp(min=1e-30)
+    if not bounded:
+        scaler.reach[scaler.low < scaler.high] = _FREE_REACH
 
 
 def _scaling_arrays(typical: np.ndarray, scale: np.ndarray, scaling: Scaling) -> dict:
     center, scale = typical, np.where(scale > 0, scale, 1)
-    if scaling == "none":
+    if scaling.statistics == "none":
         center, scale = np.zeros_like(center), np.ones_like(scale)
     # The bounds start closed on the typical value, so a constant column stays constant.
     closed = (typical - center) / scale

@@ -8,6 +8,7 @@ import torch
 
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import Scaling
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
@@ -35,7 +36,15 @@ def continued_settings(
         )
     n_flags, preset = len(preprocessor.inputs.flagged), record.resolved["preset"]
     problem = Problem.of(samples, preprocessor.encoder, n_flags, streaming)
-    return resolve_settings(asked, preset, problem, shape, _rate_share(model, samples))
+    transform = record.resolved["target_transform"]
+    samples = Scaling("none", logarithmic=transform == "log").transformed(samples)
+    settings = resolve_settings(
+        asked, preset, problem, shape, _rate_share(model, samples), transform
+    )
+    # A random layer is drawn afresh, and then meets every kind of grown network again.
+    if settings.solver.grows and record.training_state.get("solver", {}).get("scales"):
+        return resolve_settings(asked, preset, problem, transform=transform)
+    return settings
 
 
 @torch.no_grad()

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from sklearn_gtnn.preprocessing.scaling import Scaling
+from sklearn_gtnn.preprocessing.scaling import Statistics
 from sklearn_gtnn.training.options import Start
 from sklearn_gtnn.training.solvers import Growth, Solver
 
@@ -21,7 +21,7 @@ class Preset:
     #: The widest input that gets a full Q.
     full_rank_inputs: float
     branches_at_depth_3: bool = False
-    scaling: Scaling
+    scaling: Statistics
     start: Start = "stable"
     solver: str
     #: What a solver's name means here, where that isn't the usual.

@@ -9,24 +9,26 @@ import torch
 from skorch.callbacks import LRScheduler
 
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn.neurons import Trigonometric
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import Scaling, flagged_columns
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
-from sklearn_gtnn.settings.preset_choice import choose_preset
 from sklearn_gtnn.settings.presets import PRESETS, Preset
+from sklearn_gtnn.settings.probe import Findings, probe
 from sklearn_gtnn.settings.schedule import default_batch_size, default_schedule, team_size
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 from sklearn_gtnn.training.callbacks import bare, need_validation
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn.training.random_features.search import FeatureSearch
 from sklearn_gtnn.training.solvers import SOLVERS, Solver
 
 #: The parameters that a warm start may not change.
 ARCHITECTURE = (
     *("neuron", "width", "depth", "max_params", "architecture", "preset"),
-    *("activation", "n_estimators", "embedding", "standardize"),
+    *("activation", "n_estimators", "embedding", "standardize", "target_transform"),
 )
 _FEWEST_TO_SPLIT = 10
 
@@ -36,8 +38,6 @@ class Settings:
     """How to scale, what to build, and how to train it."""
 
     scaling: Scaling
-    #: Where scaled inputs start to level off.
-    input_limit: float
     caps_outliers: bool
     #: The share of rows that each member validates on; 0 for none.
     held_out_fraction: float
@@ -72,14 +72,32 @@ class Settings:
 
 
 def new_settings(
-    asked: dict[str, Any], encoder: Encoder, samples: Samples, clock: Clock, streaming: bool
+    asked: dict[str, Any],
+    encoder: Encoder,
+    samples: Samples,
+    clock: Clock,
+    streaming: bool,
+    is_positive: bool,
 ) -> Settings:
+    """`is_positive` says that all targets are, those for validation too."""
     problem = Problem.of(samples, encoder, len(flagged_columns(samples.x)), streaming)
-    preset = asked["preset"]
+    preset, findings = asked["preset"], Findings()
+    # Only "function" learns from derivatives, and finds waves that carry on.
+    if preset == "auto" and not streaming and (problem.has_derivatives or _forecasts_waves(asked)):
+        preset = "function"
+    may_log = asked["target_transform"] == "auto" and asked["standardize"] is not False
+    may_log = may_log and is_positive and asked["extrapolation"] == "bounded"
+    if not streaming and (preset == "auto" or (preset == "function" and may_log)):
+        _refuse_early(asked, preset, problem)
+        logged = Scaling("none", logarithmic=asked["target_transform"] == "log").transformed(
+            samples
+        )
+        findings = probe(logged, encoder.schema.is_numeric, clock.part(0.25))
     if preset == "auto":
-        _refuse_early(asked, problem)
-        preset = "table" if streaming else choose_preset(samples, clock.part(0.25))
-    return resolve_settings(asked, preset, problem)
+        preset = "function" if findings.is_function else "table"
+    return resolve_settings(
+        asked, preset, problem, transform="log" if may_log and findings.takes_logarithm else None
+    )
 
 
 def resolve_settings(
@@ -88,6 +106,7 @@ def resolve_settings(
     problem: Problem,
     fitted_shape: Architecture | None = None,
     rate_share: float = 1,
+    transform: str | None = None,
 ) -> Settings:
     """Fill in each "auto" from the preset and the data. `asked` has passed `check_parameters`."""
     preset, resolved = PRESETS[preset_name], asked | {"preset": preset_name}
@@ -110,7 +129,7 @@ def resolve_settings(
         raise ValueError(f"early_stopping=True needs 2 {parts}, and there is only 1 sample.")
     shapes = [fitted_shape] if fitted_shape else _shapes(asked, preset, solver, problem)
 
-    max_iter, patience = default_schedule(preset, solver, batch_size, problem)
+    max_iter, patience = default_schedule(preset, solver, batch_size, problem, asked["effort"])
     can_split = problem.n_rows >= _FEWEST_TO_SPLIT and problem.n_groups != 1
     callbacks = tuple(asked["callbacks"] or ())
     has_scheduler = any(isinstance(callback, LRScheduler) for callback in bare(callbacks))
@@ -124,6 +143,7 @@ def resolve_settings(
     standardize = settle("standardize", preset.scaling != "none")
     stops_early = preset.watches_loss or early_stopping
     patience = settle("n_iter_no_change", patience if stops_early else None)
+    is_free = asked["extrapolation"] == "free"
     training = Options(
         shapes=shapes,
         exact_width=asked["width"] != "auto",
@@ -132,11 +152,13 @@ def resolve_settings(
         warns_at_max_iter=preset.watches_loss
         and not problem.streaming
         and asked["max_iter"] != "auto",
+        effort=asked["effort"],
         max_iter=settle("max_iter", max_iter),
         alpha=settle("alpha", preset.weight_decay if solver.has_learning_rate else 0.0),
         tol=settle("tol", solver.default_tol),
         n_iter_no_change=None if problem.streaming else patience,
         early_stopping=early_stopping,
+        forecasts=is_free,
         batch_size=batch_size,
         learning_rate_init=rate,
         final_rate_share=None if problem.streaming or has_scheduler else preset.final_rate_share,
@@ -149,13 +171,19 @@ def resolve_settings(
     )
     dtype = settle("dtype", solver.default_dtype or preset.dtype)
     device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
-    for shape in shapes:
+    if problem.has_derivatives:
+        _check_derivatives(solver, shapes, resolved)
+    for shape in [] if fitted_shape and solver.grows else shapes:
         check_size(shape, solver, name, dtype, device)
     is_robust = standardize and preset.scaling == "robust"
     return Settings(
-        scaling="robust" if is_robust else "standard" if standardize else "none",
-        # An embedding clips for itself.
-        input_limit=(6.0 if shapes[0].embedded else 2.5) if is_robust else math.inf,
+        scaling=Scaling(
+            "robust" if is_robust else "standard" if standardize else "none",
+            # An embedding clips for itself.
+            (6.0 if shapes[0].embedded else 2.5) if is_robust and not is_free else math.inf,
+            bounded=not is_free,
+            logarithmic=settle("target_transform", transform) == "log",
+        ),
         caps_outliers=preset.scaling == "robust",
         held_out_fraction=fraction if early_stopping or is_watched else 0.0,
         team=math.gcd(shapes[0].n_members, team_size(problem)),
@@ -169,12 +197,31 @@ def resolve_settings(
     )
 
 
-def _refuse_early(asked: dict[str, Any], problem: Problem) -> None:
-    """Raise now, before time goes into choosing a preset, if neither preset could work."""
+def _refuse_early(asked: dict[str, Any], preset: str, problem: Problem) -> None:
+    """Raise now, before time goes into the probe, if no outcome of it could work."""
     try:
         resolve_settings(asked, "function", problem)
     except ValueError:
-        resolve_settings(asked, "table", problem)
+        resolve_settings(asked, "table" if preset == "auto" else preset, problem)
+
+
+def _forecasts_waves(asked: dict[str, Any]) -> bool:
+    neuron = asked["neuron"]
+    is_wave = neuron == "trigonometric" or isinstance(neuron, Trigonometric)
+    return is_wave and asked["extrapolation"] == "free"
+
+
+def _check_derivatives(solver: type[Solver], shapes: list[Architecture], resolved: dict) -> None:
+    if not solver.takes_derivatives:
+        raise ValueError(
+            f"y_gradient can't be used with preset={resolved['preset']!r} and "
+            f"solver={resolved['solver']!r}. Use preset='function' and solver='auto'."
+        )
+    if FeatureSearch.shape_among(shapes) is None or resolved["dtype"] != "float64":
+        raise ValueError(
+            "y_gradient needs depth=2, n_estimators=1, embedding=None and dtype='float64'. Leave "
+            "those at 'auto'."
+        )
 
 
 def _default_solver(asked: dict[str, Any], preset: Preset, problem: Problem) -> str:

@@ -8,13 +8,15 @@ from sklearn_gtnn.training.solvers import Solver
 
 
 def default_schedule(
-    preset: Preset, solver: type[Solver], batch_size: int | None, problem: Problem
+    preset: Preset, solver: type[Solver], batch_size: int | None, problem: Problem, effort: float
 ) -> tuple[int, int]:
     """The defaults of `max_iter` and `n_iter_no_change`."""
     if not solver.takes_batches:
-        return solver.default_steps, solver.default_patience
-    epochs = _n_steps(problem) / math.ceil(problem.n_rows / (batch_size or problem.n_rows))
-    return preset.epochs or math.ceil(epochs), max(3, math.ceil(epochs / 2))
+        return math.ceil(effort * solver.default_steps), solver.default_patience
+    epochs = effort * _n_steps(problem) / math.ceil(problem.n_rows / (batch_size or problem.n_rows))
+    return math.ceil(effort * preset.epochs if preset.epochs else epochs), max(
+        3, math.ceil(epochs / 2)
+    )
 
 
 def default_batch_size(problem: Problem) -> int:

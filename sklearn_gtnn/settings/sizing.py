@@ -1,12 +1,18 @@
 """From the size parameters and the budget to architectures."""
 
-from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.nn.architecture import implied_depth, is_per_layer, layer_neurons, layer_widths
+from sklearn_gtnn.nn.architecture import (
+    implied_depth,
+    is_per_layer,
+    layer_neurons,
+    layer_widths,
+    widest_within,
+    with_width,
+)
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
@@ -32,6 +38,7 @@ class Problem:
     streaming: bool = False
     #: None if the user gave no groups.
     n_groups: int | None = None
+    has_derivatives: bool = False
 
     @classmethod
     def of(cls, samples: Samples, encoder: Encoder, n_flags: int, streaming: bool) -> "Problem":
@@ -42,6 +49,7 @@ class Problem:
             n_continuous=n_features - encoder.n_indicators,
             n_outputs=samples.y.shape[1],
             streaming=streaming,
+            has_derivatives=samples.gradient is not None,
             n_groups=None if samples.groups is None else samples.n_groups,
         )
 
@@ -68,8 +76,8 @@ def choose_shapes(
     if asked["width"] != "auto":
         return fitting[:1]
     if budget is None:
-        return [_with_width(fitting[0], preset.width)]
-    filled = [_fill_budget(shape, budget) for shape in fitting]
+        return [with_width(fitting[0], preset.width)]
+    filled = [widest_within(shape, budget) for shape in fitting]
     return [max(filled, key=lambda shape: min(shape.widths[0], _USEFUL_WIDTH))]
 
 
@@ -79,10 +87,18 @@ def _shapes_to_try(fitting: list[Architecture], asked: dict, preset: Preset) -> 
     by_depth: dict[int, Architecture] = {}
     for shape in fitting:
         last = by_depth.get(shape.depth)
-        if last is None or (budget is not None and _with_width(last, 4).n_params > budget):
+        if last is None or (budget is not None and with_width(last, 4).n_params > budget):
             by_depth[shape.depth] = shape
     activations = preset.activations if asked["activation"] == "auto" else [asked["activation"]]
-    return [replace(shape, activation=name) for shape in by_depth.values() for name in activations]
+    shapes = [
+        replace(shape, activation=name) for shape in by_depth.values() for name in activations
+    ]
+    # Waves and bumps need no activation.
+    if asked["activation"] == "auto" and 2 in by_depth and not by_depth[2].neurons[0].is_polynomial:
+        waves = replace(by_depth[2], activation="identity")
+        # Only those carry on past the rows.
+        return [waves] if asked["extrapolation"] == "free" else [waves, *shapes]
+    return shapes
 
 
 def _shapes_by_preference(
@@ -158,14 +174,3 @@ def _with_ranks(shape: Architecture, preset: Preset, widths_known: bool) -> Iter
     for frugal in (False, True):
         pairs = zip(shape.neurons, n_inputs, strict=True)
         yield replace(shape, neurons=tuple(settle(*pair, frugal) for pair in pairs))
-
-
-def _with_width(shape: Architecture, width: int) -> Architecture:
-    return replace(shape, widths=(width,) * len(shape.widths))
-
-
-def _fill_budget(shape: Architecture, budget: int) -> Architecture:
-    widths = range(1, min(budget, 2**62))
-    return _with_width(
-        shape, bisect_right(widths, budget, key=lambda w: _with_width(shape, w).n_params)
-    )

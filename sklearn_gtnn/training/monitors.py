@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import torch
 from skorch.callbacks import Callback
 from torch import Tensor
 from tqdm.auto import tqdm
@@ -60,7 +61,7 @@ class Plateau(Callback):
             raise StopTraining("early_stopping" if self.watched == "valid_loss" else "converged")
 
     def _keep_if_best(self, net: Any, losses: Tensor) -> None:
-        loss = losses.sum().nan_to_num(math.inf)
+        loss = torch.atleast_2d(losses)[0].sum().nan_to_num(math.inf)
         weights = [parameter.detach() for parameter in net.module_.parameters()]
         if self.best_loss_ is None or (loss.is_cpu and loss < self.best_loss_):
             self.best_weights_ = [weight.clone() for weight in weights]

@@ -22,6 +22,7 @@ from sklearn_gtnn.training.pace import StopReason, StopTraining
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers import Solver
 from sklearn_gtnn.training.solvers.base import StandIn
+from sklearn_gtnn.training.units import Units
 
 # Reading a loss stalls an accelerator, so there it is done about once in this many steps.
 _STEPS_PER_READ = 64
@@ -40,8 +41,8 @@ class GTNNNet(NeuralNetRegressor):
         Trained in place.
     solver : Solver or None
         Holds the rows, makes the optimizer and takes the steps. None once training is over.
-    units : (center, scale) or None
-        What the targets were standardised by.
+    units : Units or None
+        What was done to the targets.
     monitors : list of Callback
         The package's own callbacks. They run first.
     """
@@ -51,7 +52,7 @@ class GTNNNet(NeuralNetRegressor):
         module: Any,
         *,
         solver: Solver | None = None,
-        units: tuple[Tensor, Tensor] | None = None,
+        units: Units | None = None,
         monitors: list[Callback] | None = None,
         **options: Any,
     ) -> None:
@@ -178,12 +179,12 @@ class GTNNNet(NeuralNetRegressor):
         """The "loss" is each output's, scaled and summed over the members."""
         notify = (lambda: self._notify_gradients(batch)) if self.callbacks else None
         losses, outputs = self.solver.step(batch, notify)
-        return {"loss": losses, "y_pred": outputs}
+        return self._with_own_units(losses, outputs, batch)
 
     def validation_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
         with self.solver.current_best():
             outputs = batch.team_means(batch.outputs_of(self.module_))
-        return {"loss": self.solver.loss.measure(outputs, batch)[0], "y_pred": outputs}
+        return self._with_own_units(self.solver.loss.measure(outputs, batch)[0], outputs, batch)
 
     def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
         """While training, in the target's units; a validation row's are from its own members."""
@@ -192,9 +193,9 @@ class GTNNNet(NeuralNetRegressor):
         elif self._datasets[1] is not None and X is self._datasets[1].X:
             rows = self.solver.split.validation
             outputs = rows.team_means(rows.outputs_of(self.module_))
-            yield self._unscaled(rows.listed(outputs)).to(device)
+            yield self.units.unscaled(rows.listed(outputs)).to(device)
         else:
-            yield from map(self._unscaled, super().forward_iter(X, training, device))
+            yield from map(self.units.unscaled, super().forward_iter(X, training, device))
 
     def _step_in_view(self, rows: Rows, training: bool, prefix: str, step_fn: Callable) -> Tensor:
         """One step with all of skorch's hooks and records."""
@@ -205,7 +206,7 @@ class GTNNNet(NeuralNetRegressor):
         self.history_.record_batch(f"{prefix}_loss", loss)
         self.history_.record_batch(f"{prefix}_batch_size", len(batch[1]))
         outputs = rows.outputs_of(self.module_) if step["y_pred"] is None else step["y_pred"]
-        y_pred = self._unscaled(rows.listed(outputs) if rows.x.ndim == 3 else outputs.mean(0))
+        y_pred = self.units.unscaled(rows.listed(outputs) if rows.x.ndim == 3 else outputs.mean(0))
         self.notify(
             "on_batch_end", batch=batch, training=training, loss=torch.tensor(loss), y_pred=y_pred
         )
@@ -224,17 +225,21 @@ class GTNNNet(NeuralNetRegressor):
 
     def _averaged(self, losses: Tensor) -> tuple[float, float]:
         """A step's loss over members and outputs: scaled, and in the target's units."""
-        each = np.array(losses.tolist()) / (len(losses) * len(self.solver.split.train.weight))
-        with np.errstate(over="ignore", invalid="ignore"):
-            return float(each.sum()), float(each @ self.units[1].numpy() ** 2)
+        n_members, n_outputs = len(self.solver.split.train.weight), losses.shape[-1]
+        each = np.array(losses.tolist()) / (n_members * n_outputs)
+        if each.ndim == 2:
+            return float(each[0].sum()), float(each[1].sum())
+        return float(each.sum()), self.units.rescaled(each)
 
-    def _unscaled(self, y: Tensor) -> Tensor:
-        center, scale = self.units
-        wide = y.float() if y.device.type == "mps" else y.double()
-        return wide * scale.to(wide) + center.to(wide)
+    def _with_own_units(self, losses: Tensor, outputs: Tensor | None, rows: Rows) -> dict[str, Any]:
+        """A step's result. Where the losses can't just be rescaled, a second row has them so."""
+        if self.units.logarithmic:
+            outputs = rows.outputs_of(self.module_) if outputs is None else outputs
+            losses = torch.stack([losses, self.units.squared_errors(outputs, rows)])
+        return {"loss": losses, "y_pred": outputs}
 
     def _batch(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        return rows.listed(rows.x), self._unscaled(rows.listed(rows.y))
+        return rows.listed(rows.x), self.units.unscaled(rows.listed(rows.y))
 
     def _dataset(self, rows: Rows | None) -> Any:
         if rows is None:

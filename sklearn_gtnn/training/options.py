@@ -19,10 +19,13 @@ class Options:
     max_params: int | None = None
     start: Start = "stable"
     max_iter: int
+    effort: float = 1.0
     alpha: float = 0.0
     tol: float = 0.0
     n_iter_no_change: int | None = None
     early_stopping: bool = False
+    #: Whether the model is to hold beyond the rows, where only the simplest one can.
+    forecasts: bool = False
 
     batch_size: int | None = None
     learning_rate_init: float = 1e-3

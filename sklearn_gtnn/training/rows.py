@@ -25,6 +25,8 @@ class Rows:
     team: int = 1
     #: A code for each row, if rows of one group must stay on one side of every split.
     groups: Tensor | None = None
+    #: Known derivatives of y, (rows, outputs, features), with NaN for the others.
+    gradient: Tensor | None = None
 
     def __len__(self) -> int:
         return self.weight.shape[1]
@@ -32,7 +34,8 @@ class Rows:
     def take(self, index: Tensor | slice) -> "Rows":
         """Some of the rows, with their weights as they are."""
         x, y, weight = self.x[..., index, :], self.y[..., index, :], self.weight[:, index]
-        return Rows(x, y, weight, self.team, None if self.groups is None else self.groups[index])
+        extras = (None if part is None else part[index] for part in (self.groups, self.gradient))
+        return Rows(x, y, weight, self.team, *extras)
 
     def chunks(self, size: int) -> Iterator["Rows"]:
         if size >= len(self):
@@ -58,7 +61,7 @@ class Rows:
         """The rows to which one member gives weight."""
         x, y = (values[index] if values.ndim == 3 else values for values in (self.x, self.y))
         weight = self.weight[index : index + 1]
-        return Rows(x, y, weight, 1, self.groups).take(weight.flatten() > 0)
+        return Rows(x, y, weight, 1, self.groups, self.gradient).take(weight.flatten() > 0)
 
     def listed(self, values: Tensor) -> Tensor:
         """Values (members, rows, any) as one list, with each team's own rows once."""
@@ -82,6 +85,8 @@ class Split:
     whole: Rows | None = None
     #: Like the validation weights: whether no earlier fit has trained on the row. None is all.
     is_fresh: Tensor | None = None
+    #: Where a single network's validation rows are in `whole`.
+    held_out: Tensor | None = None
 
 
 class Batches:

@@ -15,6 +15,7 @@ from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.progress import progress_of
 from sklearn_gtnn.training.solvers import Solver
+from sklearn_gtnn.training.units import Units
 
 # Against the worse of the start and a constant: a result this much worse has diverged, and so has
 # a fit that rose this much and never got back to its start.
@@ -31,7 +32,7 @@ def train(
     net = GTNNNet(
         network,
         solver=solver,
-        units=(outputs.center, outputs.scale),
+        units=Units(outputs.center, outputs.scale, outputs.logarithmic),
         monitors=monitors,
         callbacks=callbacks or None,
         max_epochs=options.max_iter,
@@ -92,8 +93,7 @@ def _check_divergence(solver: Solver, before: float, curve: list[float]) -> None
 
 def _warn_if_cut_short(curve: list[float], options: Options) -> None:
     """Warn if the last tenth of the watched loss was still an improvement."""
-    # Growth winds down a little before max_iter; far before it, its allowance was the limit.
-    if len(curve) < 0.8 * options.max_iter:
+    if len(curve) < options.max_iter:  # the work budget ran out first
         return
     recent = max(1, len(curve) // 10)
     if min(curve[-recent:]) < min(curve[:-recent], default=math.inf) * (1 - options.tol):

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn.network import packed
 from sklearn_gtnn.training.greedy.starts import placed_network
 from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.options import Options
@@ -27,15 +28,4 @@ def new_network(
     )
     if shape.embedded:
         start_from_ridge(network, rows, loss.fences, clock.left / 4)
-    return network
-
-
-def packed(members: list[Network]) -> Network:
-    """Networks of one shape, as the members of one."""
-    shape = replace(members[0].architecture, n_members=len(members))
-    states = [member.state_dict() for member in members]
-    network = Network(shape, start="zero", device="meta")
-    network.load_state_dict(
-        {name: torch.cat([s[name] for s in states]) for name in states[0]}, assign=True
-    )
     return network

@@ -19,6 +19,7 @@ from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows, Split
 from sklearn_gtnn.training.solvers import Adam, Muon
+from sklearn_gtnn.training.units import Units
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -67,7 +68,7 @@ def test_training_stays_on_the_device_and_waits_only_to_read_epoch_losses(
     net = GTNNNet(
         network,
         solver=solver,
-        units=(torch.zeros(1), torch.ones(1)),
+        units=Units(torch.zeros(1), torch.ones(1)),
         monitors=monitors,
         max_epochs=2,
         device="meta",

@@ -23,7 +23,7 @@ _GOOD_AGREEMENT = 0.8
 
 
 @dataclass
-class Effort:
+class StepCounts:
     """What a step took."""
 
     n_factors: int = 0
@@ -64,7 +64,7 @@ class LevenbergMarquardt:
         self.network = network
         self.rng = rng
         self.damping = _FIRST_DAMPING
-        self.effort = Effort()
+        self.counts = StepCounts()
 
     @torch.no_grad()
     def start(self, rows: Rows, penalty: Penalty) -> None:
@@ -89,7 +89,7 @@ class LevenbergMarquardt:
     @torch.no_grad()
     def step(self) -> float:
         """Take one step, never uphill; return the objective's relative decrease."""
-        start, columns, self.effort = self._point, self._moving_columns(), Effort()
+        start, columns, self.counts = self._point, self._moving_columns(), StepCounts()
         if columns is not None and len(columns) == 0:
             return 0.0
         moving = slice(None) if columns is None else columns
@@ -101,7 +101,7 @@ class LevenbergMarquardt:
         diagonal = curvature.diagonal() + ridge
         metric = self._metric(diagonal, moving)
         for attempt in range(_ATTEMPTS):
-            self.effort.n_factors += 1
+            self.counts.n_factors += 1
             curvature.diagonal().copy_(diagonal + self.damping * metric)
             if (factor := cholesky(curvature)) is not None:
                 model = _Model(jacobian, factor, moving, descent, self.damping * metric, ridge)
@@ -180,7 +180,7 @@ class LevenbergMarquardt:
         values = point.values.clone()
         values[moving] += change
         self._assign(values)
-        self.effort.n_trials += 1
+        self.counts.n_trials += 1
         return self._evaluate()
 
     def _settle(self, point: _Point) -> None:

@@ -1,1 +1,1 @@
-"""Growing a network: neurons are placed where the error is, and Levenberg–Marquardt tunes them."""
+"""Greedy growth of a network: placing neurons, pruning them, and choosing among starts."""

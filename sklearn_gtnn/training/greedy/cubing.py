@@ -4,22 +4,22 @@ With psi = (w·x + b)², a neuron is relu(w·x + b)³, whose kink is smooth. Gro
 neurons one by one, since they are only of use together.
 """
 
+from collections.abc import Generator
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
-from sklearn_gtnn.training.greedy.grower import Grower, exhaust
-from sklearn_gtnn.training.greedy.placement import affordable_width
+from sklearn_gtnn.training.gauss_newton.least_squares import solve_output
+from sklearn_gtnn.training.greedy.grower import Grower
+from sklearn_gtnn.training.greedy.halving import Contender
+from sklearn_gtnn.training.greedy.limits import affordable_width
 from sklearn_gtnn.training.greedy.sites import recast
-from sklearn_gtnn.training.greedy.starts import grow_aside
+from sklearn_gtnn.training.greedy.starts import shallow_start
 
-_FEWEST_KNOTS = 8
-# The shares of the work for finding the knots, and for exchanging them once they are cubed.
-_FINDING_SHARE, _EXCHANGE_SHARE = 0.35, 0.5
-_SETTLING_STEPS = 25
+_FEWEST_KNOTS, _MOST_KNOTS = 8, 1000
 
 
 class Cubed(Neuron):
@@ -31,26 +31,44 @@ class Cubed(Neuron):
         return affine * affine * affine
 
 
-def can_cube(grower: Grower) -> bool:
-    shape = grower.network.architecture
-    is_cubic = type(shape.neurons[0]) is Cubic and shape.neurons[0].form == "full"
-    if not is_cubic or shape.depth != 2:
-        return False
-    return affordable_width(shape, grower.max_params) >= _FEWEST_KNOTS
+def can_cube(shapes: list[Architecture], grower: Grower) -> bool:
+    """Whether ReLU is all that is allowed, and is shallow, of cubic neurons with a full Q."""
+    shape = grower.best.network.architecture
+    suits = all(s.activation == "relu" for s in shapes) and shape.depth == 2 and not shape.embedded
+    suits = suits and type(shape.neurons[0]) is Cubic and shape.neurons[0].form == "full"
+    return (
+        suits
+        and not (grower.limits.widths or grower.is_exact)
+        and _n_knots(grower) >= _FEWEST_KNOTS
+    )
 
 
-def grow_cubed(like: Grower, work: float) -> Grower | None:
-    """Find knots with plain neurons, cube them, and untie their psi. None if cubing does harm."""
-    shape = like.network.architecture
-    n_knots = affordable_width(shape, like.max_params)
-    plain = replace(shape, neurons=(Affine(),), widths=(n_knots,))
-    finder = grow_aside(like, plain, plain.n_params, _FINDING_SHARE * work)
-    spline = _settled(finder.on_network(_cubed(finder.network)))
-    if spline.best_score > finder.best_score:  # the target isn't smooth from one knot to the next
-        return None
-    spline.run(_EXCHANGE_SHARE * work)
-    spline.restore_best()
-    return _settled(like.on_network(untied(spline.network, shape.neurons[0])))
+def grow_cubed(like: Contender, work: float) -> Generator[Contender, None, Contender]:
+    """Find knots with plain neurons, cube them, and untie their psi; a third of the work each."""
+    (grower,) = like.growers
+    shape, budget = grower.best.network.architecture, grower.budget
+    plain = replace(shape, neurons=(Affine(),), widths=(_n_knots(grower),))
+    limits = replace(grower.limits, max_params=plain.n_params)
+    start = shallow_start(plain, grower.rows, limits, grower.rng)
+    finder = Contender(lambda: [grower.on(start, limits)], is_shown=False)
+    yield from finder.rounds(work / 3, budget)
+    cubed = _cubed(finder.networks()[0])
+    solve_output(cubed, grower.rows)
+    spline = Contender(lambda: [grower.on(cubed, limits)], lambda n: untied(n, shape.neurons[0]))
+    spline.growers[0].polish(work / 3)
+    if spline.score > finder.score:  # the target isn't smooth from one knot to the next
+        return like
+    yield from spline.rounds(work / 3, budget)
+    free = Contender(lambda: [grower.on(spline.networks()[0])])
+    free.growers[0].polish(work / 3)
+    yield free
+    return free
+
+
+def _n_knots(grower: Grower) -> int:
+    shape = grower.best.network.architecture
+    most = replace(shape, widths=(_MOST_KNOTS,)).n_params
+    return affordable_width(shape, min(grower.limits.max_params, most))
 
 
 @torch.no_grad()
@@ -76,14 +94,3 @@ def _cubed(plain: Network) -> Network:
         "output.weight": torch.zeros_like(plain.output.weight),
     }
     return recast(plain, weights, neurons=(Cubed(),))
-
-
-def _settled(grower: Grower) -> Grower:
-    rows = grower.sampler.draw(grower.sampler.size(grower.network.architecture.n_params))
-    # The prior follows the error, so the output must fit before tuning starts.
-    grower.refit_output(rows)
-    grower.assess()
-    with grower.pausing(grower.allowance.left / 4):
-        exhaust(grower.tune(rows, _SETTLING_STEPS, patient=True))
-    grower.restore_best()
-    return grower

@@ -10,29 +10,20 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.nn import Network
-from sklearn_gtnn.nn.neurons import Affine, Cubic, Fan, Quadratic
-from sklearn_gtnn.training.greedy.grower import Grower
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn.neurons import Fan
+from sklearn_gtnn.training.greedy.limits import Limits
 from sklearn_gtnn.training.greedy.sites import append_neurons, reader, recast
-from sklearn_gtnn.training.greedy.starts import grow_aside
 
-# Without an activation, any number of these make one polynomial of low degree.
-_POLYNOMIAL = (Affine, Quadratic, Cubic, Fan)
 _FEWEST_PAIRS = 4
 
 
-def can_mirror(grower: Grower) -> bool:
-    shape = grower.network.architecture
-    if shape.depth > 2 or isinstance(shape.neurons[0], _POLYNOMIAL):
-        return False
-    return replace(shape, widths=(2 * _FEWEST_PAIRS,)).n_params <= grower.max_params
-
-
-def grow_mirrored(like: Grower, work: float) -> Grower:
-    """Grow a network with no activation on half of the budget, and turn it into one with ReLU."""
-    shape = replace(like.network.architecture, activation="identity")
-    grower = grow_aside(like, shape, like.max_params / 2, work)
-    return like.on_network(mirrored(grower.network))
+def can_mirror(shapes: list[Architecture], limits: Limits) -> bool:
+    """Whether shallow ReLU is all that is allowed, of neurons that need no activation."""
+    shape = shapes[0]
+    suits = all(s.activation == "relu" for s in shapes) and shape.depth == 2 and not limits.widths
+    is_roomy = limits.allow(replace(shape, widths=(2 * _FEWEST_PAIRS,)))
+    return suits and is_roomy and not shape.neurons[0].is_polynomial
 
 
 def mirrored(network: Network) -> Network:

@@ -1,26 +1,29 @@
 """Finding the neurons that would most reduce the residual, and adding them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from sklearn_gtnn.nn import Architecture, GeneralLayer, Network
+from sklearn_gtnn.nn import GeneralLayer, Network
 from sklearn_gtnn.training.gauss_newton.least_squares import losses_on, with_bias
 from sklearn_gtnn.training.greedy.candidates import Candidates
+from sklearn_gtnn.training.greedy.limits import neuron_cost, widened
 from sklearn_gtnn.training.greedy.proposals import propose
 from sklearn_gtnn.training.greedy.selection import Basis
 from sklearn_gtnn.training.greedy.sites import Site, append_neurons
-from sklearn_gtnn.training.greedy.terrain import survey
 from sklearn_gtnn.training.rows import Rows
 
-# An inner kink is scored through one channel, but once tuned it serves them all. Smooth neurons of
-# every layer gain as much from tuning.
-_INNER_KINK_BONUS = 3
-# The steepness, in deviations of the inputs, past which a gentle round discounts a neuron's gain.
-_GENTLE = 2
+# Candidates for each placement, and more for each neuron that is wanted.
+_POOL, _POOL_PER_NEURON = 250, 4
+# Tuning moves a kink only a little way, so the best ReLU candidates are mutated this many times.
+_GENERATIONS = 2
+# A neuron may be as narrow as this many rows of a one-dimensional problem, within these bounds.
+_ROWS_PER_NEURON, _STEEPEST = 3, (3, 3000)
+# Of an inner layer's channels, this many are scored, each by this many of the best candidates.
+_MOST_CHANNELS, _BEST_FEW = 128, 8
 # The most neurons that one layer gains at a time, which bounds the candidates' memory.
 _MAX_NEW = 200
 
@@ -40,15 +43,11 @@ class Offer:
 
 @dataclass(frozen=True)
 class _Pool:
-    """Candidates with their values (rows, candidates) and the prior's price for each.
-
-    A candidate's gain is divided by its handicap.
-    """
+    """Candidates with their values (rows, candidates) and the prior's price for each."""
 
     candidates: Candidates
     values: Tensor
     prices: Tensor
-    handicaps: Tensor
 
     def renewed(self, picks: Tensor, new: "_Pool") -> "_Pool":
         """The picked candidates, and the new ones."""
@@ -56,7 +55,6 @@ class _Pool:
             self.candidates.take(picks.cpu().numpy()).join(new.candidates),
             torch.cat([self.values[:, picks], new.values], 1),
             torch.cat([self.prices[picks], new.prices]),
-            torch.cat([self.handicaps[picks], new.handicaps]),
         )
 
 
@@ -67,9 +65,10 @@ class Placer:
     prior: float
     steepest: float
     rng: np.random.Generator
-    #: How many times the best candidates are mutated.
-    generations: int = 2
-    is_gentle: bool = False
+
+    @classmethod
+    def for_rows(cls, n_rows: int, prior: float, rng: np.random.Generator) -> "Placer":
+        return cls(prior, float(np.clip(n_rows / _ROWS_PER_NEURON, *_STEEPEST)), rng)
 
     @torch.no_grad()
     def grow(self, network: Network, rows: Rows, n_params: float, max_widths: list[float]) -> int:
@@ -87,8 +86,6 @@ class Placer:
             if (count := int(min(room, max(4, width), max(1, _MAX_NEW // group)))) > 0:
                 offers[index] = self.offer(Site(network, index, rows), count * group)
                 worth = np.minimum.accumulate(np.maximum(offers[index].gains[::group], 0))
-                if shape.activation == "relu" and index < len(shape.neurons) - 1:
-                    worth *= _INNER_KINK_BONUS
                 gains += [(gain / cost, index) for gain in worth]
         counts = dict.fromkeys(offers, 0)
         for _, index in sorted(gains, reverse=True):
@@ -102,28 +99,30 @@ class Placer:
 
     @torch.no_grad()
     def offer(self, site: Site, count: int) -> Offer:
-        """Draw candidates, refine the best by mutation, and pick `count` that work together."""
-        size = 250 + 4 * count
-        terrain = survey(site, size, self.rng)
-        pool = self._evaluate(site, propose(site.layer, terrain, self.steepest, self.rng))
+        """Draw candidates, mutate the best kinks, and pick `count` that work together."""
+        size = _POOL + _POOL_PER_NEURON * count
+        generations = _GENERATIONS if site.layer.activation == "relu" else 0
+        pool = self._evaluate(site, propose(site, size, self.steepest, self.rng))
         channels = self._best_channels(site, pool) if site.is_inner else None
         basis, signal = self._basis(site, channels)
 
         def select(count: int) -> tuple[Tensor, Tensor]:
             sizes = pool.prices.new_tensor(1 + (pool.candidates.gap != 0))
             columns = _columns(pool.values, signal)
-            return basis.select(columns, pool.prices * sizes, sizes * pool.handicaps, count)
+            return basis.select(columns, pool.prices * sizes, sizes, count)
 
-        for _ in range(self.generations):
-            picks, _ = select(max(count, 6))
+        for _ in range(generations):
+            picks, _ = select(max(count, _BEST_FEW))
             odds = 1 / (np.arange(len(picks)) + 2)
             lineage = self.rng.choice(picks.cpu().numpy(), size // 2, p=odds / odds.sum())
-            children = pool.candidates.take(lineage).mutated(self.rng, terrain.inputs.std(0))
+            children = pool.candidates.take(lineage).mutated(
+                self.rng, site.inputs.std(0, correction=0).cpu().numpy()
+            )
             pool = pool.renewed(picks, self._evaluate(site, children))
         picks, gains = select(count)
         chosen = pool.candidates.take(picks.cpu().numpy())
         each = np.repeat(gains.tolist(), 1 + (chosen.gap != 0))[:count].tolist()
-        n_tried = size + self.generations * size // 2
+        n_tried = size + generations * size // 2
         return Offer(chosen.singles().as_layer(site.layer), each, channels, n_tried)
 
     @torch.no_grad()
@@ -155,8 +154,7 @@ class Placer:
         values[:, ~values.sum(0).square().isfinite()] = 0
         sizes = [layer.by_neuron(p).square().log1p().sum((0, 1, 2)) for p in layer.parameters()]
         prices = self.prior * torch.stack(sizes).sum(0)[:count]
-        excess = _steepness(layer, site.inputs)[:count] / _GENTLE if self.is_gentle else 0 * prices
-        return _Pool(pool, values, prices, (1 + excess.square()).sqrt())
+        return _Pool(pool, values, prices)
 
     def _basis(self, site: Site, channels: Tensor | None) -> tuple[Basis, Tensor]:
         """The layer's present columns, and the signal that turns a neuron's values into one."""
@@ -170,38 +168,16 @@ class Placer:
         outgoing, values = site.outgoing()[:-1], pool.values
         singles = torch.eye(outgoing.shape[1], dtype=values.dtype, device=values.device)
         mixes = torch.cat([singles, functional.normalize(outgoing)])
-        mixes = mixes[self.rng.permutation(len(mixes))[:128].tolist()]
+        mixes = mixes[self.rng.permutation(len(mixes))[:_MOST_CHANNELS].tolist()]
         signals = site.signals @ mixes.T
         pull, power = (signals * site.residual.T[:, :, None]).sum(0), signals.square().sum(0)
         means, squares = values.T @ power / power.sum(0), values.square().T @ power
         variances = (1 + 1e-6) * squares - means.square() * power.sum(0)
         gains = ((values.T @ pull - means * pull.sum(0)).square() / variances).nan_to_num(0, 0)
-        gains /= pool.handicaps[:, None]
         # Some luck, so that a channel that promised much and gave little isn't tried for ever.
         luck = values.new_tensor(self.rng.lognormal(0, 0.3, len(mixes)))
-        best = int((gains.topk(8, dim=0).values.mean(0) * luck).argmax())
+        best = int((gains.topk(_BEST_FEW, dim=0).values.mean(0) * luck).argmax())
         return mixes[best].view(-1, site.network.layers[site.index + 1].width)
-
-
-def widened(shape: Architecture, extra: dict[int, int]) -> Architecture:
-    """The shape with `extra[index]` more neurons in layer `index`."""
-    return replace(shape, widths=tuple(w + extra.get(i, 0) for i, w in enumerate(shape.widths)))
-
-
-def neuron_cost(shape: Architecture, index: int) -> int:
-    """The parameters that one more neuron in layer `index` adds."""
-    return widened(shape, {index: 1}).n_params - shape.n_params
-
-
-def affordable_width(shape: Architecture, n_params: float) -> int:
-    """The widest that the first layer can be within `n_params` parameters."""
-    return shape.widths[0] + int((n_params - shape.n_params) // neuron_cost(shape, 0))
-
-
-def _steepness(layer: GeneralLayer, inputs: Tensor) -> Tensor:
-    """For each neuron, the largest deviation of any of its maps."""
-    sample = inputs[None, :: 1 + len(inputs) // 128]
-    return layer.by_neuron(layer.maps(sample))[0].std(0, correction=0).amax(0)
 
 
 def _columns(values: Tensor, signal: Tensor) -> Tensor:

@@ -6,13 +6,15 @@ from torch import Tensor
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 from sklearn_gtnn.training.gauss_newton.matrices import gram_of
-from sklearn_gtnn.training.greedy.placement import neuron_cost, widened
+from sklearn_gtnn.training.greedy.limits import neuron_cost, widened
 from sklearn_gtnn.training.greedy.selection import eliminate
 from sklearn_gtnn.training.greedy.sites import Site, keep_neurons
 from sklearn_gtnn.training.rows import Rows
 
 # Past this many numbers, an inner layer's channels share one Gram matrix.
 _GRAM_NUMBERS = 2**22
+# A floor keeps the neurons' stand-ins honest where a channel is switched off for now.
+_LEAST_POWER = 0.01
 
 
 @torch.no_grad()
@@ -44,9 +46,8 @@ def prune(
 
 def _eliminate(site: Site, count: int, prior: float) -> tuple[Tensor, Tensor, Tensor]:
     features, outgoing = with_bias(site.features), site.outgoing().T
-    # A floor keeps the neurons' stand-ins honest where a channel is switched off for now.
     power = site.signals.square().sum(0)
-    power = power + 0.01 * power.sum(0) * site.root.square()
+    power = power + _LEAST_POWER * power.sum(0) * site.root.square()
     if not site.is_inner or len(outgoing) * features.shape[1] ** 2 > _GRAM_NUMBERS:
         power = power.mean(1, keepdim=True)
     grams = torch.stack([gram_of(features * root[:, None]) for root in power.T.sqrt()])

@@ -14,6 +14,7 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock, StopReason
+from sklearn_gtnn.training.random_features.fitting import Fit
 from sklearn_gtnn.training.rows import Batches, Rows, Split
 from sklearn_gtnn.training.starts import new_network
 
@@ -50,6 +51,8 @@ class Solver:
     takes_batches: ClassVar[bool] = False
     has_learning_rate: ClassVar[bool] = False
     has_gradients: ClassVar[bool] = True
+    #: Whether it can learn from `Rows.gradient`.
+    takes_derivatives: ClassVar[bool] = False
     #: Whether it chooses among `options.shapes`, and adds neurons as it goes.
     grows: ClassVar[bool] = False
     #: Whether it watches its own progress, and keeps its own best weights.
@@ -77,6 +80,8 @@ class Solver:
     stop_reason: StopReason | None = None
     #: Set by a solver that ends on the held-out rows too: its errors on them before that.
     held_out_errors: Tensor | None = None
+    #: Set by a solver whose result has leave-one-out errors.
+    leave_one_out: Fit | None = None
 
     @classmethod
     def step_work(cls, options: Options, n_rows: int) -> float:

@@ -1,134 +1,187 @@
-"""Levenberg–Marquardt on a network that grows."""
+"""Two ways to fit a function, of which the one with less error on unseen rows is kept.
 
+A step is one start of the random features, or one round of greedy growth.
+"""
+
+import copy
 import math
+import warnings
 from collections.abc import Iterator
-from dataclasses import replace
+from typing import Any
 
-from torch import Tensor
+import torch
+from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.gauss_newton.least_squares import residuals
-from sklearn_gtnn.training.greedy.allowance import Allowance
-from sklearn_gtnn.training.greedy.finishing import polish, room_to_widen, widen
-from sklearn_gtnn.training.greedy.grower import Grower, Plan, exhaust
-from sklearn_gtnn.training.greedy.race import race
+from sklearn_gtnn.training.changing_network import ChangingNetwork
+from sklearn_gtnn.training.greedy.budget import WorkBudget
+from sklearn_gtnn.training.greedy.criterion import trimmed_mean
+from sklearn_gtnn.training.greedy.halving import Contender
+from sklearn_gtnn.training.greedy.search import MOST_ROWS, GreedySearch
 from sklearn_gtnn.training.greedy.starts import pad
-from sklearn_gtnn.training.greedy.tidying import tidy
+from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import StopReason
+from sklearn_gtnn.training.random_features.fitting import Fit
+from sklearn_gtnn.training.random_features.search import FeatureSearch
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Step
 from sklearn_gtnn.training.solvers.lm import LM
-from sklearn_gtnn.training.starts import packed
 
-# The shares of the allowance that are kept for the last two stages. Kinked neurons gain most from
-# their number, and smooth ones from tuning.
-_WIDENING_SHARE, _SMOOTH_WIDENING_SHARE = 0.45, 0.12
-_POLISH_SHARE = 0.1
-# Members are grown one by one in this share of the time, before they are tuned together.
-_MEMBERS_SHARE = 0.9
-# Growth measures each round on all its rows, and the networks it reaches need no more than these.
-_GROWTH_ROWS = 100_000
+# Growth is chosen on its held-out rows, which flatter it: by this many, over their number.
+_SELECTION_BIAS = 100
+# Only a grown network holds waves that carry on, so there it may have this much more loss.
+_FORECAST_ALLOWANCE = 2
+# Below this loss, random features leave growth nothing that it could resolve.
+_EXACT_LOSS = 1e-15
+# A warm start with up to this share of new rows only adjusts the model.
+_UPDATE_SHARE = 0.25
+# More work is advised above this loss, if the last third of the work cut it by this share.
+_FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 
 
 class Growth(LM):
-    """Each step is the grower's next. An ensemble is grown first, and then only tuned."""
+    """The network that skorch sees is always the best so far."""
 
-    grows = True
+    grows = stops_itself = takes_derivatives = True
     enough_validation_rows = 1000
     default_tol = 1e-2
-    # Patience counts rounds, and the work runs out before the steps do.
+    # The work budget runs out before the steps do.
     default_steps, default_patience = 100_000, 20
 
-    @property
-    def stops_itself(self) -> bool:  # type: ignore[override]
-        return self.options.shapes[0].n_members == 1
+    network: ChangingNetwork
+
+    @classmethod
+    def step_work(cls, options: Options, n_rows: int) -> float:
+        return 0.0  # small steps, with a wait for the result of each
 
     def build(self, network: Network | None) -> Network:
-        options, split, shape = self.options, self.split, self.options.shapes[0]
-        plan = Plan(
-            max_params=(options.max_params or math.inf) / shape.n_members,
-            widths=shape.widths if options.exact_width else None,
-            max_steps=options.max_iter,
-            alpha=options.alpha,
-            tol=options.tol,
-            patience=options.n_iter_no_change or math.inf,
-            takes_rivals=shape.n_members == 1 and not options.exact_width,
-        )
-        self.all_rows: Rows | None = None
-        if shape.n_members > 1:
-            return network or packed(self._grown_members(plan))
-        self.all_rows = split.whole and split.whole.thinned(_GROWTH_ROWS)
-        validation = split.validation if options.early_stopping else None
-        allowance = Allowance.for_rows(len(split.train), self.clock.part(1))
-        terms = split.train.thinned(_GROWTH_ROWS), validation, plan, allowance, self.rng
-        self.grower = Grower(network, *terms) if network else race(options.shapes, *terms)
-        return self.grower.network
+        self._goes_on, like, shape = network is not None, self.split.train.x, self.options.shapes[0]
+        network = network or Network(shape, start="zero", device=like.device, dtype=like.dtype)
+        return ChangingNetwork(network, self.options.shapes)
 
-    def _grown_members(self, plan: Plan) -> list[Network]:
-        """The first member settles the shape, and the others grow to the same."""
-        split, n_members = self.split, self.options.shapes[0].n_members
-        shapes, members = [replace(shape, n_members=1) for shape in self.options.shapes], []
-        for index in range(n_members):
-            train = split.train.member(index).thinned(_GROWTH_ROWS)
-            validation = split.validation.member(index) if split.validation else None
-            clock = self.clock.part(_MEMBERS_SHARE / (n_members - index))
-            allowance = Allowance.for_rows(len(train), clock)
-            self.grower = grower = race(shapes, train, validation, plan, allowance, self.rng)
-            exhaust(self.steps())
-            plan = replace(plan, widths=plan.widths or grower.network.architecture.widths)
-            pad(grower.network, plan.widths or (), self.rng)
-            shapes = [grower.network.architecture]
-            members.append(grower.network)
-        return members
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._earlier = state
+
+    def get_state(self) -> dict[str, Any]:
+        """`searched` is the number of rows at the last full search."""
+        scales = None if self.leave_one_out is None else self.leave_one_out.vector.tolist()
+        return {"scales": scales, "searched": self._n_searched, "fitted": len(self._all_rows)}
 
     def begin(self) -> None:
-        if self.stops_itself:
-            self._steps = self.steps()
-        else:
-            super().begin()
+        split, earlier = self.split, self._earlier
+        self._all_rows = split.whole or split.train
+        n_rows = len(self._all_rows)
+        self._is_update = (
+            n_rows > earlier.get("fitted", n_rows)
+            and n_rows <= (1 + _UPDATE_SHARE) * earlier["searched"]
+        )
+        self._n_searched = earlier["searched"] if self._is_update else n_rows
+        effort = self.options.effort * self.options.shapes[0].n_members
+        self._budget = WorkBudget.for_rows(n_rows, effort, self.clock.part(1))
+        self._steps = self._fit()
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
-        if not self.stops_itself:
-            return super().step(rows, on_gradients)
         self.optimizer.step()
-        losses = next(self._steps, None)
-        if losses is None:
-            losses, self.stop_reason = self.grower.verdict.losses, self._reason
-        return losses, None
+        try:
+            network = next(self._steps)
+        except StopIteration as end:
+            network, self.stop_reason = end.value
+        if network is not None:
+            self.network.become(network.to(rows.x.device, rows.x.dtype))
+            rows = rows.thinned(MOST_ROWS)
+            self._losses = self.loss.measure(rows.outputs_of(self.network), rows)[0]
+        return self._losses, None
 
-    def steps(self) -> Iterator[Tensor]:
-        grower, allowance = self.grower, self.grower.allowance
-        n_steps, most_steps = 0, (1 - _POLISH_SHARE) * grower.plan.max_steps
-        widening_share = _WIDENING_SHARE if grower.is_kinked else _SMOOTH_WIDENING_SHARE
-        while not grower.is_done and n_steps < most_steps:
-            kept = _POLISH_SHARE + widening_share * room_to_widen(grower)
-            if n_steps and allowance.share_left <= kept:
-                break
-            with grower.pausing(allowance.left - kept * allowance.whole):
-                for losses in grower.round():
-                    n_steps += 1
-                    yield losses
-        self._reason: StopReason = self._why(grower, n_steps >= most_steps)
-        grower.restore_best()
-        if not grower.is_done and n_steps < most_steps:
-            yield from widen(grower)
-        if self.all_rows is not None and grower.validation is not None:
-            self.held_out_errors = -residuals(grower.network, grower.validation)[None]
-        if self.all_rows is not None:
-            self.grower = grower = grower.on_rows(self.all_rows)
-        yield from polish(grower)
-        tidy(grower)
-        grower.restore_best()
+    def _fit(self) -> Any:
+        """Yield a better network or None at each step. Return the last, and why it is the last."""
+        is_grown = self.network.was_loaded or (self._goes_on and not self._earlier.get("scales"))
+        has_derivatives = self._all_rows.gradient is not None
+        if (has_derivatives or not is_grown) and (search := self._feature_search()):
+            yield from self._fit_features(search)
+            is_exact = self._features_loss() < _EXACT_LOSS and not self.options.forecasts
+            if has_derivatives or is_exact or self._is_update or self._budget.left <= 0:
+                return None, "max_time" if self._budget.clock.left <= 0 else "converged"
+        return (yield from self._grow(is_grown))
 
-    def finish(self) -> None:
-        if self.stops_itself:
-            self.grower.restore_best()
-            if self.options.exact_width:
-                pad(self.network, self.options.shapes[0].widths, self.rng)
+    def _feature_search(self) -> FeatureSearch | None:
+        options, rows = self.options, self._all_rows
+        # Their weights cancel, which takes float64.
+        if (
+            shape := FeatureSearch.shape_among(options.shapes)
+        ) is None or rows.x.dtype != torch.float64:
+            return None
+        size = FeatureSearch.sized(shape, options.max_params, options.exact_width)
+        search = FeatureSearch(*size, rows, options.effort, self._budget, self.rng)
+        return search if search.is_promising or rows.gradient is not None else None
 
-    @staticmethod
-    def _why(grower: Grower, out_of_steps: bool) -> StopReason:
-        if grower.is_done:
-            return "converged" if grower.is_exact or grower.validation is None else "early_stopping"
-        is_timed = grower.allowance.clock.limit is not None and not out_of_steps
-        return "max_time" if is_timed else "max_iter"
+    def _fit_features(self, search: FeatureSearch) -> Iterator[Network | None]:
+        scales, shown = self._earlier.get("scales"), None
+        for fit in search.fits(
+            scales and torch.tensor(scales, dtype=torch.float64), self._is_update
+        ):
+            yield None if fit is shown else self._adopt(search.narrowed(fit, tunes=False))
+            shown = fit
+        if (narrow := search.narrowed(fit, tunes=True)) is not fit:
+            yield self._adopt(narrow)
+
+    def _adopt(self, fit: Fit) -> Network:
+        self.leave_one_out, network = fit, copy.deepcopy(fit.network)
+        if self.options.exact_width:
+            pad(network, self.options.shapes[0].widths, self.rng)
+        return network
+
+    def _features_loss(self) -> float:
+        """Summed over the outputs, and trimmed as growth's held-out loss is."""
+        if (fit := self.leave_one_out) is None:
+            return math.inf
+        errors, held_out = fit.errors.square().sum(1), self.split.held_out
+        loss = trimmed_mean(errors, fit.weight)
+        # Growth's few rows may be easier than most.
+        if held_out is not None and self.split.whole and len(errors) == len(self._all_rows):
+            loss = min(loss, float(errors[held_out.cpu()].mean()))
+        return loss + fit.imitation_loss
+
+    def _grow(self, goes_on: bool) -> Any:
+        options, split, budget = self.options, self.split, self._budget
+        search = GreedySearch(options, split, budget, self.rng)
+        n_judged = len(split.validation) if split.validation else len(split.train) / 10
+        bar = self._features_loss() / (1 + _SELECTION_BIAS / n_judged)
+        bar = self._features_loss() * _FORECAST_ALLOWANCE if options.forecasts else bar
+        scores, winner, is_ahead = [(0.0, math.inf)], None, False
+        start = self.network if goes_on else None
+        for contender in search.contenders(start, rounds=not self._is_update):
+            if is_best := contender.is_shown and contender.score < scores[-1][1]:
+                scores.append((budget.spent, contender.score))
+                winner = contender
+                is_ahead = (
+                    is_ahead or contender.is_exact or not search.held_out_loss(contender) >= bar
+                )
+            if is_ahead:
+                self.leave_one_out = None
+            yield search.assembled(contender) if is_best and is_ahead else None
+        assert winner is not None
+        reason = self._why_it_ended(winner, scores, is_ahead)
+        if not is_ahead:
+            return None, reason
+        if split.whole and split.validation and len(winner.growers) == 1:
+            self.held_out_errors = split.validation.outputs_of(self.network) - split.validation.y
+        return search.polished(winner), reason
+
+    def _why_it_ended(
+        self, winner: Contender, scores: list[tuple[float, float]], is_ahead: bool
+    ) -> StopReason:
+        budget = self._budget
+        if winner.is_done or self._is_update:
+            is_watched = winner.growers[0].validation is not None and not winner.is_exact
+            return "early_stopping" if is_watched and not self._is_update else "converged"
+        if budget.is_short_of_time:
+            return "max_time"
+        earlier = min(score for spent, score in scores if spent <= 2 / 3 * budget.spent)
+        loss = max(grower.best.assessment.loss for grower in winner.growers)
+        if is_ahead and loss > _FAR_LOSS and winner.score < (1 - _STILL_GAINING) * earlier:
+            message = (
+                f"The work budget ran out at an error of {loss**0.5:.0%} of the target's "
+                f"deviation, and still falling. Raise effort (it is {self.options.effort:g})."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return "max_iter"

@@ -1,0 +1,130 @@
+"""Setting a model's `Uncertainty` from its errors on rows that it wasn't fitted to."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.model.uncertainty import Uncertainty, last_features
+from sklearn_gtnn.nn import Network
+from sklearn_gtnn.preprocessing.scaling import quantiles
+from sklearn_gtnn.training.gauss_newton.matrices import factorize
+from sklearn_gtnn.training.random_features.fitting import Fit
+from sklearn_gtnn.training.random_features.posterior import distance_posterior
+from sklearn_gtnn.training.rows import Rows, Split
+from sklearn_gtnn.training.solvers import Solver
+
+_MAX_ROWS = 4000
+# ±1.645 deviations hold 90% of a normal variable, and are made to hold 90% of held-out errors.
+_COVERAGE, _DEVIATIONS = 0.9, 1.645
+# Fewer errors than this have no such quantile.
+_FEW_ERRORS = 10
+# The scales were fitted to the rows that are left out too, and each costs about this many of them.
+_ROWS_PER_SCALE = 0.9
+# Leave-one-out errors may show that a posterior is too wide, but by no more than this.
+_LEAST_RATIO = 0.5
+
+
+@torch.no_grad()
+def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> Uncertainty:
+    split, fit = solver.split, solver.leave_one_out
+    if fit is not None and fit.posterior is not None:
+        return _own_posterior(fit)
+    trained = _training_variance(network, split.train)
+    if fit is not None:
+        variance = (
+            _variance(fit.errors, fit.weight) + fit.imitation_loss / len(trained)
+        ) * _optimism(fit) ** 2
+    else:
+        variance = trained if earlier is None else earlier.on_new_rows(trained)
+        variance = _held_out_variance(network, solver, variance, earlier is None)
+    uncertainty = Uncertainty(np.sqrt(variance), None, (variance - trained).clip(0))
+    if solver.grows:
+        posterior = distance_posterior(
+            network, split.whole or split.train, variance.mean(), solver.rng
+        )
+        return replace(uncertainty, posterior=posterior)
+    return replace(
+        uncertainty, factor=_factor(_gram(network, split.train, len(split.train)), variance)
+    )
+
+
+@torch.no_grad()
+def recalibrate(
+    earlier: Uncertainty, network: Network, rows: Rows, seen: float, share: float, n_rows: int
+) -> Uncertainty:
+    """Move by a `share` towards what a batch shows. A part of it, `seen`, was fitted before."""
+    trained = _training_variance(network, rows)
+    variance = seen * earlier.on_new_rows(trained) + (1 - seen) * trained
+    variance = share * variance + (1 - share) * earlier.noise**2
+    if earlier.factor is None or (gram := _gram(network, rows, n_rows)) is None:
+        return replace(earlier, noise=np.sqrt(variance))
+    factor = torch.from_numpy(earlier.factor)
+    gram = share * gram + (1 - share) * factor @ factor.T
+    return replace(earlier, noise=np.sqrt(variance), factor=_factor(gram, share * variance))
+
+
+def _own_posterior(fit: Fit) -> Uncertainty:
+    """Widened until it holds the leave-one-out errors."""
+    assert fit.posterior is not None
+    ratios = np.sqrt(_variance(fit.errors / fit.deviations.clamp(min=1e-300), fit.weight)).clip(
+        _LEAST_RATIO
+    )
+    noise = (ratios * fit.noise.numpy()) ** 2 + fit.imitation_loss / len(ratios)
+    amplitudes = fit.posterior.amplitudes * torch.from_numpy(ratios) * _optimism(fit)
+    return Uncertainty(np.sqrt(noise), None, None, replace(fit.posterior, amplitudes=amplitudes))
+
+
+def _optimism(fit: Fit) -> float:
+    return 1 + _ROWS_PER_SCALE * min(len(fit.vector) / len(fit.errors), 1)
+
+
+def _held_out_variance(
+    network: Network, solver: Solver, otherwise: np.ndarray, is_first: bool
+) -> np.ndarray:
+    """On validation rows that were never trained on, as far as there are any."""
+    split: Split = solver.split
+    if (rows := split.validation) is None:
+        return otherwise
+    weight = rows.weight if split.is_fresh is None else rows.weight * split.is_fresh
+    if not (n_fresh := int((weight > 0).sum()) / rows.team):
+        return otherwise
+    errors = solver.held_out_errors
+    if errors is None:
+        errors = rows.team_means(rows.outputs_of(network)) - rows.y
+    share = 1 if is_first else min(1, n_fresh / (2 * _FEW_ERRORS))
+    return share * _variance(errors, weight) + (1 - share) * otherwise
+
+
+def _training_variance(network: Network, rows: Rows) -> np.ndarray:
+    rows = rows.thinned(min(_MAX_ROWS, 4 * network.chunk_rows))
+    errors = rows.outputs_of(network).mean(0) - rows.y
+    return _variance(errors, rows.weight.mean(0))
+
+
+def _variance(errors: Tensor, weights: Tensor) -> np.ndarray:
+    """That of the normal variable whose central interval holds as many of the errors."""
+    weight = weights.flatten().cpu().double().numpy()
+    sizes, weight = (
+        errors.abs().flatten(0, -2).cpu().double().numpy()[weight > 0],
+        weight[weight > 0],
+    )
+    if len(sizes) < _FEW_ERRORS:
+        return np.average(sizes**2, axis=0, weights=weight)
+    return (quantiles(sizes, weight, [_COVERAGE])[0] / _DEVIATIONS) ** 2
+
+
+def _gram(network: Network, rows: Rows, n_rows: int) -> Tensor | None:
+    """For a single network, as if there were `n_rows` like these."""
+    if len(rows.weight) > 1:
+        return None
+    rows = rows.thinned(_MAX_ROWS)
+    features = torch.cat([last_features(network, x) for x in rows.x.split(network.chunk_rows)])
+    features = (features * (rows.weight[0] * n_rows).sqrt()).cpu().double()
+    return features.T @ features
+
+
+def _factor(gram: Tensor | None, variance: np.ndarray) -> np.ndarray | None:
+    # The ridge is a prior of unit size on the output weights.
+    return None if gram is None else factorize(gram, float(variance.mean()) + 1e-30).numpy()

@@ -1,0 +1,192 @@
+"""What the training data alone says about its noise, for preset and target_transform="auto".
+
+A quick fit by random features estimates the noise, and compares the target with its logarithm.
+It takes structure that a few hundred rows don't resolve for noise, so more rows get two more tests.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import joblib
+import numpy as np
+import torch
+from scipy.spatial import KDTree
+
+from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn.neurons import Quadratic, Trigonometric
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import moments
+from sklearn_gtnn.training.greedy.budget import WorkBudget
+from sklearn_gtnn.training.greedy.grower import Grower
+from sklearn_gtnn.training.greedy.limits import Limits
+from sklearn_gtnn.training.greedy.starts import axes_start, has_axes_start, shallow_start
+from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn.training.random_features import fitting
+from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
+from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.threads import one_thread
+
+# Errors are relative to the target's standard deviation.
+_LOW_NOISE = 0.03
+_FEWEST_ROWS, _MOST_ROWS, _MOST_INPUTS, _MOST_OUTPUTS = 5, 20_000, 100, 4
+# With fewer rows for each input, a few scales can explain anything.
+_ROWS_PER_INPUT = 2.5
+# Few rows leave an error even without noise. It is put down to them if noise is under this share.
+_NOISE_SHARE = 0.6
+# A curve or a surface is smoothed as a function whatever its noise, unless it has such outliers.
+_CURVE_INPUTS, _OUTLIER = 2, 6
+# The logarithm is taken if it predicts better, or if its evidence is greater by this for each row.
+_DECISIVE = 0.7
+_STEP_SHARE, _WIDTH = 0.7, 600
+_NEIGHBOUR_INPUTS, _GROWTH_INPUTS, _GROWTH_ROWS = 3, 12, 1000
+
+
+@dataclass(frozen=True)
+class Findings:
+    is_function: bool = False
+    takes_logarithm: bool = False
+
+
+# By a hash of the data, since a search fits the same folds once for each candidate.
+_findings: dict[str | None, Findings] = {}
+_MOST_FINDINGS = 1000
+
+
+def probe(samples: Samples, is_numeric: bool, clock: Clock) -> Findings:
+    """`is_numeric` is False if some inputs stand for categories or dates."""
+    samples = samples.thinned(_MOST_ROWS)
+    varying = np.flatnonzero(np.ptp(samples.y, axis=0) > 0)
+    x = _standardized(samples.x, samples.weight)
+    is_enough = len(x) >= max(_FEWEST_ROWS, _ROWS_PER_INPUT * x.shape[1])
+    if not (is_enough and len(varying) and 0 < x.shape[1] <= _MOST_INPUTS) or np.isnan(x).any():
+        return Findings()
+    y = samples.y[
+        :, varying[np.unique(np.linspace(0, len(varying) - 1, _MOST_OUTPUTS).astype(int))]
+    ]
+    is_positive = bool((samples.y > 0).all())
+    key = joblib.hash((x, y, samples.weight, samples.groups, is_numeric, is_positive))
+    if (findings := _findings.get(key)) is None:
+        with one_thread():
+            findings = _examine(replace(samples, x=x, y=y), is_numeric, is_positive, clock)
+        if len(_findings) >= _MOST_FINDINGS:
+            _findings.clear()
+        if clock.left > 0:  # a probe that was cut short says nothing about the data
+            _findings[key] = findings
+    return findings
+
+
+def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock) -> Findings:
+    few, (n_rows, n_inputs) = samples.thinned(fitting.SCALE_ROWS), samples.x.shape
+    is_small = is_numeric and n_rows <= MOST_ANCHORS and not samples.recurring
+    plain, plain_cost = _quick_fit(few, few.y, clock)
+    if is_positive and clock.left > 0:
+        logged, cost = _quick_fit(few, np.log(few.y), clock)
+        gain = (plain_cost - cost - np.log(few.y).sum()) / few.y.size
+        misses = logged.errors.numpy() * moments(np.log(few.y), few.weight)[1]
+        errors = few.y * np.expm1(-misses.clip(-50, 50)) / moments(few.y, few.weight)[1]
+        is_better = gain > _DECISIVE or (
+            gain > 0 and logged.weight.numpy() @ (errors**2).sum(1) < plain.loss
+        )
+        if is_better and float(logged.noise.max()) < _LOW_NOISE and (is_small or _is_exact(logged)):
+            return Findings(is_function=True, takes_logarithm=True)
+    if _is_exact(plain):
+        return Findings(is_function=True)
+    if is_small:
+        is_scarce = float(plain.noise.norm()) < _NOISE_SHARE * plain.loss**0.5
+        is_tame = float((plain.errors / plain.deviations).abs().max()) < _OUTLIER
+        if (is_tame and n_inputs <= _CURVE_INPUTS) or (
+            is_scarce and n_rows >= 2 * _ROWS_PER_INPUT * n_inputs
+        ):
+            return Findings(is_function=True)
+    # Each test has its own seed, so that the choice rests on the data alone.
+    rng, y = np.random.default_rng(0), _standardized(samples.y, samples.weight)
+    if (
+        samples.groups is None
+        and n_inputs <= _NEIGHBOUR_INPUTS
+        and _neighbours_agree(samples.x, y, rng)
+    ):
+        return Findings(is_function=True)
+    can_grow = n_rows >= _GROWTH_ROWS and n_inputs <= _GROWTH_INPUTS and samples.n_groups > 1
+    return Findings(
+        is_function=is_numeric and can_grow and _growth_fits(_rows(samples, y), rng, clock)
+    )
+
+
+def _is_exact(fit: fitting.Fit) -> bool:
+    return fit.loss < _LOW_NOISE**2 * fit.errors.shape[1]
+
+
+def _quick_fit(samples: Samples, y: np.ndarray, clock: Clock) -> tuple[fitting.Fit, float]:
+    """With the negative logarithm of its evidence, in the units of `y`."""
+    rows, rng = _rows(samples, _standardized(y, samples.weight)), np.random.default_rng(0)
+    shape = Architecture(
+        n_inputs=rows.x.shape[1],
+        neurons=(Trigonometric(),),
+        widths=(1,),
+        activation="identity",
+        warped=True,
+    )
+    (optimum,) = fitting.search_scales(
+        shape, rows, [None], _STEP_SHARE, WorkBudget(math.inf, clock), rng
+    )
+    fit = fitting.solve(shape, rows, optimum.vector, max(_WIDTH, 30 * shape.n_inputs), rng)
+    spreads = moments(y, samples.weight)[1]
+    return fit, optimum.cost + len(y) * np.log(spreads[spreads > 0]).sum()
+
+
+def _rows(samples: Samples, y: np.ndarray) -> Rows:
+    groups = None if samples.groups is None else torch.tensor(samples.groups)
+    weight = torch.tensor(samples.weight)[None, :, None]
+    return Rows(torch.tensor(samples.x), torch.tensor(y), weight, groups=groups).normalized()
+
+
+def _standardized(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Without the constant columns."""
+    mean, deviation = moments(values, weight)
+    return (values - mean)[:, deviation > 0] / deviation[deviation > 0]
+
+
+def _neighbours_agree(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> bool:
+    """Whether most rows lie on their neighbours' quadratic; those at a sharp front needn't."""
+    first, second = np.triu_indices(x.shape[1] + 1)
+    rows = rng.permutation(len(x))[:1000]
+    neighbours = KDTree(x).query(x[rows], min(2 * len(first), len(x)))[1]
+    # Among rows with equal inputs, a row needn't come first in its own list.
+    order = np.argsort(neighbours == rows[:, None], axis=1, kind="stable")
+    neighbours = np.take_along_axis(neighbours, order, axis=1)[:, :-1]
+    offsets = np.dstack([np.ones(neighbours.shape), x[neighbours] - x[rows, None]])
+    fits = np.linalg.pinv(offsets[..., first] * offsets[..., second]) @ y[neighbours]
+    errors = np.abs(fits[:, 0] - y[rows]).max(axis=1)
+    return bool(np.median(errors) < _LOW_NOISE / 2 and np.sqrt(np.mean(errors**2)) < 0.5)
+
+
+def _growth_fits(rows: Rows, rng: np.random.Generator, clock: Clock) -> bool:
+    """Whether a grown network gets there, given as long as its error keeps falling fast."""
+    codes = (
+        torch.arange(len(rows))
+        if rows.groups is None
+        else rows.groups.unique(return_inverse=True)[1]
+    )
+    n_parts, (n_inputs, n_outputs) = int(codes.max()) + 1, (rows.x.shape[1], rows.y.shape[1])
+    held_out = torch.tensor(rng.permutation(n_parts))[codes] < min(n_parts / 5, 1000)
+    train, validation = rows.take(~held_out).normalized(), rows.take(held_out).normalized()
+    limits, budget = Limits(max_params=400 + 30 * n_inputs), WorkBudget(1 + len(rows) / 4000, clock)
+    shape = Architecture(
+        n_inputs=n_inputs,
+        n_outputs=n_outputs,
+        neurons=(Quadratic(),) * 2,
+        widths=(1, 1),
+        activation="silu",
+    )
+    start = axes_start if has_axes_start(shape, limits) else shallow_start
+    grower = Grower(start(shape, train, limits, rng), train, validation, limits, budget, rng)
+    error, was_slow = math.inf, False
+    while budget.left > 0:
+        grower.round(budget.total / 4)
+        before, error = error, math.sqrt(grower.best.assessment.held_out_loss / n_outputs)
+        is_slow = error > 0.85 * before
+        # A network that is already close gets a second round to show that it still improves.
+        if error < _LOW_NOISE or (is_slow and (was_slow or error > 5 * _LOW_NOISE)):
+            break
+        was_slow = is_slow
+    return error < _LOW_NOISE

@@ -1,0 +1,141 @@
+"""A greedy fit from end to end: choose a kind of network, grow it, and polish it."""
+
+import copy
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn.architecture import widest_within, with_width
+from sklearn_gtnn.nn.network import packed
+from sklearn_gtnn.training.gauss_newton.least_squares import solve_output
+from sklearn_gtnn.training.greedy.budget import WorkBudget
+from sklearn_gtnn.training.greedy.components import Components
+from sklearn_gtnn.training.greedy.cubing import can_cube, grow_cubed
+from sklearn_gtnn.training.greedy.grower import Grower
+from sklearn_gtnn.training.greedy.halving import Contender, successive_halving
+from sklearn_gtnn.training.greedy.limits import Limits, affordable_width
+from sklearn_gtnn.training.greedy.mirroring import can_mirror, mirrored
+from sklearn_gtnn.training.greedy.starts import axes_start, has_axes_start, pad, shallow_start
+from sklearn_gtnn.training.greedy.tidying import tidy
+from sklearn_gtnn.training.options import Options
+from sklearn_gtnn.training.rows import Split
+
+#: Each round is assessed on all its rows, and the networks that growth reaches need no more.
+MOST_ROWS = 100_000
+# A step's cost grows with the outputs, so more of them are reduced to this many components.
+_MOST_OUTPUTS = 8
+# Shares of the whole budget.
+_SPLINE_SHARE, _POLISH_SHARE = 0.22, 0.1
+
+
+class GreedySearch:
+    """Each member of an ensemble has its own grower, and all take their rounds together."""
+
+    def __init__(
+        self, options: Options, split: Split, budget: WorkBudget, rng: np.random.Generator
+    ) -> None:
+        self.options, self.budget, self.rng = options, budget, rng
+        members = range(options.shapes[0].n_members)
+        self._components = components = Components.of(split.train, _MOST_OUTPUTS)
+        train = [split.train.member(index).thinned(MOST_ROWS) for index in members]
+        self._last_rows = (
+            [split.whole.thinned(MOST_ROWS)] if split.whole and len(train) == 1 else train
+        )
+        self._reclaims = self._last_rows is not train
+        self._train = list(map(components.reduced, train))
+        watched = split.validation if options.early_stopping else None
+        self._validation = [watched and components.reduced(watched.member(i)) for i in members]
+        n_outputs = self._train[0].y.shape[1]
+        self._shapes = [replace(s, n_members=1, n_outputs=n_outputs) for s in options.shapes]
+
+    def contenders(self, start: Network | None, rounds: bool) -> Iterator[Contender]:
+        """Yield a contender after each of its rounds. From a `start`, that comes first."""
+        budget, begun = self.budget, self.budget.spent
+        if start is not None:
+            members = (
+                copy.deepcopy(start.member(i)).requires_grad_() for i in range(len(self._train))
+            )
+            networks = list(map(self._components.to_components, members))
+            yield (winner := Contender(lambda: self._growers(networks)))
+        else:
+            winner = yield from successive_halving(self._field(), budget)
+            if len(self._train) == 1 and can_cube(self._shapes, winner.growers[0]):
+                yield from winner.rounds(_SPLINE_SHARE * budget.whole, budget)
+                spline = yield from grow_cubed(winner, _SPLINE_SHARE * budget.whole)
+                winner = min(winner, spline, key=lambda contender: contender.score)
+        while rounds and (budget.spent == begun or not (winner.is_done or self._work_to_grow <= 0)):
+            yield next(winner.rounds(self._work_to_grow, budget))
+
+    def held_out_loss(self, contender: Contender) -> float:
+        """Summed over all outputs."""
+        loss = contender.growers[0].best.assessment.held_out_loss
+        return self._components.whole_loss(loss)
+
+    def assembled(self, contender: Contender, refits: bool = False) -> Network:
+        """Its members with all the outputs, padded to one shape."""
+        members = [self._components.to_outputs(copy.deepcopy(n)) for n in contender.networks()]
+        widths = tuple(
+            map(max, zip(*(member.architecture.widths for member in members), strict=True))
+        )
+        for member, rows in zip(members, self._last_rows, strict=True):
+            if refits and self._components.basis is not None:
+                solve_output(member, rows, self.options.alpha)
+            pad(member, self._shapes[0].widths if self.options.exact_width else widths, self.rng)
+        return packed(members)
+
+    def polished(self, winner: Contender) -> Network:
+        """Spend what is left, with the held-out rows back in if they may be."""
+        rows = self._components.reduced(self._last_rows[0]) if self._reclaims else None
+        for index, grower in enumerate(winner.growers):
+            grower.polish(self.budget.left / (len(winner.growers) - index), rows)
+            tidy(grower, self.options.forecasts)
+        return self.assembled(winner, refits=True)
+
+    @property
+    def _work_to_grow(self) -> float:
+        return self.budget.left - _POLISH_SHARE * self.budget.whole
+
+    def _field(self) -> list[Contender]:
+        shapes = self._shapes
+        field = [Contender(partial(self._started, shallow_start, shape)) for shape in shapes]
+        deep = [shape for shape in shapes if has_axes_start(shape, self._limits(shape))]
+        field += [Contender(partial(self._started, axes_start, shape)) for shape in deep[:1]]
+        if can_mirror(shapes, self._limits(shapes[0])):
+            plain = replace(shapes[0], activation="identity")
+            field.append(Contender(partial(self._started, shallow_start, plain, 0.5), mirrored))
+        return field
+
+    def _started(self, start: Callable, shape: Architecture, share: float = 1) -> list[Grower]:
+        limits = self._limits(shape)
+        return self._growers([start(shape, rows, limits, self.rng) for rows in self._train], share)
+
+    def _growers(self, networks: list[Network], share: float = 1) -> list[Grower]:
+        limits = self._limits(networks[0].architecture)
+        limits = replace(limits, max_params=share * limits.max_params)
+        members = zip(networks, self._train, self._validation, strict=True)
+        return [Grower(*member, limits, self.budget, self.rng) for member in members]
+
+    def _limits(self, shape: Architecture) -> Limits:
+        """For one member, which may have fewer outputs than the network that is counted."""
+        options, whole, widths = self.options, self.options.shapes[0], None
+        counted = replace(shape, n_members=whole.n_members, n_outputs=whole.n_outputs)
+        if options.exact_width:
+            widths = whole.widths
+        elif options.max_params and counted != shape:
+            # Members are padded to one shape, so each keeps within the same widths.
+            even = widest_within(with_width(counted, 1), options.max_params).widths
+            fits = not shape.branched and all(map(int.__ge__, even, shape.widths))
+            widths = (
+                even if fits else (affordable_width(counted, options.max_params), *shape.widths[1:])
+            )
+        return Limits(
+            max_params=options.max_params or math.inf,
+            widths=widths,
+            alpha=options.alpha,
+            tol=options.tol,
+            patience=options.n_iter_no_change or math.inf,
+        )

@@ -1,0 +1,50 @@
+"""A narrow network that imitates a wide one, for a parameter budget that the wide one exceeds."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.nn import Network
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
+from sklearn_gtnn.training.greedy.budget import WorkBudget, step_cost
+from sklearn_gtnn.training.greedy.selection import Basis
+from sklearn_gtnn.training.greedy.sites import keep_neurons
+from sklearn_gtnn.training.penalty import Penalty
+from sklearn_gtnn.training.rows import Rows
+
+_POINTS, _MOST_STEPS = 1500, 20
+
+
+@torch.no_grad()
+def distilled(
+    wide: Network, x: Tensor, width: int, work: float, budget: WorkBudget, rng: np.random.Generator
+) -> tuple[Network, float]:
+    """The network, and its mean squared difference from the wide one at points that it didn't see.
+
+    Its neurons are picked by orthogonal least squares, and then tuned for as long as `work`.
+    """
+    train, test = (_imitated(wide, x, n, rng) for n in (max(_POINTS, 2 * width), _POINTS // 3))
+    features = wide.features(train.x[None])[0]
+    basis, ones = (
+        Basis(torch.ones_like(features[:, :1]), train.y, 0.0),
+        x.new_ones(features.shape[1]),
+    )
+    narrow = copy.deepcopy(wide)
+    keep_neurons(narrow, 0, basis.select(features, 0 * ones, ones, width)[0])
+    narrow.output.weight.zero_()
+    optimizer, cost = LevenbergMarquardt(narrow, rng), step_cost(narrow.architecture, len(train))
+    optimizer.start(train, Penalty())
+    for _ in range(min(_MOST_STEPS, int(min(work, budget.left) / cost))):
+        optimizer.step()
+        budget.spent += cost
+    return narrow, float((narrow(test.x) - test.y).square().sum(1).mean())
+
+
+def _imitated(wide: Network, x: Tensor, count: int, rng: np.random.Generator) -> Rows:
+    """Points whose every coordinate lies between those of two rows, or a little beyond."""
+    first, second = (x[rng.integers(len(x), size=count)] for _ in range(2))
+    points = first.lerp(second, torch.from_numpy(rng.uniform(-0.3, 1.3, first.shape)))
+    points = points.clamp(x.amin(0), x.amax(0))
+    return Rows(points, wide(points), x.new_full([1, count, 1], 1 / count))

@@ -1,0 +1,140 @@
+"""Fitting a random layer: the scales from several starts, then the output layer on all rows."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.training.greedy.budget import SECONDS_PER_PASS, SECONDS_PER_VALUE, WorkBudget
+from sklearn_gtnn.training.greedy.limits import affordable_width
+from sklearn_gtnn.training.pace import FLOPS
+from sklearn_gtnn.training.random_features.evidence import USUAL_SLOPE, Optimum, maximize_evidence
+from sklearn_gtnn.training.random_features.layer import RandomLayer, Scales, hyperprior
+from sklearn_gtnn.training.random_features.observations import observe
+from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS, Posterior
+from sklearn_gtnn.training.random_features.regression import regress
+from sklearn_gtnn.training.rows import Rows
+
+# The scales rest on this many observations of this many outputs, at most.
+SCALE_ROWS, _SCALE_OUTPUTS = 320, 8
+# They are found on a layer of at least this width, and this many neurons for each input.
+_SEARCH_WIDTH, _SEARCH_WIDTH_PER_INPUT = 500, 30
+_STEPS = 40
+# Each start is steeper or gentler than the prior's mean by one of these factors, in turn.
+_START_SLOPES = (1, 2.5, 0.4, 8)
+#: A wider layer is nearer to the Gaussian process that it approximates.
+USUAL_WIDTH, MOST_WIDTH = 1500, 3000
+_MOST_PARAMS, _MOST_ROWS, _ROWS_PER_NEURON = 200_000, 8000, 3
+
+
+@dataclass(frozen=True)
+class Fit:
+    """On the CPU, in float64."""
+
+    network: Network
+    vector: Tensor
+    #: (points, outputs): each point's error with it left out, and the deviation expected of that.
+    errors: Tensor
+    deviations: Tensor
+    #: Of the points, summing to 1.
+    weight: Tensor
+    #: The noise's deviation in each output.
+    noise: Tensor
+    #: None if the rows are too many.
+    posterior: Posterior | None
+    #: What a narrower network, which imitates the fitted one, adds to the loss.
+    imitation_loss: float = 0.0
+
+    @property
+    def loss(self) -> float:
+        """The leave-one-out estimate."""
+        return (
+            float((self.weight @ self.errors.square()).sum().nan_to_num(math.inf))
+            + self.imitation_loss
+        )
+
+
+def widest(shape: Architecture) -> int:
+    """Apart from the output layer, whose size the user's outputs set."""
+    return min(MOST_WIDTH, affordable_width(replace(shape, n_outputs=1), _MOST_PARAMS))
+
+
+def search_scales(
+    shape: Architecture,
+    rows: Rows,
+    starts: list[Tensor | None],
+    share: float,
+    budget: WorkBudget,
+    rng: np.random.Generator,
+) -> Iterator[Optimum]:
+    """The best optimum so far, after each start. None is a fresh one. `share` scales the steps."""
+    varying = (rows.y != rows.y[0]).any(0).cpu().nonzero()[:, 0]
+    varying = varying if len(varying) else torch.zeros(1, dtype=torch.long)
+    outputs = varying[torch.linspace(0, len(varying) - 1, _SCALE_OUTPUTS).long().unique()]
+    systems = observe(rows, SCALE_ROWS, outputs)
+    n, best = len(systems[0]), None
+    width = min(max(_SEARCH_WIDTH, 2 * n, _SEARCH_WIDTH_PER_INPUT * shape.n_inputs), widest(shape))
+    for index, start in enumerate(starts):
+        if start is None:
+            slope = USUAL_SLOPE * _START_SLOPES[index % len(_START_SLOPES)]
+            start = hyperprior(shape.n_inputs, slope)[0]
+        layer, n_steps = RandomLayer(shape, width, rng), math.ceil(share * _STEPS)
+        optimum = maximize_evidence(layer, systems, start, n_steps, budget.clock.part(0.3))
+        flops = 4 * n * width * (n + 2 * shape.n_inputs) + n**3
+        each = 4 * SECONDS_PER_PASS + 4 * n * width * SECONDS_PER_VALUE + flops / FLOPS
+        budget.spent += len(systems) * optimum.n_evaluations * each
+        best = optimum if best is None or optimum.cost < best.cost else best
+        yield best
+
+
+def solve_cost(n_rows: int, width: int) -> float:
+    n_rows = min(n_rows, _most_rows(width))
+    return (
+        5 * (n_rows + width) * min(n_rows, width) ** 2 / FLOPS
+        + 4 * n_rows * width * SECONDS_PER_VALUE
+    )
+
+
+@torch.no_grad()
+def solve(
+    shape: Architecture, rows: Rows, vector: Tensor, width: int, rng: np.random.Generator
+) -> Fit:
+    layer, scales = RandomLayer(shape, width, rng), Scales.of(vector)
+    systems, noise = observe(rows, _most_rows(width)), float(scales.noise.exp())
+    x, n_outputs = systems[0].x, rows.y.shape[1]
+    weights, amplitudes = x.new_empty(width + 1, n_outputs), x.new_empty(n_outputs)
+    errors, deviations = x.new_empty(2, len(x), n_outputs)
+    for system in systems:
+        found, own = (
+            regress(system.design(partial(layer.features, scales)), system, noise),
+            system.outputs,
+        )
+        weights[:, own], errors[:, own], amplitudes[own] = (
+            found.weights,
+            found.errors,
+            found.amplitudes,
+        )
+        deviations[:, own] = found.variances.sqrt()[:, None] * found.amplitudes
+    shares, posterior = systems[0].noise[: len(x)], None
+    if len(rows) <= MOST_ANCHORS and rows.gradient is None:
+        prior = layer.network(scales, torch.ones_like(weights[:, :1]))
+        posterior = Posterior(prior, x, noise * shares, amplitudes)
+    weight = 1 / shares / (1 / shares).sum()
+    return Fit(
+        layer.network(scales, weights),
+        vector,
+        errors,
+        deviations,
+        weight,
+        noise**0.5 * amplitudes,
+        posterior,
+    )
+
+
+def _most_rows(width: int) -> int:
+    return min(max(_ROWS_PER_NEURON * width, USUAL_WIDTH), _MOST_ROWS)

@@ -1,0 +1,75 @@
+"""Values and known derivatives, as the rows of one linear system."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.training.rows import Rows
+
+# Central differences over this many deviations of an input are good to about eight digits, for
+# any neuron, and autograd goes through them.
+_STEP = 1e-4
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Those that some `outputs` have in common. Values come first, one for each point."""
+
+    outputs: Tensor
+    x: Tensor
+    #: The point and the input of each derivative, (2, derivatives).
+    slopes_at: Tensor
+    #: (observations, outputs).
+    targets: Tensor
+    #: Each observation's share of the noise's variance, about 1.
+    noise: Tensor
+    #: Observations that are left out together have the same code; None if each is by itself.
+    blocks: Tensor | None
+
+    def __len__(self) -> int:
+        return len(self.targets)
+
+    def design(self, features: Callable[[Tensor], Tensor]) -> Tensor:
+        """The features as each observation sees them, and then the bias."""
+        point, axis = self.slopes_at
+        values = torch.cat([features(x) for x in self.x.split(1024)])
+        if len(point):
+            step = _STEP * torch.eye(self.x.shape[1], dtype=self.x.dtype)[axis]
+            rise = features(self.x[point] + step) - features(self.x[point] - step)
+            values = torch.cat([values, rise / (2 * _STEP)])
+        return torch.cat([values, (torch.arange(len(self)) < len(self.x))[:, None]], 1)
+
+
+def observe(rows: Rows, most: int, outputs: Tensor | None = None) -> list[Observations]:
+    """About `most` observations or fewer, for each set of outputs whose known derivatives agree."""
+    per_row = 1 if rows.gradient is None else 1 + rows.gradient.isfinite().sum(2).double().mean()
+    if len(rows) > (n_rows := max(2, int(most / per_row))):
+        rows = rows.take(torch.linspace(0, len(rows) - 1, n_rows).long().to(rows.x.device))
+    x, y, weight = (tensor.cpu().double() for tensor in (rows.x, rows.y, rows.weight[0, :, 0]))
+    outputs = torch.arange(y.shape[1]) if outputs is None else outputs
+    groups, noise = None if rows.groups is None else rows.groups.cpu(), weight.median() / weight
+    if rows.gradient is None:
+        return [
+            Observations(
+                outputs, x, torch.empty(2, 0, dtype=torch.long), y[:, outputs], noise, groups
+            )
+        ]
+    gradient, systems = rows.gradient.cpu().double().transpose(0, 1), []
+    patterns, which = gradient[outputs].isfinite().unique(dim=0, return_inverse=True)
+    for index, known in enumerate(patterns):
+        own, slopes_at = outputs[which == index], known.nonzero().T
+        points = torch.cat([torch.arange(len(x)), slopes_at[0]])
+        targets = torch.cat([y[:, own], gradient[own][:, known].T])
+        systems.append(
+            Observations(
+                own,
+                x,
+                slopes_at,
+                targets,
+                noise[points],
+                points if groups is None else groups[points],
+            )
+        )
+    return systems

@@ -1,0 +1,130 @@
+"""A fit by random features from end to end, within a parameter budget."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from torch import Tensor
+
+from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.training.greedy.budget import WorkBudget
+from sklearn_gtnn.training.greedy.limits import affordable_width
+from sklearn_gtnn.training.random_features import fitting
+from sklearn_gtnn.training.random_features.distillation import distilled
+from sklearn_gtnn.training.random_features.fitting import MOST_WIDTH, SCALE_ROWS, USUAL_WIDTH, Fit
+from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
+from sklearn_gtnn.training.rows import Rows
+
+_STARTS, _MOST_STARTS = 3, 12
+# From earlier scales, on nearly the same rows, this share of the steps is enough.
+_WARM_SHARE = 0.2
+# A narrower layer is too rough a prior. On few rows, a wide one is fitted and then imitated.
+_LEAST_WIDTH = 250
+# More rows resolve more detail than the scales were found on. So the noise is lowered, and the
+# slopes are raised, by these logarithms for as long as that pays.
+_NOISE_STEP, _SLOPE_STEP, _MOST_STEPS = -10, 0.6, 4
+# The width is doubled if the loss is below this, and again if that cut the loss by this factor.
+_PROMISING_LOSS, _DOUBLING_GAIN = 1e-4, 10
+# Of the work that is left, for one solve, and for imitating a wide network.
+_SOLVE_SHARE, _IMITATION_SHARE = 0.6, 0.3
+
+
+@dataclass
+class FeatureSearch:
+    shape: Architecture
+    #: The widest that the network may be.
+    width: int
+    rows: Rows
+    effort: float
+    budget: WorkBudget
+    rng: np.random.Generator
+
+    @staticmethod
+    def shape_among(shapes: list[Architecture]) -> Architecture | None:
+        """The first that a random layer can have."""
+        suits = (s for s in shapes if s.depth == 2 and s.n_members == 1 and not s.embedded)
+        return next(suits, None)
+
+    @staticmethod
+    def sized(
+        shape: Architecture, max_params: int | None, exact_width: bool
+    ) -> tuple[Architecture, int]:
+        """The shape, with bent inputs if the budget has room for that, and the widest it may be."""
+        if exact_width:
+            return shape, shape.widths[0]
+        warped = replace(shape, widths=(1,), warped=True)
+        shape = warped if warped.n_params <= (max_params or math.inf) else shape
+        return shape, affordable_width(shape, max_params) if max_params else MOST_WIDTH
+
+    @property
+    def is_promising(self) -> bool:
+        """Growth spends a small budget better, given rows enough."""
+        is_few = len(self.rows) <= MOST_ANCHORS
+        return fitting.widest(self.shape) >= _LEAST_WIDTH and (is_few or self.width >= _LEAST_WIDTH)
+
+    def fits(self, earlier: Tensor | None, is_update: bool) -> Iterator[Fit]:
+        """Ever better fits. An update only adjusts the `earlier` scales."""
+        n_starts = min(math.ceil(self.effort * (_STARTS if self._is_whole else 1)), _MOST_STARTS)
+        starts = [earlier] * (earlier is not None) + [None] * (0 if is_update else n_starts)
+        share = (_WARM_SHARE if is_update else 1) * min(1, _STARTS * self.effort)
+        widest = fitting.widest(self.shape)
+        widest = min(widest, self.width) if self.width >= _LEAST_WIDTH else widest
+        width = max(USUAL_WIDTH, 2 * self._n_observations)
+        width, best = (
+            min(widest, width if len(self.rows) <= MOST_ANCHORS else USUAL_WIDTH // 2),
+            None,
+        )
+        for optimum in fitting.search_scales(
+            self.shape, self.rows, starts, share, self.budget, self.rng
+        ):
+            if optimum is not best:
+                best, fit = optimum, self._solve(optimum.vector, width)
+            yield fit
+            if self.budget.clock.left < self.budget.clock.elapsed:
+                break
+        if not self._is_whole:
+            yield from self._refined(fit, widest)
+
+    def narrowed(self, fit: Fit, tunes: bool) -> Fit:
+        """Within the width. What that loses is added to the errors."""
+        if fit.network.architecture.widths[0] <= self.width:
+            return fit
+        work = _IMITATION_SHARE * self.budget.total * tunes
+        x = self.rows.x.cpu().double()
+        network, miss = distilled(fit.network, x, self.width, work, self.budget, self.rng)
+        return replace(fit, network=network, imitation_loss=miss)
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether the scales can rest on all observations."""
+        return self._n_observations <= SCALE_ROWS
+
+    @property
+    def _n_observations(self) -> int:
+        gradient = self.rows.gradient
+        return len(self.rows) + (0 if gradient is None else int(gradient[:, 0].isfinite().sum()))
+
+    def _refined(self, fit: Fit, widest: int) -> Iterator[Fit]:
+        width, n_inputs = fit.network.architecture.widths[0], self.shape.n_inputs
+        for part, step in ((slice(-1, None), _NOISE_STEP), (slice(n_inputs), _SLOPE_STEP)):
+            for _ in range(_MOST_STEPS):
+                vector = fit.vector.clone()
+                vector[part] += step
+                if (
+                    not self._affords(width)
+                    or not (trial := self._solve(vector, width)).loss < fit.loss / 2
+                ):
+                    break
+                yield (fit := trial)
+        goal = _PROMISING_LOSS * self.rows.y.shape[1]
+        while fit.loss < goal and width < widest and self._affords(width := min(2 * width, widest)):
+            goal, wider = fit.loss / _DOUBLING_GAIN, self._solve(fit.vector, width)
+            yield (fit := min(fit, wider, key=lambda each: each.loss))
+
+    def _affords(self, width: int) -> bool:
+        return fitting.solve_cost(self._n_observations, width) < _SOLVE_SHARE * self.budget.left
+
+    def _solve(self, vector: Tensor, width: int) -> Fit:
+        self.budget.spent += fitting.solve_cost(self._n_observations, width)
+        return fitting.solve(self.shape, self.rows, vector, width, self.rng)
