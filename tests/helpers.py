@@ -41,7 +41,7 @@ NEURONS = [
 
 _QUICK = {
     "paper": {"width": 16, "max_iter": 200},
-    "function": {"max_params": 120, "max_iter": 24},
+    "function": {"max_params": 120, "effort": 0.1},
     "table": {"width": 16, "n_estimators": 2, "max_iter": 30},
 }
 

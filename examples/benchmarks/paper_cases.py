@@ -1,7 +1,7 @@
 """The paper's seven cases, beside its own figures (paper_tables.csv: Tables 4.1 to 4.7).
 
 like-for-like  every cell: its neuron, depth and budget, with ReLU, for 20 s on one thread
-headline       each case at 2,000 parameters, for 60 s on two threads, over several seeds
+headline       each case at 2,000 parameters, and otherwise at the defaults, over several seeds
 protocol       the paper's own training, best of several seeds, on any cells
 
 A gain is the paper's error over ours, capped at 1,000.
@@ -39,6 +39,9 @@ def measure(
 
 def chosen_cells(arguments: argparse.Namespace) -> list[dict]:
     cells = PAPER
+    if arguments.half:
+        budgets = cells.groupby(["case", "depth"]).params.rank(method="dense")
+        cells = cells[(budgets + pd.factorize(cells.model, sort=True)[0]) % 2 == 0]
     for column in CELL:
         if values := getattr(arguments, column):
             cells = cells[cells[column].astype(str).isin(values)]
@@ -50,7 +53,7 @@ def with_gain(results: pd.DataFrame) -> pd.DataFrame:
 
 
 def like_for_like(arguments: argparse.Namespace) -> None:
-    options = {"preset": "function", "activation": "relu", "max_time": 20}
+    options = {"preset": "function", "activation": "relu", "max_time": 20, "effort": 100}
     tasks = [cell | options for cell in chosen_cells(arguments)]
     results = with_gain(run("like_for_like", measure, tasks, arguments).merge(PAPER, on=CELL))
     print(results.pivot_table("gain", "case", ["depth", "model"], geometric_mean).round(1))
@@ -62,11 +65,10 @@ def like_for_like(arguments: argparse.Namespace) -> None:
 
 def headline(arguments: argparse.Namespace) -> None:
     tasks = [
-        task
-        | {"model": "CTNN" if task["case"] == "1.2" else "TTNN", "params": 2000, "max_time": 60}
+        task | {"model": "CTNN" if task["case"] == "1.2" else "TTNN", "params": 2000}
         for task in combinations(seed=range(arguments.seeds), case=arguments.case or CASES)
     ]
-    results = run("headline", measure, tasks, arguments, threads=2)
+    results = run("headline", measure, tasks, arguments)
     table = results[results.seed == 0].set_index("case")[
         ["error", "seconds", "n_params", "network"]
     ]
@@ -93,6 +95,7 @@ def main() -> None:
     parser.add_argument("command", choices=commands)
     for column in CELL:
         parser.add_argument(f"--{column}", nargs="+", help="only the cells with these values")
+    parser.add_argument("--half", action="store_true", help="every other cell, as on a chessboard")
     parser.add_argument("--seeds", type=int, default=5, help="the paper takes 10")
     parser.add_argument("--rows", type=int, help="training rows, for protocol")
     parser.add_argument("--device", default="auto", help="for protocol")

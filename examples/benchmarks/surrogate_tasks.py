@@ -61,7 +61,7 @@ def gradients(case: str, rng: np.random.Generator) -> dict:
 def decades(case: int, rng: np.random.Generator) -> dict:
     """A reaction's rate, which spans nine decades."""
     heat, energy, amount = (X := rng.uniform([300, 5e3, 0.1], [900, 8e3, 2], (case + 2000, 3))).T
-    y = amount**1.5 * np.exp(-energy / heat * 0.85) / (1 + amount)
+    y = amount**1.5 * np.exp(-energy / heat * 0.96) / (1 + amount)
     model = TTNNRegressor(random_state=0).fit(X[:case], y[:case])
     misses = np.abs(model.predict(X[case:]) / y[case:] - 1)
     return {"median_error": float(np.median(misses)), "decades": float(np.ptp(np.log10(y)))}

@@ -17,7 +17,7 @@ from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encode
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
-from sklearn_gtnn.settings.continuing import continued_settings
+from sklearn_gtnn.settings.continuing import check_architecture, continued_settings, is_outgrown
 from sklearn_gtnn.settings.resolve import Settings, new_settings
 from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.net import GTNNNet
@@ -41,13 +41,11 @@ def fit_model(
     """Train a new model, or a copy of an `earlier` one. `streaming` makes it one pass."""
     clock = Clock(asked["max_time"])
     is_positive = all(part.y.min() > 0 for part in (data, validation) if part)
-    if (
-        earlier
-        and not (streaming or is_positive)
-        and earlier.record.resolved["target_transform"] == "log"
-    ):
-        earlier = None  # new rows have shown that the logarithm can't be taken
     record = earlier.record if earlier else Record(seed=_seed(asked["random_state"]))
+    if earlier:
+        check_architecture(asked, record)
+        if not streaming and is_outgrown(earlier, len(data.y), is_positive):
+            earlier, record = None, replace(record, seen=SeenRows(), training_state={})
     rng = np.random.default_rng([record.seed, 0])
     if earlier is None:
         encoder, samples = fit_encoder(data, rng)

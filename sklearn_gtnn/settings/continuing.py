@@ -7,23 +7,38 @@ import numpy as np
 import torch
 
 from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import Scaling
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.training.solvers.growth import UPDATE_SHARE
+
+
+def is_outgrown(model: Model, n_rows: int, is_positive: bool) -> bool:
+    """Whether a warm start had better choose its scaling and its transform afresh."""
+    record = model.record
+    if record.resolved["target_transform"] == "log" and not is_positive:
+        return True
+    # Random features have no weights to keep.
+    state = record.training_state.get("solver", {})
+    return bool(state.get("scales")) and n_rows > (1 + UPDATE_SHARE) * state["searched"]
+
+
+def check_architecture(asked: dict[str, Any], record: Record) -> None:
+    for name in ARCHITECTURE:
+        if asked[name] not in (record.asked[name], record.resolved[name]):
+            raise ValueError(
+                f"Training can't go on after a change of architecture: {name} was "
+                f"{record.asked[name]!r} and is {asked[name]!r}. Call fit with warm_start=False."
+            )
 
 
 def continued_settings(
     asked: dict[str, Any], model: Model, samples: Samples, streaming: bool
 ) -> Settings:
     record, shape, preprocessor = model.record, model.network.architecture, model.preprocessor
-    for name in ARCHITECTURE:
-        if name in record.asked and asked[name] not in (record.asked[name], record.resolved[name]):
-            raise ValueError(
-                f"Training can't go on after a change of architecture: {name} was "
-                f"{record.asked[name]!r} and is {asked[name]!r}. Call fit with warm_start=False."
-            )
     if samples.y.shape[1] != shape.n_outputs:
         raise ValueError(
             f"y has {samples.y.shape[1]} outputs, but the model has {shape.n_outputs}."

@@ -35,9 +35,10 @@ _ROWS_PER_INPUT = 2.5
 _NOISE_SHARE = 0.6
 # A curve or a surface is smoothed as a function whatever its noise, unless it has such outliers.
 _CURVE_INPUTS, _OUTLIER = 2, 6
-# The logarithm is taken if it predicts better, or if its evidence is greater by this for each row.
-_DECISIVE = 0.7
-_STEP_SHARE, _WIDTH = 0.7, 600
+# The logarithm is taken if its log evidence is greater by the first of these for each row, or by
+# the second in all and it predicts better too.
+_DECISIVE, _NOTABLE = 0.7, 3
+_STEP_SHARE = 0.7
 _NEIGHBOUR_INPUTS, _GROWTH_INPUTS, _GROWTH_ROWS = 3, 12, 1000
 
 
@@ -85,7 +86,7 @@ def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock
         misses = logged.errors.numpy() * moments(np.log(few.y), few.weight)[1]
         errors = few.y * np.expm1(-misses.clip(-50, 50)) / moments(few.y, few.weight)[1]
         is_better = gain > _DECISIVE or (
-            gain > 0 and logged.weight.numpy() @ (errors**2).sum(1) < plain.loss
+            gain * few.y.size > _NOTABLE and logged.weight.numpy() @ (errors**2).sum(1) < plain.loss
         )
         if is_better and float(logged.noise.max()) < _LOW_NOISE and (is_small or _is_exact(logged)):
             return Findings(is_function=True, takes_logarithm=True)
@@ -118,7 +119,7 @@ def _is_exact(fit: fitting.Fit) -> bool:
 
 def _quick_fit(samples: Samples, y: np.ndarray, clock: Clock) -> tuple[fitting.Fit, float]:
     """With the negative logarithm of its evidence, in the units of `y`."""
-    rows, rng = _rows(samples, _standardized(y, samples.weight)), np.random.default_rng(0)
+    rows = _rows(samples, _standardized(y, samples.weight))
     shape = Architecture(
         n_inputs=rows.x.shape[1],
         neurons=(Trigonometric(),),
@@ -126,10 +127,11 @@ def _quick_fit(samples: Samples, y: np.ndarray, clock: Clock) -> tuple[fitting.F
         activation="identity",
         warped=True,
     )
-    (optimum,) = fitting.search_scales(
-        shape, rows, [None], _STEP_SHARE, WorkBudget(math.inf, clock), rng
+    start, width = fitting.fresh_start(shape.n_inputs, 0), fitting.search_width(shape, len(rows))
+    optimum = fitting.fit_scales(
+        shape, rows, start, width, 0, _STEP_SHARE, WorkBudget(math.inf, clock)
     )
-    fit = fitting.solve(shape, rows, optimum.vector, max(_WIDTH, 30 * shape.n_inputs), rng)
+    fit = fitting.solve(shape, rows, optimum.vector, width, 0)
     spreads = moments(y, samples.weight)[1]
     return fit, optimum.cost + len(y) * np.log(spreads[spreads > 0]).sum()
 

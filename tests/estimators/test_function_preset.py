@@ -1,10 +1,15 @@
+import pickle
+
 import numpy as np
 import pytest
 from helpers import CUT_SHORT, NEURONS, quick
+from sklearn.exceptions import ConvergenceWarning
+from skorch.callbacks import Callback, EpochTimer
 
 from sklearn_gtnn import FNNRegressor, GTNNRegressor, QTNNRegressor, TTNNRegressor
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
+from sklearn_gtnn.training.greedy.placement import Placer
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -25,9 +30,7 @@ def ridge_and_wave(X):
 )
 @pytest.mark.parametrize("neuron", NEURONS, ids=repr)
 def test_every_neuron_and_form_gets_precise(neuron, form):
-    # Three layers of full Qs can stall from one start, so they get the steps that allow a race.
-    max_iter = 120 if neuron.form == "full" and form.get("depth") == 4 else 40
-    model = quick("function", neuron=neuron, max_params=220, max_iter=max_iter, **form)
+    model = quick("function", neuron=neuron, max_params=220, effort=0.15, **form)
     assert error(model, ridge_and_wave, 700, 2) < 0.04
 
 
@@ -37,7 +40,7 @@ def test_a_sine_is_found_exactly_and_the_fit_stops():
     assert (model.settings_["preset"], model.stop_reason_) == ("function", "converged")
 
 
-def test_the_race_picks_relu_for_kinks():
+def test_relu_is_chosen_for_kinks():
     model = FNNRegressor(preset="function", random_state=0)
     assert error(model, lambda X: np.abs(X[:, 0] - 0.3) - np.abs(X[:, 0] + X[:, 1]), 800, 2) < 1e-6
     assert model.settings_["activation"] == "relu"
@@ -53,22 +56,22 @@ def bumps(X):
     return np.exp(-4 * ((X - 0.3) ** 2).sum(1)) - np.exp(-6 * (X[:, 0] + 0.4) ** 2 - X[:, 1] ** 2)
 
 
-def test_a_smooth_surface_gets_a_spread_network_within_the_budget():
+def test_a_smooth_surface_gets_random_features_within_the_budget():
     model = TTNNRegressor(preset="function", depth=2, max_params=5000, random_state=0)
     assert error(model, lambda X: np.c_[bumps(X), bumps(-X)], 1500, 2) < 2e-5
     assert 3000 < model.n_params_ <= 5000
-    model.set_params(warm_start=True, max_iter=3)
+    model.set_params(warm_start=True, effort=0.5)
     assert error(model, lambda X: np.c_[bumps(X), bumps(-X)], 1500, 2) < 2e-5
 
 
 def test_relu_is_undone_for_a_smooth_target():
     model = quick("function", neuron="trigonometric", activation="relu", depth=2, max_params=300)
-    assert error(model.set_params(max_iter=100), bumps, 600, 2) < 2e-3
+    assert error(model.set_params(effort=1), bumps, 600, 2) < 2e-3
     assert (model.settings_["activation"], model.n_params_ <= 300) == ("relu", True)
 
 
 def test_relu_is_cubed_for_a_smooth_target():
-    model = quick("function", neuron="cubic", activation="relu", depth=2, max_iter=100)
+    model = quick("function", neuron="cubic", activation="relu", depth=2, effort=1)
     assert error(model, lambda X: np.sin(6 * X[:, 0]), 600) < 2e-4
     assert (model.settings_["activation"], model.n_params_ <= 120) == ("relu", True)
 
@@ -77,7 +80,7 @@ def test_a_curved_front_among_irrelevant_columns():
     def front(X):
         return np.tanh(12 * (X[:, 0] ** 2 + X[:, 1] ** 2 - 0.5))
 
-    model = QTNNRegressor(preset="function", max_params=400, max_iter=100, random_state=0)
+    model = QTNNRegressor(preset="function", max_params=400, random_state=0)
     assert error(model, front, 1200, 5) < 0.005
 
 
@@ -102,12 +105,65 @@ def test_noise_is_averaged_out():
 def test_blocks_take_over_past_the_dense_limit(monkeypatch):
     monkeypatch.setattr(levenberg_marquardt, "DENSE_LIMIT", 60)
     small, large = (
-        error(quick("function", max_params=n, max_iter=70), bumps, 700, 2) for n in (60, 400)
+        error(quick("function", max_params=n, effort=0.5), bumps, 700, 2) for n in (60, 400)
     )
     assert large < small / 3
 
 
 def test_members_differ_and_each_is_precise():
-    model = quick("function", n_estimators=2, max_params=300, max_iter=40)
+    model = quick("function", n_estimators=2, max_params=300, effort=0.3)
     assert error(model, ridge_and_wave, 700, 2) < 0.02
     assert not model.module_.output.weight[0].equal(model.module_.output.weight[1])
+
+
+def test_effort_scales_the_work_and_a_ceiling_only_cuts_it_short():
+    def curve(**options):
+        model = quick("function", depth=3, **options)
+        return error(model, ridge_and_wave, 700, 2), model.loss_curve_
+
+    (rough, _), (fine, whole) = curve(effort=0.03), curve(effort=0.5)
+    assert fine < rough / 2
+    assert curve(effort=0.5, max_iter=4)[1] == whole[:4]
+    assert curve(effort=0.5, max_iter=len(whole) + 1, max_time=1e4)[1] == whole
+
+
+def test_a_fit_that_is_far_off_and_improving_at_the_end_of_its_budget_names_effort():
+    model = FNNRegressor(preset="function", depth=3, activation="tanh", effort=0.03, random_state=0)
+    with pytest.warns(ConvergenceWarning, match="Raise effort"):
+        error(model, lambda X: np.sin(60 * X[:, 0]), 1500)
+
+
+@pytest.mark.parametrize("n_estimators", [1, 2])
+def test_all_growth_happens_in_view_of_the_callbacks(n_estimators, monkeypatch):
+    events, place = [], Placer.grow
+    monkeypatch.setattr(Placer, "grow", lambda *terms: events.append("grew") or place(*terms))
+
+    class Watcher(Callback):
+        def on_epoch_begin(self, net, **kwargs):
+            events.append("began")
+
+    model = quick("function", max_params=300, n_estimators=n_estimators, callbacks=[Watcher()])
+    error(model, ridge_and_wave, 700, 2)
+    assert events[0] == "began"
+    assert events.count("began") == model.n_iter_ >= events.count("grew") / n_estimators - 3 > 0
+
+
+def test_many_outputs_are_grown_through_their_components_within_the_budget():
+    def fields(X):
+        return np.tanh(4 * X[:, :1] + np.linspace(-1, 1, 300)) * X[:, 1:]
+
+    model = quick("function", depth=3, max_params=6000, effort=0.3)
+    assert error(model, fields, 400, 2) < 0.02
+    assert model.n_params_ <= 6000
+
+
+def test_the_default_path_keeps_every_invariance(data):
+    """With no ceiling and no option: a seed, weights as repeats, callbacks, and a pickle."""
+    X, y = data[0][:80], np.abs(data[1][:80]) - 1
+    counts = np.random.default_rng(0).integers(3, size=80)
+    rows = np.random.default_rng(1).permutation(np.repeat(np.arange(80), counts))
+    weighted = QTNNRegressor(preset="function", random_state=0).fit(X, y, counts)
+    watched = QTNNRegressor(preset="function", random_state=0, callbacks=[EpochTimer()])
+    repeated = pickle.loads(pickle.dumps(watched.fit(X[rows], y[rows])))
+    assert weighted.n_iter_ > 5
+    np.testing.assert_array_equal(*(m.predict(X, return_std=True) for m in (weighted, repeated)))

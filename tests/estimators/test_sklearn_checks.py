@@ -13,12 +13,17 @@ from sklearn_gtnn import CTNNRegressor, FNNRegressor, GTNNRegressor, QTNNRegress
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 CLASSES = [QTNNRegressor, CTNNRegressor, TTNNRegressor, FNNRegressor, GTNNRegressor]
-MAX_ITER = {"auto": 4, "table": 4, "function": 3, "paper": 30}
+BRIEF = [
+    {"preset": "auto", "effort": 0.05, "max_iter": 4},
+    {"preset": "table", "max_iter": 4},
+    {"preset": "function", "effort": 0.05, "max_iter": 2},
+    {"preset": "paper", "max_iter": 30},
+]
+# With no ceiling, so that a fit runs to its end.
+WHOLE = TTNNRegressor(preset="function", effort=0.1)
 
 
-@parametrize_with_checks(
-    [cls(preset=p, max_iter=n) for cls in CLASSES for p, n in MAX_ITER.items()]
-)
+@parametrize_with_checks([WHOLE, *(cls(**options) for cls in CLASSES for options in BRIEF)])
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -1,15 +1,11 @@
 import numpy as np
 import pytest
 from helpers import CUT_SHORT, quick
-from sklearn.datasets import load_diabetes, make_friedman1
+from sklearn.datasets import make_friedman1
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error
 
-from sklearn_gtnn import CTNNRegressor, QTNNRegressor, datasets
-from sklearn_gtnn.preprocessing.samples import merge_rows
-from sklearn_gtnn.settings import preset_choice
-from sklearn_gtnn.settings.preset_choice import choose_preset
-from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn import CTNNRegressor, QTNNRegressor
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -58,38 +54,3 @@ def test_cubic_neurons_stay_affordable_on_wide_tables():
     cubic, quadratic = (cls(max_iter=1).fit(X, X[:, 0]) for cls in (CTNNRegressor, QTNNRegressor))
     assert cubic.settings_["rank"] == 1
     assert cubic.n_params_ < 2 * quadratic.n_params_
-
-
-@pytest.mark.parametrize(
-    ("make", "expected"),
-    [
-        (lambda: make_friedman1(1500, random_state=0), "function"),
-        (lambda: make_friedman1(1500, noise=1, random_state=0), "table"),
-        (lambda: datasets.make_shock_turbulence(), "function"),
-        (lambda: datasets.make_shock_waves(n_features=2, random_state=0), "function"),
-        (lambda: datasets.make_gaussian_peaks(3000, noise=0.05, random_state=0), "table"),
-        (
-            lambda: (
-                np.linspace(0, 1, 2000)[:, None],
-                1.0 * (np.random.default_rng(0).random(2000) < 0.02),
-            ),
-            "table",
-        ),
-        (lambda: load_diabetes(return_X_y=True), "table"),
-    ],
-)
-def test_auto_tells_noise_from_structure(make, expected):
-    X, y = make()
-    assert choose_preset(merge_rows(X, y, np.ones(len(y))), Clock()) == expected
-
-
-def test_auto_probes_the_same_data_once_unless_it_was_cut_short(monkeypatch):
-    probes = []
-    monkeypatch.setattr(preset_choice, "_verdicts", {})
-    monkeypatch.setattr(preset_choice, "_network_fits", lambda *data: bool(probes.append(data)))
-    X, y = np.random.default_rng(0).normal(size=(50, 5)), np.arange(50.0)
-    counts = []
-    for targets, limit in [(y, 0.0), (y, None), (y, None), (y**2, None)]:
-        assert choose_preset(merge_rows(X, targets, np.ones(50)), Clock(limit)) == "table"
-        counts.append(len(probes))
-    assert counts == [1, 2, 2, 3]

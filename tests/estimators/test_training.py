@@ -12,6 +12,7 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
+from skorch.callbacks import Callback
 
 from sklearn_gtnn.training import pace
 
@@ -84,11 +85,31 @@ def test_global_state_is_left_alone(data, preset):
             torch.is_grad_enabled(),
         )
 
-    before = state()
-    pickle.loads(pickle.dumps(quick(preset, random_state=None, max_iter=3).fit(*data))).predict(
-        data[0]
-    )
-    assert state() == before
+    # A small fit drops to one thread, which shows only if there were more.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        before, model = state(), quick(preset, random_state=None, max_iter=3).fit(*data)
+        pickle.loads(pickle.dumps(model)).predict(data[0])
+        assert state() == before
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_a_small_fit_runs_on_one_thread_of_many(data):
+    class Counter(Callback):
+        def on_epoch_end(self, net, **kwargs):
+            counts.append(torch.get_num_threads())
+
+    counts, threads = [], torch.get_num_threads()
+    torch.set_num_threads(3)
+    try:
+        for repeats in (1, 20):
+            X = np.tile(data[0], (repeats, 1)) + np.arange(240 * repeats)[:, None]
+            quick(max_iter=1, callbacks=[Counter()]).fit(X, np.tile(data[1], repeats))
+    finally:
+        torch.set_num_threads(threads)
+    assert counts == [1, 3]
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -159,7 +180,9 @@ def test_max_time_ends_a_fit(data, recipe, monkeypatch):
     # A clock that ticks at each reading makes this independent of the machine's speed.
     ticks = iter(range(10**6))
     monkeypatch.setattr(pace, "perf_counter", lambda: next(ticks))
-    model = quick(**recipe, max_iter=10**6, n_iter_no_change=None, max_time=60).fit(*data)
+    model = quick(**recipe, max_iter=10**6, n_iter_no_change=None, effort=100, max_time=60).fit(
+        *data
+    )
     assert model.stop_reason_ == "max_time"
     assert 1 <= model.n_iter_ < 60
 

@@ -125,7 +125,7 @@ class Jacobian:
     def _chunk_rows(self) -> int:
         # A trace holds the activations once for each output.
         per_output = 8 * self.network.chunk_rows // self.rows.y.shape[1]
-        return max(16, min(_CHUNK_ROWS, self.network.chunk_rows, per_output))
+        return min(_CHUNK_ROWS, self.network.chunk_rows, max(16, per_output))
 
     def _traced(self) -> Iterator[_Factors]:
         for chunk in self.rows.chunks(self._chunk_rows):

@@ -103,9 +103,9 @@ class Grower:
         is_kinked = self._network.architecture.activation == "relu"
         self._tune(rows, _KINKED_STEPS if is_kinked else _SMOOTH_STEPS, end)
         self._assess()
-        # Less than half of the sample's gain carried over to the other rows.
-        if seen / self._loss_on(rows) > max(before / self._assessment.loss, 1) ** 2:
-            self._sampler.enlarge(len(rows))
+        # A sample suffices if half of its gain, in logarithms, carries over to the other rows.
+        gain = max(before / self._assessment.loss, 1 + _LEAST_GAIN)
+        self._sampler.adapt(len(rows), sufficed=seen / self._loss_on(rows) <= gain**2)
         self._keep_or_revert()
 
     def polish(self, work: float, rows: Rows | None = None) -> None:

@@ -11,8 +11,10 @@ from sklearn_gtnn.training.greedy.grower import Grower
 
 # Of the whole budget. Each rung gets an equal part.
 _HALVING_SHARE = 0.35
-# Smooth networks gain more later, so ReLU must lead by this factor in squared error.
-_KINK_HANDICAP = 30
+# Smooth networks gain more later, so with each rung ReLU must lead by this factor more.
+_KINK_HANDICAP = 6
+# A contender that trails by this factor is dropped at once.
+_HOPELESS = 50
 
 
 @dataclass(eq=False)
@@ -62,6 +64,12 @@ def successive_halving(
 ) -> Generator[Contender, None, Contender]:
     """Yield each contender after each of its rounds, and return the last one left."""
     n_rungs = math.ceil(math.log2(len(field)))
+    handicap = 1
+
+    def standing(contender: Contender) -> float:
+        is_kinked = contender.growers[0].best.network.architecture.activation == "relu"
+        return contender.score * handicap**is_kinked
+
     while len(field) > 1:
         work, tried = _HALVING_SHARE * budget.whole / n_rungs / len(field), []
         for contender in field:
@@ -71,11 +79,8 @@ def successive_halving(
                 return contender
             # Rounds that cost far more than planned leave no room for the other kinds.
             if budget.left < _HALVING_SHARE * budget.whole:
-                return min(tried, key=_standing)
-        field = sorted(field, key=_standing)[: math.ceil(len(field) / 2)]
+                return min(tried, key=standing)
+        field = sorted(field, key=standing)[: math.ceil(len(field) / 2)]
+        field = [each for each in field if standing(each) <= _HOPELESS * standing(field[0])]
+        handicap *= _KINK_HANDICAP
     return field[0]
-
-
-def _standing(contender: Contender) -> float:
-    is_kinked = contender.growers[0].best.network.architecture.activation == "relu"
-    return contender.score * _KINK_HANDICAP**is_kinked

@@ -22,8 +22,8 @@ def can_mirror(shapes: list[Architecture], limits: Limits) -> bool:
     """Whether shallow ReLU is all that is allowed, of neurons that need no activation."""
     shape = shapes[0]
     suits = all(s.activation == "relu" for s in shapes) and shape.depth == 2 and not limits.widths
-    is_roomy = limits.allow(replace(shape, widths=(2 * _FEWEST_PAIRS,)))
-    return suits and is_roomy and not shape.neurons[0].is_polynomial
+    suits = suits and not shape.neurons[0].is_polynomial
+    return suits and limits.allow(replace(shape, widths=(2 * _FEWEST_PAIRS,)))
 
 
 def mirrored(network: Network) -> Network:

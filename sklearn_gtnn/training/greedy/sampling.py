@@ -6,7 +6,7 @@ from torch import Tensor
 from sklearn_gtnn.training.rows import Rows
 
 FEWEST_ROWS = 1500
-_ROWS_PER_PARAMETER = 6
+_ROWS_PER_PARAMETER = 5
 # The share of their attention that rows keep from one round to the next.
 _MEMORY = 0.7
 _ENLARGEMENT = 1.5
@@ -31,8 +31,11 @@ class Sampler:
     def size(self, n_params: float) -> int:
         return int(min(max(self._fewest, _ROWS_PER_PARAMETER * n_params), len(self.rows)))
 
-    def enlarge(self, too_small: int) -> None:
-        self._fewest = _ENLARGEMENT * too_small
+    def adapt(self, size: int, sufficed: bool) -> None:
+        """Draw more rows after a sample that was too small, and slowly fewer otherwise."""
+        self._fewest = (
+            max(self._fewest / _ENLARGEMENT**0.5, FEWEST_ROWS) if sufficed else _ENLARGEMENT * size
+        )
 
     def draw(self, size: int) -> Rows:
         if size >= len(self.rows):

@@ -1,7 +1,6 @@
 """Fitting a random layer: the scales from several starts, then the output layer on all rows."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +13,12 @@ from sklearn_gtnn.training.greedy.budget import SECONDS_PER_PASS, SECONDS_PER_VA
 from sklearn_gtnn.training.greedy.limits import affordable_width
 from sklearn_gtnn.training.pace import FLOPS
 from sklearn_gtnn.training.random_features.evidence import USUAL_SLOPE, Optimum, maximize_evidence
-from sklearn_gtnn.training.random_features.layer import RandomLayer, Scales, hyperprior
+from sklearn_gtnn.training.random_features.layer import (
+    RandomLayer,
+    Scales,
+    hyperprior,
+    resolvable_slopes,
+)
 from sklearn_gtnn.training.random_features.observations import observe
 from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS, Posterior
 from sklearn_gtnn.training.random_features.regression import regress
@@ -24,7 +28,10 @@ from sklearn_gtnn.training.rows import Rows
 SCALE_ROWS, _SCALE_OUTPUTS = 320, 8
 # They are found on a layer of at least this width, and this many neurons for each input.
 _SEARCH_WIDTH, _SEARCH_WIDTH_PER_INPUT = 500, 30
-_STEPS = 40
+# L-BFGS's evaluations of the evidence: so many, and one more for each input.
+_STEPS = 35
+# Of the time that is left, for one start.
+_TIME_SHARE = 0.3
 # Each start is steeper or gentler than the prior's mean by one of these factors, in turn.
 _START_SLOPES = (1, 2.5, 0.4, 8)
 #: A wider layer is nearer to the Gaussian process that it approximates.
@@ -64,32 +71,40 @@ def widest(shape: Architecture) -> int:
     return min(MOST_WIDTH, affordable_width(replace(shape, n_outputs=1), _MOST_PARAMS))
 
 
-def search_scales(
+def fresh_start(n_inputs: int, index: int) -> Tensor:
+    return hyperprior(n_inputs, USUAL_SLOPE * _START_SLOPES[index % len(_START_SLOPES)])[0]
+
+
+def search_width(shape: Architecture, n_rows: int) -> int:
+    wanted = max(
+        _SEARCH_WIDTH, 2 * min(n_rows, SCALE_ROWS), _SEARCH_WIDTH_PER_INPUT * shape.n_inputs
+    )
+    return min(wanted, widest(shape))
+
+
+def fit_scales(
     shape: Architecture,
     rows: Rows,
-    starts: list[Tensor | None],
+    start: Tensor,
+    width: int,
+    seed: int,
     share: float,
     budget: WorkBudget,
-    rng: np.random.Generator,
-) -> Iterator[Optimum]:
-    """The best optimum so far, after each start. None is a fresh one. `share` scales the steps."""
+) -> Optimum:
+    """For the neurons that `width` and `seed` give, in a `share` of the usual steps."""
     varying = (rows.y != rows.y[0]).any(0).cpu().nonzero()[:, 0]
     varying = varying if len(varying) else torch.zeros(1, dtype=torch.long)
     outputs = varying[torch.linspace(0, len(varying) - 1, _SCALE_OUTPUTS).long().unique()]
-    systems = observe(rows, SCALE_ROWS, outputs)
-    n, best = len(systems[0]), None
-    width = min(max(_SEARCH_WIDTH, 2 * n, _SEARCH_WIDTH_PER_INPUT * shape.n_inputs), widest(shape))
-    for index, start in enumerate(starts):
-        if start is None:
-            slope = USUAL_SLOPE * _START_SLOPES[index % len(_START_SLOPES)]
-            start = hyperprior(shape.n_inputs, slope)[0]
-        layer, n_steps = RandomLayer(shape, width, rng), math.ceil(share * _STEPS)
-        optimum = maximize_evidence(layer, systems, start, n_steps, budget.clock.part(0.3))
-        flops = 4 * n * width * (n + 2 * shape.n_inputs) + n**3
-        each = 4 * SECONDS_PER_PASS + 4 * n * width * SECONDS_PER_VALUE + flops / FLOPS
-        budget.spent += len(systems) * optimum.n_evaluations * each
-        best = optimum if best is None or optimum.cost < best.cost else best
-        yield best
+    systems, n_steps = (
+        observe(rows, SCALE_ROWS, outputs),
+        math.ceil(share * (_STEPS + shape.n_inputs)),
+    )
+    layer, n = _layer(shape, rows, width, seed), len(systems[0])
+    optimum = maximize_evidence(layer, systems, start, n_steps, budget.clock.part(_TIME_SHARE))
+    flops = 4 * n * width * (n + 2 * shape.n_inputs) + n**3
+    each = 4 * SECONDS_PER_PASS + 4 * n * width * SECONDS_PER_VALUE + flops / FLOPS
+    budget.spent += len(systems) * optimum.n_evaluations * each
+    return optimum
 
 
 def solve_cost(n_rows: int, width: int) -> float:
@@ -101,10 +116,11 @@ def solve_cost(n_rows: int, width: int) -> float:
 
 
 @torch.no_grad()
-def solve(
-    shape: Architecture, rows: Rows, vector: Tensor, width: int, rng: np.random.Generator
-) -> Fit:
-    layer, scales = RandomLayer(shape, width, rng), Scales.of(vector)
+def solve(shape: Architecture, rows: Rows, vector: Tensor, width: int, seed: int) -> Fit:
+    layer, scales = (
+        _layer(shape, rows, width, seed),
+        Scales.of(vector),
+    )
     systems, noise = observe(rows, _most_rows(width)), float(scales.noise.exp())
     x, n_outputs = systems[0].x, rows.y.shape[1]
     weights, amplitudes = x.new_empty(width + 1, n_outputs), x.new_empty(n_outputs)
@@ -138,3 +154,8 @@ def solve(
 
 def _most_rows(width: int) -> int:
     return min(max(_ROWS_PER_NEURON * width, USUAL_WIDTH), _MOST_ROWS)
+
+
+def _layer(shape: Architecture, rows: Rows, width: int, seed: int) -> RandomLayer:
+    steepest = resolvable_slopes(rows.thinned(_MOST_ROWS).x.cpu().double())
+    return RandomLayer(shape, width, steepest, np.random.default_rng(seed))

@@ -14,6 +14,9 @@ from sklearn_gtnn.nn.warp import bent
 _ORDER_SHARES = (0.2, 0.2, 0.6)
 # The mean logarithm of a neuron's radius. Its tail is a power law, as a Matérn spectrum's is.
 _MEAN_LOG_RADIUS = 0.8
+_SEEN_IN_FULL = 8
+# An input with more levels than this resolves any slope that the evidence would choose.
+_FEW_LEVELS, _UNBOUNDED = 8, 1e9
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,28 @@ def hyperprior(n_inputs: int, slope: float) -> tuple[Tensor, Tensor]:
     return table[:, 0], table[:, 1]
 
 
+def resolvable_slopes(x: Tensor) -> Tensor:
+    """For each input, the steepest wave that its levels can tell from a gentler one.
+
+    That is Nyquist's limit, lowered for so few levels that only a low polynomial is known.
+    """
+    limits = x.new_full([x.shape[1]], _UNBOUNDED)
+    for index, levels in enumerate(column.unique() for column in x.T):
+        if 1 < len(levels) <= min(_FEW_LEVELS, len(x) / 2):
+            limits[index] = (
+                math.pi * max(len(levels) - 2, 0.5) / (len(levels) + 2) / levels.diff().min()
+            )
+    return limits
+
+
 class RandomLayer:
     """One draw of the neurons of a shallow `shape`, on the CPU and in float64."""
 
-    def __init__(self, shape: Architecture, width: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, shape: Architecture, width: int, steepest: Tensor, rng: np.random.Generator
+    ) -> None:
+        """`steepest` bounds the slopes along each input."""
+        self._steepest, self._is_bounded = steepest[:, None], bool((steepest < _UNBOUNDED).any())
         self.shape = replace(shape, widths=(width,), n_outputs=1)
         self._neuron, n_inputs = shape.neurons[0], shape.n_inputs
         order = rng.choice(3, width, p=_ORDER_SHARES)
@@ -68,9 +89,11 @@ class RandomLayer:
         ranks[np.argsort(order, kind="stable").argsort() % n_inputs, np.arange(width)] = -1
         sees = ranks.argsort(0).argsort(0) < np.array([1, 2, n_inputs])[order]
         n_maps = 1 + self._neuron.n_maps
+        # With many inputs, a neuron that sees them all must be gentler along each.
+        reach = sees * np.sqrt(np.minimum(1, _SEEN_IN_FULL / sees.sum(0)))
         self._order, self._few = torch.tensor(order), torch.tensor(1.0 * sees * (order < 2))
         self._log_radii = torch.tensor(rng.exponential(_MEAN_LOG_RADIUS, width))
-        self._directions = torch.tensor(rng.standard_normal((n_maps, n_inputs, width)) * sees)
+        self._directions = torch.tensor(rng.standard_normal((n_maps, n_inputs, width)) * reach)
         self._biases = (
             torch.tensor(rng.uniform(-np.pi, np.pi, (n_maps, width))) * self._log_radii.exp()
         )
@@ -80,7 +103,7 @@ class RandomLayer:
 
     def features(self, scales: Scales, x: Tensor) -> Tensor:
         """(rows, width), each neuron times its weight's prior deviation."""
-        x = bent(x, scales.bends) if self.shape.warped else x
+        x = bent(x, self._bends(scales)) if self.shape.warped else x
         terms = [
             torch.addmm(b, x, w) for b, w in zip(self._biases, self._slopes(scales), strict=True)
         ]
@@ -108,15 +131,20 @@ class RandomLayer:
         if layer.scalars is not None:
             layer.by_neuron(layer.scalars.value)[0, 0] = weights.new_tensor(self._scalars)[:, None]
         if network.warp is not None:
-            network.warp.bends.value[0, 0] = scales.bends
+            network.warp.bends.value[0, 0] = self._bends(scales)
         assert network.output.bias is not None
         network.output.weight[0] = weights[:-1] * self.deviations(scales)[:, None]
         network.output.bias[0] = weights[-1]
         return network
+
+    def _bends(self, scales: Scales) -> Tensor:
+        """A few levels can't show a bend."""
+        return scales.bends * (self._steepest[:, 0] >= _UNBOUNDED)
 
     def _slopes(self, scales: Scales) -> Tensor:
         """(maps, inputs, width)."""
         radii = (self._log_radii + scales.order_slopes[self._order]).exp()
         rates = [scales.envelope.exp().expand_as(radii)] * bool(self._neuron.n_maps)
         rates += [radii] * max(self._neuron.n_maps, 1)
-        return self._directions * (scales.slopes.exp()[:, None] * torch.stack(rates)[:, None])
+        slopes = self._directions * (scales.slopes.exp()[:, None] * torch.stack(rates)[:, None])
+        return self._steepest * (slopes / self._steepest).tanh() if self._is_bounded else slopes

@@ -83,7 +83,9 @@ def distance_posterior(
         envelope=x.new_tensor([-9]),
     )
     width = min(_WIDTH, max(50, 100_000 // shape.n_inputs))
-    layer = RandomLayer(shape, width, rng).network(scales, x.new_ones(width + 1, 1))
+    layer = RandomLayer(shape, width, torch.full_like(slopes, math.inf), rng).network(
+        scales, x.new_ones(width + 1, 1)
+    )
     # Rows that are no anchors show how far a new row usually is.
     order = torch.from_numpy(rng.permutation(len(x)))
     n_anchors = min(MOST_ANCHORS // 2, math.ceil(0.9 * len(x)) - (len(x) > 1))

@@ -12,13 +12,14 @@ from sklearn_gtnn.training.greedy.budget import WorkBudget
 from sklearn_gtnn.training.greedy.limits import affordable_width
 from sklearn_gtnn.training.random_features import fitting
 from sklearn_gtnn.training.random_features.distillation import distilled
+from sklearn_gtnn.training.random_features.evidence import Optimum
 from sklearn_gtnn.training.random_features.fitting import MOST_WIDTH, SCALE_ROWS, USUAL_WIDTH, Fit
 from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
 from sklearn_gtnn.training.rows import Rows
 
 _STARTS, _MOST_STARTS = 3, 12
-# From earlier scales, on nearly the same rows, this share of the steps is enough.
-_WARM_SHARE = 0.2
+# The shares of the usual steps for each of several starts, and for the best of them to end with.
+_START_SHARE, _LAST_SHARE = 0.7, 0.4
 # A narrower layer is too rough a prior. On few rows, a wide one is fitted and then imitated.
 _LEAST_WIDTH = 250
 # More rows resolve more detail than the scales were found on. So the noise is lowered, and the
@@ -38,7 +39,8 @@ class FeatureSearch:
     rows: Rows
     effort: float
     budget: WorkBudget
-    rng: np.random.Generator
+    #: Of the neurons. A warm start draws the same ones, and so changes little.
+    seed: int
 
     @staticmethod
     def shape_among(shapes: list[Architecture]) -> Architecture | None:
@@ -65,24 +67,36 @@ class FeatureSearch:
 
     def fits(self, earlier: Tensor | None, is_update: bool) -> Iterator[Fit]:
         """Ever better fits. An update only adjusts the `earlier` scales."""
-        n_starts = min(math.ceil(self.effort * (_STARTS if self._is_whole else 1)), _MOST_STARTS)
-        starts = [earlier] * (earlier is not None) + [None] * (0 if is_update else n_starts)
-        share = (_WARM_SHARE if is_update else 1) * min(1, _STARTS * self.effort)
-        widest = fitting.widest(self.shape)
-        widest = min(widest, self.width) if self.width >= _LEAST_WIDTH else widest
-        width = max(USUAL_WIDTH, 2 * self._n_observations)
-        width, best = (
-            min(widest, width if len(self.rows) <= MOST_ANCHORS else USUAL_WIDTH // 2),
-            None,
+        shape, widest, is_few = (
+            self.shape,
+            fitting.widest(self.shape),
+            len(self.rows) <= MOST_ANCHORS,
         )
-        for optimum in fitting.search_scales(
-            self.shape, self.rows, starts, share, self.budget, self.rng
-        ):
-            if optimum is not best:
+        widest = min(widest, self.width) if self.width >= _LEAST_WIDTH else widest
+        width = min(
+            widest, max(USUAL_WIDTH, 2 * self._n_observations) if is_few else USUAL_WIDTH // 2
+        )
+        n_starts = min(math.ceil(self.effort * (_STARTS if self._is_whole else 1)), _MOST_STARTS)
+        starts = [fitting.fresh_start(shape.n_inputs, index) for index in range(n_starts)]
+        starts = [] if is_update else starts + ([] if earlier is None else [earlier])
+        share, best = min(1, _STARTS * self.effort), None
+        for index, start in enumerate(starts, start=1):
+            size = fitting.search_width(shape, self._n_observations)
+            optimum = self._fit_scales(
+                start, size, self.seed + index, share * _START_SHARE**self._is_whole
+            )
+            if best is None or optimum.cost < best.cost:
                 best, fit = optimum, self._solve(optimum.vector, width)
             yield fit
             if self.budget.clock.left < self.budget.clock.elapsed:
-                break
+                return
+        vector = best.vector if best else earlier
+        assert vector is not None
+        # The scales suit the neurons that they were found on, so they end on those that are kept.
+        if self._is_whole:
+            vector = self._fit_scales(vector, width, self.seed, share * _LAST_SHARE).vector
+        if self._is_whole or is_update:
+            yield (fit := self._solve(vector, width))
         if not self._is_whole:
             yield from self._refined(fit, widest)
 
@@ -92,7 +106,9 @@ class FeatureSearch:
             return fit
         work = _IMITATION_SHARE * self.budget.total * tunes
         x = self.rows.x.cpu().double()
-        network, miss = distilled(fit.network, x, self.width, work, self.budget, self.rng)
+        network, miss = distilled(
+            fit.network, x, self.width, work, self.budget, np.random.default_rng(self.seed)
+        )
         return replace(fit, network=network, imitation_loss=miss)
 
     @property
@@ -122,9 +138,12 @@ class FeatureSearch:
             goal, wider = fit.loss / _DOUBLING_GAIN, self._solve(fit.vector, width)
             yield (fit := min(fit, wider, key=lambda each: each.loss))
 
+    def _fit_scales(self, start: Tensor, width: int, seed: int, share: float) -> Optimum:
+        return fitting.fit_scales(self.shape, self.rows, start, width, seed, share, self.budget)
+
     def _affords(self, width: int) -> bool:
         return fitting.solve_cost(self._n_observations, width) < _SOLVE_SHARE * self.budget.left
 
     def _solve(self, vector: Tensor, width: int) -> Fit:
         self.budget.spent += fitting.solve_cost(self._n_observations, width)
-        return fitting.solve(self.shape, self.rows, vector, width, self.rng)
+        return fitting.solve(self.shape, self.rows, vector, width, self.seed)

@@ -33,8 +33,10 @@ _SELECTION_BIAS = 100
 _FORECAST_ALLOWANCE = 2
 # Below this loss, random features leave growth nothing that it could resolve.
 _EXACT_LOSS = 1e-15
-# A warm start with up to this share of new rows only adjusts the model.
-_UPDATE_SHARE = 0.25
+# On fewer rows, growth wins only where the parameter budget cramps the random features.
+_FEWEST_TO_GROW = 50
+#: A warm start with up to this share of new rows only adjusts the model.
+UPDATE_SHARE = 0.25
 # More work is advised above this loss, if the last third of the work cut it by this share.
 _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 
@@ -65,7 +67,12 @@ class Growth(LM):
     def get_state(self) -> dict[str, Any]:
         """`searched` is the number of rows at the last full search."""
         scales = None if self.leave_one_out is None else self.leave_one_out.vector.tolist()
-        return {"scales": scales, "searched": self._n_searched, "fitted": len(self._all_rows)}
+        return {
+            "scales": scales,
+            "seed": self._seed,
+            "searched": self._n_searched,
+            "fitted": len(self._all_rows),
+        }
 
     def begin(self) -> None:
         split, earlier = self.split, self._earlier
@@ -73,11 +80,12 @@ class Growth(LM):
         n_rows = len(self._all_rows)
         self._is_update = (
             n_rows > earlier.get("fitted", n_rows)
-            and n_rows <= (1 + _UPDATE_SHARE) * earlier["searched"]
+            and n_rows <= (1 + UPDATE_SHARE) * earlier["searched"]
         )
         self._n_searched = earlier["searched"] if self._is_update else n_rows
         effort = self.options.effort * self.options.shapes[0].n_members
         self._budget = WorkBudget.for_rows(n_rows, effort, self.clock.part(1))
+        self._seed = earlier.get("seed") or int(self.rng.integers(1, 2**62))
         self._steps = self._fit()
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
@@ -98,10 +106,22 @@ class Growth(LM):
         has_derivatives = self._all_rows.gradient is not None
         if (has_derivatives or not is_grown) and (search := self._feature_search()):
             yield from self._fit_features(search)
-            is_exact = self._features_loss() < _EXACT_LOSS and not self.options.forecasts
-            if has_derivatives or is_exact or self._is_update or self._budget.left <= 0:
-                return None, "max_time" if self._budget.clock.left <= 0 else "converged"
+            if (
+                has_derivatives
+                or self._is_update
+                or self._budget.clock.left <= 0
+                or not self._may_grow()
+            ):
+                return None, "max_time" if self.clock.left < self.clock.elapsed else "converged"
         return (yield from self._grow(is_grown))
+
+    def _may_grow(self) -> bool:
+        """Whether growth has a chance against the random features."""
+        fit = self.leave_one_out
+        assert fit is not None
+        is_cramped = 2 * fit.imitation_loss > fit.loss
+        has_room = len(self._all_rows) >= _FEWEST_TO_GROW and self._budget.left > 0
+        return self.options.forecasts or (fit.loss > _EXACT_LOSS and (is_cramped or has_room))
 
     def _feature_search(self) -> FeatureSearch | None:
         options, rows = self.options, self._all_rows
@@ -111,7 +131,7 @@ class Growth(LM):
         ) is None or rows.x.dtype != torch.float64:
             return None
         size = FeatureSearch.sized(shape, options.max_params, options.exact_width)
-        search = FeatureSearch(*size, rows, options.effort, self._budget, self.rng)
+        search = FeatureSearch(*size, rows, options.effort, self._budget, self._seed)
         return search if search.is_promising or rows.gradient is not None else None
 
     def _fit_features(self, search: FeatureSearch) -> Iterator[Network | None]:

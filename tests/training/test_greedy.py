@@ -5,8 +5,12 @@ from helpers import NEURONS, random_network, random_rows
 
 from sklearn_gtnn.neurons import Cubic, Quadratic
 from sklearn_gtnn.nn import GeneralLayer
+from sklearn_gtnn.training.greedy.budget import WorkBudget
 from sklearn_gtnn.training.greedy.candidates import Candidates
 from sklearn_gtnn.training.greedy.cubing import Cubed, untied
+from sklearn_gtnn.training.greedy.grower import Grower
+from sklearn_gtnn.training.greedy.halving import Contender, successive_halving
+from sklearn_gtnn.training.greedy.limits import Limits
 from sklearn_gtnn.training.greedy.mirroring import mirrored
 from sklearn_gtnn.training.greedy.proposals import propose
 from sklearn_gtnn.training.greedy.pruning import prune
@@ -14,8 +18,8 @@ from sklearn_gtnn.training.greedy.sampling import Sampler
 from sklearn_gtnn.training.greedy.selection import Basis, eliminate
 from sklearn_gtnn.training.greedy.sites import Site
 from sklearn_gtnn.training.greedy.starts import pad
-from sklearn_gtnn.training.greedy.temper import Temper
-from sklearn_gtnn.training.greedy.terrain import survey
+from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn.training.rows import Rows
 
 
 def squares_left(columns, target):
@@ -69,8 +73,7 @@ def test_pruning_merges_a_duplicate():
 
 def test_candidates_take_their_described_values_at_their_centres():
     network, rng = random_network([Cubic("full")], (2,)), np.random.default_rng(0)
-    terrain = survey(Site(network, 0, random_rows(50)), 30, rng)
-    pool = propose(network.layers[0], terrain, 10, rng).mutated(rng, np.ones(3))
+    pool = propose(Site(network, 0, random_rows(50)), 30, 10, rng).mutated(rng, np.ones(3))
     layer: GeneralLayer = pool.as_layer(network.layers[0])
     found = layer.transform(torch.tensor(pool.centre)[None])[0].diagonal().detach()
     assert pool.form.any()
@@ -100,17 +103,6 @@ def test_cubic_neurons_hold_a_cubic_spline(n_inputs):
     torch.testing.assert_close(network(x), spline(x))
 
 
-@pytest.mark.parametrize("pays_gently", [True, False])
-def test_the_temper_takes_the_kind_of_round_that_pays_and_still_tries_the_other(pays_gently):
-    temper, kinds = Temper(), []
-    temper.learn(1, 0.5)
-    assert not temper.is_gentle
-    for _ in range(40):
-        kinds.append(temper.is_gentle)
-        temper.learn(1e-3, 5e-4 if temper.is_gentle == pays_gently else 9e-4)
-    assert 2 <= kinds.count(not pays_gently) <= 6
-
-
 def test_samples_favour_large_errors_yet_estimate_the_whole_loss():
     rows = random_rows(20_000)
     errors = torch.where(rows.x[:, :1] > 2.5, 30 * rows.y, rows.y)
@@ -121,3 +113,35 @@ def test_samples_favour_large_errors_yet_estimate_the_whole_loss():
     assert is_hard.double().mean() > 5 * (rows.x[:, 0] > 2.5).double().mean()
     estimate = (sample.weight[0] * torch.where(is_hard, 30 * sample.y, sample.y) ** 2).sum()
     assert float(estimate) == pytest.approx(float((rows.weight[0] * errors**2).sum()), rel=0.05)
+
+
+def wave_grower(budget, activation="tanh"):
+    rows = random_rows(300)
+    rows = Rows(rows.x, (rows.x[:, :1] * rows.x[:, 1:2]).sin(), rows.weight)
+    network = random_network([Quadratic()], (1,), activation=activation)
+    return Grower(network, rows, None, Limits(max_params=80), budget, np.random.default_rng(0))
+
+
+def test_the_best_state_is_a_snapshot_that_later_work_leaves_alone():
+    grower = wave_grower(WorkBudget(10, Clock()))
+    grower.round(1)
+    best, expected = grower.best, grower.best.network(grower.rows.x)
+    assert not grower.simplify(lambda network, _: network.layers[0].maps.weight.detach().zero_(), 0)
+    assert grower.best is best
+    for _ in range(4):
+        grower.round(1)
+    assert grower.score < best.assessment.score
+    torch.testing.assert_close(best.network(grower.rows.x), expected)
+    assert grower.best.assessment.prior > 0
+
+
+def test_halving_finds_the_better_kind_and_leaves_it_most_of_the_budget():
+    budget = WorkBudget(3, Clock())
+    kinds = ("identity", "tanh", "identity")
+    field = [Contender(lambda a=a: [wave_grower(budget, a)]) for a in kinds]
+    rounds = successive_halving(field, budget)
+    with pytest.raises(StopIteration) as end:  # noqa: PT012
+        while True:
+            next(rounds)
+    assert end.value.value is field[1]
+    assert budget.left > 1.5
