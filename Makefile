@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The version that development is checked against. The package itself accepts a wide range.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-old-onnxruntime lint docs
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/grid_search.py
@@ -12,6 +12,11 @@ demo: $(VENV)/.demo
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto -q
+
+# Its float64 kernels are fewer than the newest version's.
+test-old-onnxruntime: $(VENV)/.dev
+	$(BIN)/python -m pip install -q --no-deps --upgrade --target build/old-onnxruntime onnxruntime==1.22.0
+	PYTHONPATH=build/old-onnxruntime $(BIN)/pytest -n auto -q tests/model/test_use.py -k onnxruntime
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

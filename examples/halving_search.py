@@ -7,7 +7,7 @@ from sklearn.model_selection import HalvingGridSearchCV
 from sklearn_gtnn import GTNNRegressor, architecture_grid
 
 
-def main(**options) -> None:
+def main(**options) -> float:
     X, y = make_friedman1(2700, noise=0.5, random_state=0)
     search = HalvingGridSearchCV(
         GTNNRegressor(preset="table", random_state=0, **options),
@@ -18,6 +18,7 @@ def main(**options) -> None:
     ).fit(X, y)
     print(f"{search.n_candidates_} candidates on {search.n_resources_} rows")
     print(f"Best: {search.best_params_}, R² {search.best_score_:.3f}")
+    return search.best_score_
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ def make_rentals(n_rows: int) -> tuple[pd.DataFrame, np.ndarray]:
     return frame, rent
 
 
-def main(**options) -> None:
+def main(**options) -> float:
     frame, frame_test, y, y_test = train_test_split(*make_rentals(2000), random_state=0)
     model = QTNNRegressor(random_state=0, **options).fit(frame, y)
     print(f"As it is: R² {model.score(frame_test, y_test):.3f}, by {model.settings_['preset']!r}")
@@ -41,6 +41,7 @@ def main(**options) -> None:
     for regressor in (QTNNRegressor(random_state=0, **options), HistGradientBoostingRegressor()):
         score = make_pipeline(encode, regressor).fit(frame, y).score(frame_test, y_test)
         print(f"{type(regressor).__name__} after a ColumnTransformer: R² {score:.3f}")
+    return model.score(frame_test, y_test)
 
 
 if __name__ == "__main__":

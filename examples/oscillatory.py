@@ -17,7 +17,7 @@ def chirp(X: np.ndarray) -> np.ndarray:
     return np.sin(40 * np.pi * X[:, 0] ** 2) * np.exp(-X[:, 0])
 
 
-def main(path: str = "oscillatory.png", **options) -> None:
+def main(path: str = "oscillatory.png", mlp_steps: int = 5000, **options) -> float:
     X = np.random.default_rng(0).uniform(size=(2000, 1))
     X_test = np.linspace(0, 1, 5000)[:, None]
     mlp = MLPRegressor(
@@ -26,9 +26,9 @@ def main(path: str = "oscillatory.png", **options) -> None:
         solver="lbfgs",
         alpha=0,
         tol=0,
+        max_iter=mlp_steps,
         random_state=0,
     )
-    mlp.set_params(**{"max_iter": 5000, **options})
     models = {
         "TTNNRegressor": TTNNRegressor(max_params=500, random_state=0, **options),
         "MLPRegressor (tanh, L-BFGS)": make_pipeline(StandardScaler(), mlp),
@@ -46,6 +46,7 @@ def main(path: str = "oscillatory.png", **options) -> None:
     figure.suptitle("sin(40πx²)·exp(−x) from 2,000 samples, with at most 500 parameters")
     figure.savefig(path, dpi=100)
     print(f"Saved {path}")
+    return relative_l2_error(chirp(X_test), models["TTNNRegressor"].predict(X_test))
 
 
 if __name__ == "__main__":

@@ -1,26 +1,79 @@
+"""The examples, and the code in the README and the docs."""
+
 import re
 import runpy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from helpers import CUT_SHORT
 from joblib import parallel_config
 
+from sklearn_gtnn.estimators.base import BaseRegressor
+
 ROOT = Path(__file__).parents[1]
 
+# Options for a quick run, and the range of the score or the error that `main` must then return.
+EXAMPLES = {
+    "adaptive_sampling": ({"effort": 0.3}, 0, 0.3),
+    "curve_output": ({"effort": 0.2}, 0, 0.01),
+    "grid_search": ({"effort": 0.1}, 0.4, 0.6),
+    "halving_search": ({"effort": 0.05}, 0.8, 1),
+    "inspect_model": ({"effort": 0.15}, 0, 0.02),
+    "mixed_frame": ({"effort": 0.1}, 0.85, 1),
+    "oscillatory": ({"effort": 0.2, "mlp_steps": 5}, 0, 0.05),
+    "surrogate": ({"effort": 0.3}, 0, 0.05),
+}
 
-@pytest.mark.filterwarnings(CUT_SHORT)
-@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.name)
-def test_example_runs_at_a_small_size(script, tmp_path, monkeypatch, capsys):
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+
+@pytest.fixture(autouse=True)
+def in_one_process_elsewhere(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with parallel_config(backend="sequential"):
-        runpy.run_path(str(script))["main"](max_iter=2)
-    printed = capsys.readouterr().out
-    assert re.search(r"\d\.\d", printed)
-    assert "nan" not in printed
+        yield
+
+
+def python_blocks(path):
+    return re.findall(
+        r"(?<!<!-- not run -->\n)```python\n(.*?)```", path.read_text("utf-8"), re.DOTALL
+    )
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
+def test_an_example_gets_its_result(script):
+    options, low, high = EXAMPLES[script.stem]
+    assert low <= runpy.run_path(str(script))["main"](**options) < high
+
+
+def test_the_grid_search_takes_a_raw_csv_file():
+    frame, rent = runpy.run_path(str(ROOT / "examples/mixed_frame.py"))["make_rentals"](300)
+    frame.assign(rent=np.round(rent)).to_csv("rents.csv", index=False, date_format="%d.%m.%Y")
+    assert (
+        runpy.run_path(str(ROOT / "examples/grid_search.py"))["main"]("rents.csv", effort=0.1) > 0.7
+    )
 
 
 def test_the_readme_example_gives_what_it_says(capsys):
-    code = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[1]
+    code = python_blocks(ROOT / "README.md")[0]
     exec(code, {})
     assert capsys.readouterr().out.strip() == code.rpartition("# ")[2].strip()
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in sorted(ROOT.glob("docs/*.md")) if python_blocks(page)],
+    ids=lambda p: p.stem,
+)
+def test_a_pages_code_runs(page, monkeypatch):
+    """In order, as a reader would type it, but with every fit cut to a tenth of its effort."""
+    fit, fitted = BaseRegressor._train, []
+
+    def briefly(self, *arguments, **options):
+        fitted.append(fit(self.set_params(effort=0.1), *arguments, **options))
+        return fitted[-1]
+
+    monkeypatch.setattr(BaseRegressor, "_train", briefly)
+    exec("\n".join(python_blocks(page)), {})
+    assert fitted

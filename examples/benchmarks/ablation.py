@@ -1,93 +1,65 @@
 """What each mechanism of preset="function" is worth: the error without it, over that with it."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
-from dataclasses import replace
+import warnings
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-from ablation_functions import EXACT, FUNCTIONS, SHARP, SMOOTH
+from ablation_functions import EXACT, FUNCTIONS, ROUND, SHARP, SMOOTH
 from harness import combinations, command_line, run
 
 from sklearn_gtnn import GTNNRegressor
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
-from sklearn_gtnn.training.greedy import (
-    allowance,
-    grower,
-    heats,
-    placement,
-    race,
-    sampling,
-    terrain,
-)
-from sklearn_gtnn.training.greedy.verdict import judge
-from sklearn_gtnn.training.solvers import growth
+from sklearn_gtnn.training.greedy import grower, halving, placement, proposals, search
+from sklearn_gtnn.training.solvers.growth import Growth
 
-WORK = 3.5
 # Below this, errors are rounding.
 FLOOR = 1e-8
-RELU = {"activation": "relu", "max_params": 2000}
-SETUPS = {
-    "default": {"neuron": "trigonometric", "max_params": 2000},
-    "deep ReLU": RELU | {"neuron": "quadratic", "depth": 3},
-    "ReLU sines": RELU | {"neuron": "trigonometric", "depth": 2},
-    "ReLU cubics": RELU | {"neuron": "cubic", "depth": 2},
-    "exact": {"neuron": "quadratic"},
+VARIED = SMOOTH | SHARP
+RELU = {"activation": "relu", "max_params": 2000, "effort": 0.1}
+# Each setup: the estimator's parameters, the functions, and the rows.
+SETUPS: dict[str, tuple[dict, dict, int]] = {
+    "growth": ({"neuron": "trigonometric", "max_params": 900, "effort": 0.2}, VARIED, 2500),
+    "few rows": ({"neuron": "trigonometric", "effort": 0.5}, VARIED, 120),
+    "round": (RELU | {"neuron": "quadratic", "depth": 3}, ROUND, 2500),
+    "ReLU sines": (RELU | {"neuron": "trigonometric", "depth": 2, "max_params": 900}, VARIED, 2500),
+    "ReLU cubics": (RELU | {"neuron": "cubic", "depth": 2, "max_params": 900}, VARIED, 2500),
+    "exact": (
+        {"neuron": "affine", "activation": "relu", "depth": 2, "max_params": 200},
+        EXACT,
+        200,
+    ),
 }
 
 
-def nothing(*arguments):
+def nothing(*arguments: object) -> None:
     return None
 
 
-def unwaived(network, rows, validation, n_untuned):
-    verdict = judge(network, rows, validation, n_untuned)
-    crowding = min((network.architecture.n_params - n_untuned) / rows.y.numel(), 1)
-    score = verdict.held_out_loss + verdict.loss * np.exp(4 * crowding)
-    noise = min((verdict.held_out_loss + verdict.loss * (1 + 4 * crowding)) / 2, 1)
-    return replace(verdict, score=score, prior=crowding**2 * noise / len(rows))
-
-
-def unmutated(prior, steepest, rng, placer=placement.Placer.offer):
-    return placer(replace(prior, generations=0), steepest, rng)
-
-
-# Each mechanism: the setups where it applies, and what to replace to switch it off.
-MECHANISMS: dict[str, tuple[list[str], list[tuple[object, str, Callable | float | None]]]] = {
-    "geodesic corrections": (["default"], [(levenberg_marquardt, "_CORRECTIONS", 0)]),
-    "gentle rounds": (["default"], [(placement, "_GENTLE", np.inf)]),
-    "fresh starts": (["default"], [(heats, "_MOST_FRESH_STARTS", 0)]),
-    "ReLU handicap": (["default"], [(heats, "_KINK_HANDICAP", 1)]),
-    "waived penalty": (["default"], [(grower, "judge", unwaived)]),
-    "axes start": (["default", "deep ReLU"], [(race, "axes_start", nothing)]),
-    "readouts": (["default", "deep ReLU"], [(terrain, "_readouts", lambda *_: [])]),
-    "widening": (
-        ["default", "deep ReLU"],
-        [(growth, "room_to_widen", lambda _: 0), (growth, "widen", lambda _: [])],
-    ),
-    "random features": (["default"], [(race, "can_spread", nothing)]),
-    "mutation": (["default"], [(placement.Placer, "offer", unmutated)]),
-    "adaptive sample size": (["default"], [(sampling.Sampler, "adapt", nothing)]),
-    "inner kink bonus": (["deep ReLU"], [(placement, "_INNER_KINK_BONUS", 1)]),
-    "mirrored start": (["ReLU sines"], [(race, "can_mirror", nothing)]),
-    "cubed start": (["ReLU cubics"], [(race, "can_cube", nothing)]),
-    "smooth before exact ReLU": (["exact"], [(race, "_smooth_if_possible", lambda won, _: won)]),
-    "tidying": (["exact"], [(growth, "tidy", nothing)]),
+# Each mechanism: the setup where it applies, and what to replace to switch it off.
+MECHANISMS: dict[str, tuple[str, tuple[object, str, object]]] = {
+    "random features": ("few rows", (Growth, "_feature_search", nothing)),
+    "gentle rounds": ("growth", (grower, "_ROUGH_LOSS", 0)),
+    "geodesic corrections": ("growth", (levenberg_marquardt, "_CORRECTIONS", 0)),
+    "ReLU handicap": ("growth", (halving, "_KINK_HANDICAP", 1)),
+    "axes start": ("round", (search, "has_axes_start", nothing)),
+    "readouts": ("round", (proposals, "_readouts", lambda *_: [])),
+    "mutation": ("ReLU sines", (placement, "_GENERATIONS", 0)),
+    "mirrored start": ("ReLU sines", (search, "can_mirror", nothing)),
+    "cubed start": ("ReLU cubics", (search, "can_cube", nothing)),
+    "tidying": ("exact", (search, "tidy", nothing)),
 }
 
 
 def measure(setup: str, without: str, function: str, seed: int) -> dict:
-    target, n_inputs = FUNCTIONS[function]
+    (target, n_inputs), (options, _, n_rows) = FUNCTIONS[function], SETUPS[setup]
     rng = np.random.default_rng(seed)
-    n_rows = 200 if setup == "exact" else 2500
     X, X_test = (rng.uniform(-1, 1, (n, n_inputs)) for n in (n_rows, 10_000))
-    model = GTNNRegressor(preset="function", random_state=seed, **SETUPS[setup])
-    short = (allowance.Allowance, "for_rows", lambda _, clock: allowance.Allowance(WORK, clock))
-    with ExitStack() as patches:
-        for replacement in [short, *(MECHANISMS[without][1] if without else [])]:
-            patches.enter_context(patch.object(*replacement))
+    model = GTNNRegressor(preset="function", target_transform=None, random_state=seed, **options)
+    switch = patch.object(*MECHANISMS[without][1]) if without else nullcontext()
+    with switch, warnings.catch_warnings(action="ignore"):
         model.fit(X, target(*X.T))
     return {
         "error": relative_l2_error(target(*X_test.T), model.predict(X_test)),
@@ -113,7 +85,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--mechanisms", nargs="+", default=list(MECHANISMS))
     arguments = parser.parse_args()
-    pairs = [(setup, name) for name in arguments.mechanisms for setup in MECHANISMS[name][0]]
+    pairs = [(MECHANISMS[name][0], name) for name in arguments.mechanisms]
     tasks = [
         task
         for seed in range(arguments.seeds)
@@ -121,7 +93,7 @@ def main() -> None:
         for task in combinations(
             setup=[setup],
             without=[name],
-            function=EXACT if setup == "exact" else SMOOTH | SHARP,
+            function=SETUPS[setup][1],
             seed=[seed],
         )
     ]

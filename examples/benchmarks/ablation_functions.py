@@ -61,6 +61,12 @@ SHARP: dict[str, tuple[Callable, int]] = {
     "shell": (shell, 5),
     "creases": (creases, 10),
 }
+# Functions of a distance, for which a deep network has a start of its own.
+ROUND: dict[str, tuple[Callable, int]] = {
+    "ripples": (lambda *x: cos(9 * np.linalg.norm(np.array(x) - 0.3, axis=0)), 3),
+    "halo": (lambda *x: exp(-30 * (np.linalg.norm(x, axis=0) - 1.1) ** 2), 4),
+    "diffraction": (lambda *x: np.sinc(3 * np.linalg.norm(np.array(x) + 0.1, axis=0)), 6),
+}
 # A ReLU network holds these exactly on its rows, whatever it does beside them.
 EXACT: dict[str, tuple[Callable, int]] = {
     "line": (lambda x: 2 * x + 1, 1),
@@ -68,4 +74,4 @@ EXACT: dict[str, tuple[Callable, int]] = {
     "hyperplane": (lambda *x: np.arange(1, 6) @ np.array(x), 5),
     "roof": (lambda x, y: abs(x - 0.3) + y, 2),
 }
-FUNCTIONS = SMOOTH | SHARP | EXACT
+FUNCTIONS = SMOOTH | SHARP | ROUND | EXACT

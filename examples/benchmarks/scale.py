@@ -1,4 +1,4 @@
-"""Many rows, many columns, refusals, and searches. Each measure runs in a process of its own.
+"""Many rows, many columns, limited, refusals, and searches. Each measure runs in a process of its own.
 
 Memory is read from the operating system, so this needs Linux.
 """
@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from harness import command_line, run, timed
+from harness import combinations, command_line, run, timed
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.model_selection import GridSearchCV
 
@@ -49,6 +49,16 @@ def columns(model: str) -> dict:
         "peak_mb": megabytes("VmHWM"),
         "test_r2": estimator.score(X[1500:], y[1500:]),
     }
+
+
+def limited(data: str, preset: str) -> dict:
+    """With max_time=1. The time to read the data is part of it."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 3000) if data == "3,000 columns" else (500, 5))
+    y = X[:, 0] if data == "3,000 columns" else np.sin(X @ rng.normal(size=(5, 500)) / 2)
+    imports, model = megabytes(), QTNNRegressor(preset=preset, max_time=1, random_state=0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return {"seconds": timed(model.fit, X, y), "peak_mb": megabytes("VmHWM") - imports}
 
 
 def refusals() -> dict:
@@ -105,6 +115,9 @@ def leak() -> dict:
 TASKS = [
     *({"measure": "rows", "n": n} for n in (100_000, 1_000_000)),
     *({"measure": "columns", "model": name} for name in ("QTNN", "CTNN", "TTNN", "FNN")),
+    *combinations(
+        measure=["limited"], data=["3,000 columns", "500 outputs"], preset=["table", "function"]
+    ),
     *({"measure": name} for name in ("refusals", "leak", "parallel_search")),
 ]
 

@@ -19,7 +19,6 @@ from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
 from sklearn_gtnn.settings.continuing import check_architecture, continued_settings, is_outgrown
 from sklearn_gtnn.settings.resolve import Settings, new_settings
-from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Split
@@ -71,7 +70,7 @@ def fit_model(
         split, positions = _split(preprocessor, samples, validation, settings, record)
         fences = preprocessor.fences(samples, split.train.y) if settings.caps_outliers else None
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
-        solver = settings.solver(settings.training, split, SquaredError(fences), clock, rng)
+        solver = settings.solver(settings.training, split, settings.loss(fences), clock, rng)
         same_solver = record.resolved.get("solver") == settings.resolved["solver"]
         state = record.training_state if same_solver else {}
         net, state = train(solver, network, preprocessor.outputs, state)

@@ -20,10 +20,9 @@ _MAX_ROWS = 4000
 _COVERAGE, _DEVIATIONS = 0.9, 1.645
 # Fewer errors than this have no such quantile.
 _FEW_ERRORS = 10
-# The scales were fitted to the rows that are left out too, and each costs about this many of them.
-_ROWS_PER_SCALE = 0.9
-# Leave-one-out errors may show that a posterior is too wide, but by no more than this.
-_LEAST_RATIO = 0.5
+# The scales were fitted to the rows that are left out too, so the errors on new rows are larger: by
+# this factor, and this much more for each scale per row. Both are measured on small designs.
+_USUAL_OPTIMISM, _OPTIMISM_PER_SCALE = 1.25, 0.75
 
 
 @torch.no_grad()
@@ -33,9 +32,7 @@ def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> 
         return _own_posterior(fit)
     trained = _training_variance(network, split.train)
     if fit is not None:
-        variance = (
-            _variance(fit.errors, fit.weight) + fit.imitation_loss / len(trained)
-        ) * _optimism(fit) ** 2
+        variance = _variance(fit.errors, fit.weight) + fit.imitation_loss / len(trained)
     else:
         variance = trained if earlier is None else earlier.on_new_rows(trained)
         variance = _held_out_variance(network, solver, variance, earlier is None)
@@ -68,16 +65,12 @@ def recalibrate(
 def _own_posterior(fit: Fit) -> Uncertainty:
     """Widened until it holds the leave-one-out errors."""
     assert fit.posterior is not None
-    ratios = np.sqrt(_variance(fit.errors / fit.deviations.clamp(min=1e-300), fit.weight)).clip(
-        _LEAST_RATIO
-    )
-    noise = (ratios * fit.noise.numpy()) ** 2 + fit.imitation_loss / len(ratios)
-    amplitudes = fit.posterior.amplitudes * torch.from_numpy(ratios) * _optimism(fit)
+    ratios = np.sqrt(_variance(fit.errors / fit.deviations.clamp(min=1e-300), fit.weight))
+    noise = (ratios.clip(1) * fit.noise.numpy()) ** 2 + fit.imitation_loss / len(ratios)
+    # So few errors give a rough ratio, which is therefore taken only halfway.
+    optimism = _USUAL_OPTIMISM + _OPTIMISM_PER_SCALE * min(len(fit.vector) / len(fit.errors), 1)
+    amplitudes = fit.posterior.amplitudes * torch.from_numpy(ratios).sqrt() * optimism
     return Uncertainty(np.sqrt(noise), None, None, replace(fit.posterior, amplitudes=amplitudes))
-
-
-def _optimism(fit: Fit) -> float:
-    return 1 + _ROWS_PER_SCALE * min(len(fit.vector) / len(fit.errors), 1)
 
 
 def _held_out_variance(

@@ -16,7 +16,7 @@ from sklearn_gtnn.training.rows import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 16, 256
 # On a wide table, only the columns that matter most are hidden, within this many multiplications.
-_MOST_WORK = 2e9
+_MOST_WORK, _HIDDEN_COLUMNS = 2e9, (4, 100)
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def measure_unknowns(
         return unknowns
     size = int(np.clip(most_passes * len(rows) / len(columns), _FEWEST_ROWS, _MOST_ROWS))
     x, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
-    n_hidden = max(4, int(_MOST_WORK / (size * n_params)))
+    n_hidden = int(np.clip(_MOST_WORK / (max(size, 100) * n_params), *_HIDDEN_COLUMNS))
     if len(columns) > n_hidden:
         slight = _first_order_deviations(network, x, blank, sources)
         unknowns.deviations[columns] = slight[columns, None]

@@ -19,7 +19,7 @@ from sklearn_gtnn.training.rows import Rows
 
 # Rows are read and scaled about this many cells at a time.
 _BLOCK_CELLS = 2**21
-_BLOCK_ROWS = 2**16
+_CACHED_CELLS = 2**16
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Preprocessor:
 
     def rows(self, samples: Samples, n_members: int, dtype: torch.dtype, device: str) -> Rows:
         """Scale in float64, and only then cast. Every member gets the same weights."""
-        blocks = torch.from_numpy(samples.x).split(_BLOCK_ROWS)
+        blocks = torch.from_numpy(samples.x).split(1 + _CACHED_CELLS // samples.x.shape[1])
         x = torch.cat([self.inputs(block).to(dtype) for block in blocks])
         y = self.outputs.standardize(torch.from_numpy(samples.y)).to(dtype)
         weight = torch.from_numpy(samples.weight / samples.weight.sum()).to(dtype)

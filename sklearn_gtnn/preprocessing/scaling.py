@@ -45,8 +45,8 @@ class Scaling:
 def quantiles(values: np.ndarray, weight: np.ndarray, levels: list[float]) -> np.ndarray:
     """(levels, columns), ignoring NaN; 0 for an empty column."""
     result = np.zeros((len(levels), values.shape[1]))
-    for index, column in enumerate(values.T):
-        order = np.argsort(column, kind="stable")[: np.count_nonzero(column == column)]
+    for index, column in enumerate(np.ascontiguousarray(values.T)):
+        order = np.argsort(column)[: np.count_nonzero(column == column)]
         if len(order):
             mass = weight[order].cumsum() - weight[order] / 2
             result[:, index] = np.interp(

@@ -5,8 +5,9 @@ import os
 
 import torch
 
-#: The multiplications in a step from which a GPU is quicker than launching its kernels.
-_GPU_WORK = 2e8
+# Rows times parameters. A CPU takes about 4 ms for such a step, which is about what launching a
+# step's few hundred kernels would take.
+_GPU_WORK = 5e6
 
 
 def choose_device(name: str, step_work: float, dtype: str) -> str:

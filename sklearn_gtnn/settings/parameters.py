@@ -55,7 +55,10 @@ _RULES: dict[str, list[Rule]] = {
     "standardize": [_AUTO, _BOOL],
     "target_transform": [_words("auto", "log"), _NONE],
     "extrapolation": [_words("bounded", "free")],
-    "solver": [_words("auto", *SOLVERS)],
+    "solver": [
+        _AUTO,
+        (_words(*SOLVERS)[0], lambda value: isinstance(value, str) and value in SOLVERS),
+    ],
     "effort": [_POSITIVE],
     "max_iter": [_AUTO, _count(1)],
     "max_time": [_NONE, _POSITIVE],

@@ -23,6 +23,7 @@ class Preset:
     branches_at_depth_3: bool = False
     scaling: Statistics
     start: Start = "stable"
+    loss: str = "squared_error"
     solver: str
     #: What a solver's name means here, where that isn't the usual.
     own_solvers: dict[str, type[Solver]] = field(default_factory=dict)

@@ -56,10 +56,12 @@ _MOST_FINDINGS = 1000
 def probe(samples: Samples, is_numeric: bool, clock: Clock) -> Findings:
     """`is_numeric` is False if some inputs stand for categories or dates."""
     samples = samples.thinned(_MOST_ROWS)
+    if np.count_nonzero(np.ptp(samples.x, axis=0)) > _MOST_INPUTS:
+        return Findings()
     varying = np.flatnonzero(np.ptp(samples.y, axis=0) > 0)
     x = _standardized(samples.x, samples.weight)
     is_enough = len(x) >= max(_FEWEST_ROWS, _ROWS_PER_INPUT * x.shape[1])
-    if not (is_enough and len(varying) and 0 < x.shape[1] <= _MOST_INPUTS) or np.isnan(x).any():
+    if not (is_enough and len(varying) and x.size) or np.isnan(x).any():
         return Findings()
     y = samples.y[
         :, varying[np.unique(np.linspace(0, len(varying) - 1, _MOST_OUTPUTS).astype(int))]

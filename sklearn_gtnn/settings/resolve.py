@@ -20,6 +20,7 @@ from sklearn_gtnn.settings.probe import Findings, probe
 from sklearn_gtnn.settings.schedule import default_batch_size, default_schedule, team_size
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 from sklearn_gtnn.training.callbacks import bare, need_validation
+from sklearn_gtnn.training.losses import LOSSES, Loss, SquaredError
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.random_features.search import FeatureSearch
@@ -45,6 +46,7 @@ class Settings:
     team: int
     #: Whether the solver may end on the held-out rows too.
     reclaims_validation: bool
+    loss: type[Loss]
     solver: type[Solver]
     training: Options
     device: str
@@ -120,6 +122,10 @@ def resolve_settings(
         resolved |= {"max_iter": 1, "early_stopping": False}
     name = settle("solver", _default_solver(asked, preset, problem))
     solver = preset.own_solvers.get(name, SOLVERS[name])
+    if solver.needs_squared_error and LOSSES[preset.loss] is not SquaredError:
+        raise ValueError(
+            f"solver={name!r} needs the squared error, and can't take {preset.loss!r}."
+        )
     in_batches = solver.takes_batches and preset.mini_batches
     batch_size = settle("batch_size", default_batch_size(problem) if in_batches else None)
     if batch_size is not None and not solver.takes_batches:
@@ -188,6 +194,7 @@ def resolve_settings(
         held_out_fraction=fraction if early_stopping or is_watched else 0.0,
         team=math.gcd(shapes[0].n_members, team_size(problem)),
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
+        loss=LOSSES[preset.loss],
         solver=solver,
         training=training,
         device=device,

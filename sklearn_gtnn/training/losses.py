@@ -12,8 +12,12 @@ _SUSPECT_PULL = 0.5
 _SUSPECT_ERROR = 100
 
 
+@dataclass(frozen=True)
 class Loss:
     """A solver that follows gradients needs nothing more of a loss than `measure`."""
+
+    #: A lower and an upper bound for each output, beyond which a target is suspect.
+    fences: tuple[Tensor, Tensor] | None = None
 
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         """Each output's loss, summed over members, and the gradient of half their sum.
@@ -23,15 +27,12 @@ class Loss:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
 class SquaredError(Loss):
     """The weighted mean squared error.
 
-    Targets outside the `fences`, a lower and an upper bound for each output, are suspect: such a
-    row's pull on the fit is capped. A real extreme is still learned, and a wild one does no harm.
+    A suspect target's pull on the fit is capped. A real extreme is still learned, and a wild one
+    does no harm.
     """
-
-    fences: tuple[Tensor, Tensor] | None = None
 
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         errors = pulls = outputs - rows.y
@@ -41,3 +42,6 @@ class SquaredError(Loss):
             pulls = errors.where(trusted, errors.clamp(-_SUSPECT_PULL, _SUSPECT_PULL))
         signal = pulls * rows.weight
         return (errors * signal).sum((0, 1)), signal
+
+
+LOSSES: dict[str, type[Loss]] = {"squared_error": SquaredError}

@@ -8,7 +8,7 @@ import torch
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.network import packed
 from sklearn_gtnn.training.greedy.starts import placed_network
-from sklearn_gtnn.training.losses import SquaredError
+from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.ridge import start_from_ridge
@@ -16,7 +16,7 @@ from sklearn_gtnn.training.rows import Rows
 
 
 def new_network(
-    options: Options, rows: Rows, loss: SquaredError, clock: Clock, rng: np.random.Generator
+    options: Options, rows: Rows, loss: Loss, clock: Clock, rng: np.random.Generator
 ) -> Network:
     shape = options.shapes[0]
     if options.start == "placed":

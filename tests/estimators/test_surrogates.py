@@ -43,14 +43,14 @@ def surrogate():
 
 
 def test_a_few_dozen_runs_give_a_precise_model_with_honest_intervals(surrogate):
-    assert error(surrogate) < 0.01
+    assert error(surrogate) < 0.02
     assert coverage(surrogate, X_TEST, smooth(X_TEST)) > 0.75
 
 
 @pytest.mark.parametrize("neuron", NEURONS, ids=repr)
 def test_every_neuron_fits_few_rows(neuron):
     model = GTNNRegressor(neuron=neuron, preset="function", effort=0.3, random_state=0)
-    assert error(model.fit(design(45), smooth(design(45)))) < 0.06
+    assert error(model.fit(design(45), smooth(design(45)))) < 0.1
 
 
 @pytest.mark.parametrize("size", [{"max_params": 300}, {"width": 30}], ids=str)

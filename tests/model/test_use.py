@@ -85,6 +85,7 @@ def test_deviations_are_finite_in_the_form_of_y(data, preset):
 RECIPES = [
     {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
     {"preset": "function", "neuron": "trigonometric", "activation": "gelu"},
+    {"preset": "function", "max_params": None, "target_transform": "log", "activation": "silu"},
     # Between them, the other neurons and activations.
     *(
         {"neuron": NEURONS[i::3], "activation": a, "width": 3}
@@ -104,12 +105,12 @@ def test_the_recipes_cover_every_activation():
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.get("activation", "relu"))
 def test_onnxruntime_equals_predict(data, recipe, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
-    X, y = data[0] * 60 + 1.7e9, data[1]
+    X, y = data[0] * 60 + 1.7e9, data[1] + 3
     X[::9, 0] = np.nan
     model = quick(**recipe, standardize=True, max_iter=10).fit(X, y)
     model.export_onnx(tmp_path / "model.onnx")
     session = runtime.InferenceSession(tmp_path / "model.onnx")
-    for rows in (X[:1], X, X + 500):
+    for rows in (X[:1], X, X + 500, X * [1, np.nan, 1]):
         np.testing.assert_allclose(
             session.run(["y"], {"X": rows})[0], model.predict(rows), atol=1e-8
         )

@@ -10,7 +10,13 @@ from helpers import CUT_SHORT, NEURONS, PRESETS, quick, random_network, random_r
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from sklearn_gtnn import GTNNRegressor
 from sklearn_gtnn.neurons import Quadratic
+from sklearn_gtnn.settings.devices import choose_device
+from sklearn_gtnn.settings.parameters import check_parameters
+from sklearn_gtnn.settings.resolve import resolve_settings
+from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.training import memory
 from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
 from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.monitors import Plateau
@@ -106,9 +112,9 @@ def test_a_model_from_a_missing_device_opens_on_the_cpu(data):
 @needs_cuda
 @pytest.mark.parametrize("solver", ["auto", "adam", "muon", "lbfgs", "lm"])
 @pytest.mark.parametrize("preset", PRESETS)
-def test_cuda_is_chosen_and_learns(data, preset, solver):
+def test_cuda_learns(data, preset, solver):
     X, y = data
-    model = quick(preset, solver=solver).fit(X, y)
+    model = quick(preset, solver=solver, device="cuda").fit(X, y)
     assert model.module_.output.weight.is_cuda
     assert model.score(X, y) > 0.8
     prediction, deviation = model.predict(X, return_std=True)
@@ -128,3 +134,32 @@ def test_cuda_follows_the_cpu(data):
 def test_apples_gpu_is_refused_where_float64_is_needed(data):
     with pytest.raises(ValueError, match="device='mps' has no float64"):
         quick("function", device="mps").fit(*data)
+
+
+@pytest.mark.parametrize(
+    ("preset", "n_rows", "options", "expected"),
+    [
+        ("function", 200, {}, "cpu"),
+        ("table", 500, {"max_params": 1000}, "cpu"),
+        ("table", 20_000, {}, "cuda"),
+        ("paper", 200, {}, "cpu"),
+        ("paper", 20_000, {}, "cuda"),
+    ],
+)
+def test_auto_takes_a_gpu_only_for_large_steps(preset, n_rows, options, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(memory, "available_memory", lambda device: 1e10)
+    asked = check_parameters(GTNNRegressor(**options).get_params())
+    assert resolve_settings(asked, preset, Problem(n_rows, 8, 8, 1)).device == expected
+
+
+def test_workers_spread_over_the_gpus(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr("multiprocessing.parent_process", object)
+    chosen = []
+    for process in (700, 701):
+        monkeypatch.setattr("os.getpid", lambda process=process: process)
+        chosen.append(choose_device("auto", 1e12, "float32"))
+    assert chosen == ["cuda:0", "cuda:1"]

@@ -23,12 +23,14 @@ SCALE_FREE = ("relu", "identity")
 # These make a step by themselves, and need no pairs. Others make one over this much of their range.
 _STEPS, _BEND = ("tanh", "logistic"), 3.0
 _SPREAD_ROWS = 256
+# Far above the denormal numbers, on which arithmetic is a hundred times slower.
+_TINY = 1e-30
 
 
 def propose(site: Site, count: int, steepest: float, rng: np.random.Generator) -> Candidates:
     """Fresh neurons and moved copies of the layer's own, at rows drawn by squared residual."""
     layer, inputs = site.layer, _array(site.inputs)
-    odds = _array(site.residual.square().sum(1)) + np.finfo(float).tiny
+    odds = _array(site.residual.square().sum(1)) + _TINY
     rows = rng.choice(len(odds), count, p=odds / odds.sum())
     sample = inputs[rng.integers(len(inputs), size=_SPREAD_ROWS)]
     is_copy = rng.random(count) < _NOW_AND_THEN
@@ -46,7 +48,7 @@ def _directions(site: Site, rows: np.ndarray, rng: np.random.Generator) -> np.nd
     slopes, known = _array(site.slopes), _array(site.layer.maps.weight[0].T)
     # Inputs that the network has no use for are seldom tried.
     relevance = np.sqrt((slopes**2).mean(0))
-    relevance += relevance.mean() / 10 + np.finfo(float).tiny
+    relevance += relevance.mean() / 10 + _TINY
     axes = rng.choice(len(relevance), len(rows), p=relevance / relevance.sum())
     ways = [
         axes[:, None] == np.arange(len(relevance)),

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.losses import SquaredError
+from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock, StopReason
 from sklearn_gtnn.training.random_features.fitting import Fit
@@ -51,6 +51,7 @@ class Solver:
     takes_batches: ClassVar[bool] = False
     has_learning_rate: ClassVar[bool] = False
     has_gradients: ClassVar[bool] = True
+    needs_squared_error: ClassVar[bool] = False
     #: Whether it can learn from `Rows.gradient`.
     takes_derivatives: ClassVar[bool] = False
     #: Whether it chooses among `options.shapes`, and adds neurons as it goes.
@@ -73,7 +74,7 @@ class Solver:
 
     options: Options
     split: Split
-    loss: SquaredError
+    loss: Loss
     clock: Clock
     rng: np.random.Generator
     #: Set by a solver that has nothing left to do; the fit ends with that epoch.

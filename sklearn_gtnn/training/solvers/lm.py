@@ -3,18 +3,22 @@
 import torch
 
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, LevenbergMarquardt
+from sklearn_gtnn.training.greedy.budget import step_cost
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 
-# Against a step of gradient descent.
-_KERNELS_PER_STEP = 10
+# Against gradient descent, a step has ten times the kernels and waits, and a CPU does its one large
+# product ten times as fast.
+_GPU_HANDICAP = 100
+_FEWEST_STEPS, _FEWEST_ROWS = 2, 50
 
 
 class LM(Solver):
     """Each member takes one step on all of its rows."""
 
+    needs_squared_error = True
     has_gradients = affords_extras = False
     # Past this, the blocks of a step would reach each parameter too seldom to be of use.
     largest_network = 200_000
@@ -25,7 +29,7 @@ class LM(Solver):
     @classmethod
     def step_work(cls, options: Options, n_rows: int) -> float:
         shape = options.shapes[0]
-        return n_rows * min(shape.n_params / shape.n_members, DENSE_LIMIT) ** 2 / _KERNELS_PER_STEP
+        return n_rows * min(shape.n_params / shape.n_members, DENSE_LIMIT) ** 2 / _GPU_HANDICAP
 
     def begin(self) -> None:
         n_members = len(self.split.train.weight)
@@ -41,6 +45,12 @@ class LM(Solver):
             ):
                 own.requires_grad_(shared.requires_grad)
             if not member.is_current:
-                member.start(rows.member(index), Penalty(self.options.alpha))
+                member.start(self._affordable(rows.member(index)), Penalty(self.options.alpha))
             member.step()
         return torch.stack([member.losses for member in self._members]).sum(0), None
+
+    def _affordable(self, rows: Rows) -> Rows:
+        """A step can't be interrupted, so under a time limit it gets no more rows than fit in."""
+        cost = len(self._members) * step_cost(self._members[0].network.architecture, len(rows))
+        share = min(1, self.clock.left / _FEWEST_STEPS / cost)
+        return rows.thinned(max(_FEWEST_ROWS, int(share * len(rows))))
