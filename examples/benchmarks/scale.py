@@ -1,4 +1,4 @@
-"""Many rows, many columns, limited, refusals, and searches. Each measure runs in a process of its own.
+"""Many rows, many columns, refusals, and searches. Each measure runs in a process of its own.
 
 Memory is read from the operating system, so this needs Linux.
 """
@@ -122,7 +122,7 @@ TASKS = [
 ]
 
 if __name__ == "__main__":
-    measures = {m.__name__: m for m in (rows, columns, refusals, leak, parallel_search)}
+    measures = {m.__name__: m for m in (rows, columns, limited, refusals, leak, parallel_search)}
     parser = command_line(__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=measures)
     arguments = parser.parse_args()

@@ -43,6 +43,7 @@ def measure(case: str, model: str, size: int, option: Any) -> dict:
             "preset": "function",
             "max_params": size,
             "max_time": SECONDS[size],
+            "effort": 100,
             "random_state": 0,
         }
         estimator = getattr(sklearn_gtnn, f"{model}Regressor")(**options)

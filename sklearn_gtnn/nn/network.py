@@ -66,6 +66,10 @@ class Network(nn.Module):
         if start != "zero":
             self.reset_parameters(start, generator)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Modules that were pickled before there were warps have no such attribute.
+        super().__setstate__(state if "warp" in state["_modules"] else {"warp": None, **state})
+
     @property
     def architecture(self) -> Architecture:
         """The shape as it is now: layers can gain and lose neurons."""

@@ -60,6 +60,8 @@ class InputScaler(Scaler):
 class OutputScaler(Scaler):
     """From the network's outputs to the target's units, which may be `logarithmic`."""
 
+    logarithmic = False
+
     def __init__(self, *, logarithmic: bool = False, **scaling: Tensor) -> None:
         super().__init__(**scaling)
         self.logarithmic = logarithmic
@@ -95,6 +97,10 @@ class ScaledNetwork(nn.Module):
         self.inputs, self.network, self.outputs = inputs, network, outputs
         self.flat = flat
         self.register_buffer("gap_shifts", gap_shifts)
+
+    def __setstate__(self, state: dict) -> None:
+        super().__setstate__(state)
+        self._buffers.setdefault("gap_shifts", None)  # which older pickles lack
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.inputs.center.dtype)

@@ -9,7 +9,10 @@ import unicodedata
 import numpy as np
 import pandas as pd
 
-_GAP = r"n[/.]?a\.?|na[nt]|null|none|nil|missing|unknown|#n/a|<na>|[-–—.?]*|0+[-/.]0+[-/.]0[0: ]*"
+_GAP = (
+    r"n[/.]?a\.?|na[nt]|null|none|nil|missing|unknown|#[a-z/0]+[!?]|#n/a|<na>|"
+    r"[-–—.?]*|0+[-/.]0+[-/.]0[0: ]*"
+)
 _UNIT = "[$€£¥₹₩₽%]"
 _MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
 # Day and month in either order, then the year. "1.2.10" is more often a version than a date.
@@ -52,6 +55,7 @@ def to_numbers(text: pd.Series, decimal: str, unit: str) -> np.ndarray:
     text = text.str.replace("−", "-")
     if unit:
         text = text.str.replace(f" ?{re.escape(unit)} ?", "", n=1, regex=True)
+    text = text.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)  # as accountants write
     point, thousands = re.escape(decimal), "[, '’]" if decimal == "." else "[. '’]"
     whole = rf"\d+|[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
     is_local = text.str.fullmatch(rf"[+-]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?")

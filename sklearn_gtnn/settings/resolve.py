@@ -224,10 +224,14 @@ def _check_derivatives(solver: type[Solver], shapes: list[Architecture], resolve
             f"y_gradient can't be used with preset={resolved['preset']!r} and "
             f"solver={resolved['solver']!r}. Use preset='function' and solver='auto'."
         )
-    if FeatureSearch.shape_among(shapes) is None or resolved["dtype"] != "float64":
+    if (
+        FeatureSearch.shape_among(shapes) is None
+        or resolved["dtype"] != "float64"
+        or resolved["alpha"]
+    ):
         raise ValueError(
-            "y_gradient needs depth=2, n_estimators=1, embedding=None and dtype='float64'. Leave "
-            "those at 'auto'."
+            "y_gradient needs depth=2, n_estimators=1, embedding=None, alpha=0 and "
+            "dtype='float64'. Leave those at 'auto'."
         )
 
 

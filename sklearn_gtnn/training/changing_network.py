@@ -22,6 +22,11 @@ class ChangingNetwork(Network):
         for name in ("warp", "embedding", "skip", "layers", "output"):
             setattr(self, name, getattr(network, name))
 
+    def __reduce__(self) -> tuple:
+        """A copy or a pickle is an ordinary network."""
+        state = {k: v for k, v in vars(self).items() if k not in ("kinds", "was_loaded")}
+        return object.__new__, (Network,), state
+
     def state_dict(self, *args: Any, **kwargs: Any) -> Any:  # type: ignore[override]
         state = super().state_dict(*args, **kwargs)
         # Beside the weights, so that the keys stay those of any `Network`.

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import CUT_SHORT, PRESETS
 
 from sklearn_gtnn import QTNNRegressor, load
@@ -57,3 +58,15 @@ def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
     assert later.get_params()["novelty"] == later.settings_["novelty"] == 2.5
     np.testing.assert_array_equal(later.predict(data[0]), model.predict(data[0]))
     assert later.set_params(warm_start=True).fit(*data).n_iter_ == 4
+
+
+def test_a_released_torch_module_opens():
+    expected = json.loads((RELEASED / "format_1" / "torch_module.json").read_text())
+    module = opened("format_1", "torch_module", "pickle")
+    x = torch.tensor(np.array(expected["X"], dtype=float))
+    np.testing.assert_allclose(module(x), expected["y"], rtol=1e-7)
+
+
+def test_a_pickled_module_names_only_public_classes(data):
+    model = QTNNRegressor(preset="function", max_iter=1, effort=0.1).fit(*data)
+    assert b"sklearn_gtnn.training" not in pickle.dumps((model.module_, model.to_torch()))

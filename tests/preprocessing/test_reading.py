@@ -74,6 +74,8 @@ def test_times_of_day():
         "{:.8e}".format,
         "${:,.2f}".format,
         "{}%".format,
+        lambda value: f"({-value:,.2f})" if value < 0 else f"{value:,.2f}",
+        lambda value: f"{abs(value)}{'-' * (value < 0)}",
         lambda value: Decimal(str(value)),
         lambda value: f"{value:.2f} €".replace(".", ","),
         lambda value: f"{value:,.2f}".translate(str.maketrans(",.", ".,")),
@@ -88,7 +90,7 @@ def test_numbers(spell):
 
 @pytest.mark.parametrize("clean", [DAYS, AMOUNTS], ids=["dates", "numbers"])
 def test_stray_words_are_gaps_at_fit_and_at_predict(clean):
-    words = "NA", "unknown", "0000-00-00", "pending", "see note", "?"
+    words = "NA", "unknown", "0000-00-00", "pending", "see note", "?", "#DIV/0!"
     cells, expected = with_words(clean.astype(str), *words), read(clean).copy()
     expected[: len(words)] = np.nan
     np.testing.assert_array_equal(read(cells), expected)

@@ -48,6 +48,7 @@ def test_a_new_loss(monkeypatch):
     monkeypatch.setitem(PRESETS, "table", replace(PRESETS["table"], loss="absolute_error"))
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(2000, 1)), rng.exponential(size=2000)
-    assert quick(max_iter=10).fit(X, y).predict(X).mean() == pytest.approx(np.log(2), abs=0.08)
+    model = quick(max_iter=20, early_stopping=False).fit(X, y)
+    assert model.predict(X).mean() == pytest.approx(np.log(2), abs=0.08)
     with pytest.raises(ValueError, match="solver='lm' needs the squared error"):
         quick(solver="lm").fit(X, y)

@@ -1,4 +1,4 @@
-"""Successive halving (Jamieson and Talwalkar) among the kinds of network."""
+"""Successive halving among the kinds of network."""
 
 import math
 from collections.abc import Callable, Generator, Iterator

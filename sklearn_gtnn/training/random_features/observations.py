@@ -11,6 +11,7 @@ from sklearn_gtnn.training.rows import Rows
 # Central differences over this many deviations of an input are good to about eight digits, for
 # any neuron, and autograd goes through them.
 _STEP = 1e-4
+_MOST_NOISE = 1e30
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ def observe(rows: Rows, most: int, outputs: Tensor | None = None) -> list[Observ
         rows = rows.take(torch.linspace(0, len(rows) - 1, n_rows).long().to(rows.x.device))
     x, y, weight = (tensor.cpu().double() for tensor in (rows.x, rows.y, rows.weight[0, :, 0]))
     outputs = torch.arange(y.shape[1]) if outputs is None else outputs
-    groups, noise = None if rows.groups is None else rows.groups.cpu(), weight.median() / weight
+    groups, noise = (
+        None if rows.groups is None else rows.groups.cpu(),
+        (weight.median() / weight).clamp(max=_MOST_NOISE),
+    )
     if rows.gradient is None:
         return [
             Observations(

@@ -125,6 +125,8 @@ class Growth(LM):
 
     def _feature_search(self) -> FeatureSearch | None:
         options, rows = self.options, self._all_rows
+        if options.alpha:  # their prior leaves no place for a penalty
+            return None
         # Their weights cancel, which takes float64.
         if (
             shape := FeatureSearch.shape_among(options.shapes)
@@ -136,9 +138,8 @@ class Growth(LM):
 
     def _fit_features(self, search: FeatureSearch) -> Iterator[Network | None]:
         scales, shown = self._earlier.get("scales"), None
-        for fit in search.fits(
-            scales and torch.tensor(scales, dtype=torch.float64), self._is_update
-        ):
+        earlier = torch.tensor(scales, dtype=torch.float64) if scales else None
+        for fit in search.fits(earlier, is_update=self._is_update and bool(scales)):
             yield None if fit is shown else self._adopt(search.narrowed(fit, tunes=False))
             shown = fit
         if (narrow := search.narrowed(fit, tunes=True)) is not fit:
