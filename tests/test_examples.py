@@ -18,7 +18,7 @@ EXAMPLES = {
     "adaptive_sampling": ({"effort": 0.3}, 0, 0.3),
     "curve_output": ({"effort": 0.2}, 0, 0.01),
     "grid_search": ({"effort": 0.1}, 0.4, 0.6),
-    "halving_search": ({"effort": 0.05}, 0.8, 1),
+    "halving_search": ({"effort": 0.2}, 0.8, 1),
     "inspect_model": ({"effort": 0.15}, 0, 0.02),
     "mixed_frame": ({"effort": 0.1}, 0.85, 1),
     "oscillatory": ({"effort": 0.2, "mlp_steps": 5}, 0, 0.05),

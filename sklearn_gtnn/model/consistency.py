@@ -43,8 +43,10 @@ def _check_uncertainty(uncertainty: Uncertainty, shape: Architecture) -> None:
     if uncertainty.optimism is not None:
         _check("the optimism", uncertainty.optimism, (shape.n_outputs,))
     if (posterior := uncertainty.posterior) is not None:
-        _check("the anchors", posterior.anchors, (len(posterior.noise), shape.n_inputs))
-        _check("the anchors' noise", posterior.noise, (len(posterior.anchors),))
+        n_anchors, n_slopes = len(posterior.anchors), posterior.slopes_at.shape[-1]
+        _check("the anchors", posterior.anchors, (n_anchors, shape.n_inputs))
+        _check("the anchors' derivatives", posterior.slopes_at, (2, n_slopes))
+        _check("the anchors' noise", posterior.noise, (n_anchors + n_slopes,))
         _check("the amplitudes", posterior.amplitudes, (shape.n_outputs,))
         for name, weight in posterior.layer.named_parameters():
             _check(f"the posterior's {name}", weight.detach())

@@ -166,6 +166,7 @@ def _posterior_state(posterior: Posterior) -> State:
         "noise": posterior.noise.numpy(),
         "amplitudes": posterior.amplitudes.numpy(),
         "power": posterior.power,
+        "slopes_at": posterior.slopes_at.numpy(),
     }
 
 
@@ -173,7 +174,14 @@ def _posterior(state: State) -> Posterior:
     anchors, noise, amplitudes = (
         torch.tensor(state[k]) for k in ("anchors", "noise", "amplitudes")
     )
-    return Posterior(_network(state), anchors, noise, amplitudes, state["power"])
+    return Posterior(
+        _network(state),
+        anchors,
+        noise,
+        amplitudes,
+        state["power"],
+        torch.tensor(state["slopes_at"]),
+    )
 
 
 def _record_state(record: Record) -> State:

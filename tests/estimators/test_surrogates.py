@@ -92,6 +92,18 @@ def test_known_derivatives_cut_the_error_in_any_units():
     assert error(model, lambda X: 50 * smooth(X / units), X_TEST * units) < error(plain) / 5
 
 
+def test_with_derivatives_the_band_still_covers_a_gap(tmp_path):
+    x, gap = np.r_[0:0.35:6j, 0.75:1:6j], np.linspace(0.45, 0.65, 9)
+    model = brief().fit(
+        x[:, None],
+        1 / (1 + 30 * (x - 0.55) ** 2) - 1,
+        y_gradient=-60 * (x - 0.55) / (1 + 30 * (x - 0.55) ** 2) ** 2,
+    )
+    model.save(tmp_path / "model")
+    mean, deviation = load(tmp_path / "model").predict(gap[:, None], return_std=True)
+    assert (np.abs(mean - (1 / (1 + 30 * (gap - 0.55) ** 2) - 1)) < 5 * deviation).all()
+
+
 def test_each_output_may_know_other_derivatives_also_under_a_logarithm():
     def both(X):
         return np.exp(np.c_[smooth(X), smooth(X[:, ::-1])])

@@ -172,7 +172,7 @@ def test_a_missing_folder_is_named(data, tmp_path):
 def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, spoil, tmp_path):
     path, spoiled = tmp_path / "model", tmp_path / "spoiled"
     quick(preset, max_iter=1, max_params=None).fit(frame, data[1]).save(path)
-    names = set(np.load(path)) - {"header"}
+    names = {name for name, array in np.load(path).items() if array.size} - {"header"}
     assert len(names) > 20
     for name in names:
         spoiled.write_bytes(rewritten(path, lambda _, a, n=name: a.update({n: spoil(a[n])})))

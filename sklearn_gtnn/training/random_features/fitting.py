@@ -137,9 +137,11 @@ def solve(shape: Architecture, rows: Rows, vector: Tensor, width: int, seed: int
         )
         deviations[:, own] = found.variances.sqrt()[:, None] * found.amplitudes
     shares, posterior = systems[0].noise[: len(x)], None
-    if len(rows) <= MOST_ANCHORS and rows.gradient is None:
+    # Where the outputs know different derivatives, it takes those of the one that knows fewest.
+    least = min(systems, key=len)
+    if len(rows) == len(x) <= MOST_ANCHORS and len(least) <= MOST_WIDTH:
         prior = layer.network(scales, torch.ones_like(weights[:, :1]))
-        posterior = Posterior(prior, x, noise * shares, amplitudes)
+        posterior = Posterior(prior, x, noise * least.noise, amplitudes, slopes_at=least.slopes_at)
     weight = 1 / shares / (1 / shares).sum()
     return Fit(
         layer.network(scales, weights),

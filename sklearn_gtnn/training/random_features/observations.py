@@ -33,14 +33,22 @@ class Observations:
         return len(self.targets)
 
     def design(self, features: Callable[[Tensor], Tensor]) -> Tensor:
-        """The features as each observation sees them, and then the bias."""
-        point, axis = self.slopes_at
-        values = torch.cat([features(x) for x in self.x.split(1024)])
-        if len(point):
-            step = _STEP * torch.eye(self.x.shape[1], dtype=self.x.dtype)[axis]
-            rise = features(self.x[point] + step) - features(self.x[point] - step)
-            values = torch.cat([values, rise / (2 * _STEP)])
-        return torch.cat([values, (torch.arange(len(self)) < len(self.x))[:, None]], 1)
+        return design_matrix(features, self.x, self.slopes_at)
+
+
+def design_matrix(features: Callable[[Tensor], Tensor], x: Tensor, slopes_at: Tensor) -> Tensor:
+    """The features as each observation sees them, and then the bias."""
+    point, axis = slopes_at
+    values = torch.cat([features(chunk) for chunk in x.split(1024)])
+    if len(point):
+        step = _STEP * torch.eye(x.shape[1], dtype=x.dtype)[axis]
+        rise = features(x[point] + step) - features(x[point] - step)
+        values = torch.cat([values, rise / (2 * _STEP)])
+    return torch.cat([values, (torch.arange(len(values)) < len(x))[:, None]], 1)
+
+
+def no_slopes() -> Tensor:
+    return torch.empty(2, 0, dtype=torch.long)
 
 
 def observe(rows: Rows, most: int, outputs: Tensor | None = None) -> list[Observations]:
@@ -55,11 +63,7 @@ def observe(rows: Rows, most: int, outputs: Tensor | None = None) -> list[Observ
         (weight.median() / weight).clamp(max=_MOST_NOISE),
     )
     if rows.gradient is None:
-        return [
-            Observations(
-                outputs, x, torch.empty(2, 0, dtype=torch.long), y[:, outputs], noise, groups
-            )
-        ]
+        return [Observations(outputs, x, no_slopes(), y[:, outputs], noise, groups)]
     gradient, systems = rows.gradient.cpu().double().transpose(0, 1), []
     patterns, which = gradient[outputs].isfinite().unique(dim=0, return_inverse=True)
     for index, known in enumerate(patterns):

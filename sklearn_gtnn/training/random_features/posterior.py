@@ -1,7 +1,7 @@
 """The doubt that is left about a function, given where its rows lie."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.neurons import Trigonometric
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 from sklearn_gtnn.training.random_features.layer import RandomLayer, Scales, hyperprior
+from sklearn_gtnn.training.random_features.observations import design_matrix, no_slopes
 from sklearn_gtnn.training.rows import Rows
 
 #: The most rows that a posterior is conditioned on.
@@ -31,15 +32,17 @@ class Posterior:
     #: Its output weights are the prior's deviations.
     layer: Network
     anchors: Tensor
-    #: The variance of the noise at each anchor.
+    #: The variance of the noise in each value, and then in each derivative.
     noise: Tensor
     #: For each output.
     amplitudes: Tensor
     power: float = 1.0
+    #: The anchor and the input of each derivative that is known too.
+    slopes_at: Tensor = field(default_factory=no_slopes)
 
     def factors(self, z: Tensor) -> Tensor:
         """(rows, any), whose products are the covariances at an amplitude of 1."""
-        features, basis = self._features(z.cpu().double()), self._basis
+        features, basis = with_bias(self._features(z.cpu().double())), self._basis
         unexplained = -(features @ basis[: features.shape[1]]) @ basis.T
         unexplained[:, : features.shape[1]] += features
         size = unexplained.norm(dim=1, keepdim=True).clamp(min=1e-300)
@@ -47,11 +50,12 @@ class Posterior:
 
     @torch.no_grad()
     def _features(self, z: Tensor) -> Tensor:
-        return with_bias(self.layer.features(z[None])[0] * self.layer.output.weight[0, :, 0])
+        return self.layer.features(z[None])[0] * self.layer.output.weight[0, :, 0]
 
     @cached_property
     def _basis(self) -> Tensor:
-        stacked = torch.cat([self._features(self.anchors).T, self.noise.sqrt().diag()])
+        design = design_matrix(self._features, self.anchors, self.slopes_at)
+        stacked = torch.cat([design.T, self.noise.sqrt().diag()])
         return torch.linalg.qr(stacked).Q
 
 
