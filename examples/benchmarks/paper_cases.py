@@ -1,6 +1,6 @@
 """The paper's seven cases, beside its own figures (paper_tables.csv: Tables 4.1 to 4.7).
 
-like-for-like  every cell: its neuron, depth and budget, with ReLU, for 20 s on one thread
+like-for-like  every cell: its neuron, depth and budget, with ReLU, for 20 s
 headline       each case at 2,000 parameters, and otherwise at the defaults, over several seeds
 protocol       the paper's own training, best of several seeds, on any cells
 

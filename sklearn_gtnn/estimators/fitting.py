@@ -17,8 +17,9 @@ from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encode
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
+from sklearn_gtnn.settings.beginning import new_settings
 from sklearn_gtnn.settings.continuing import check_architecture, continued_settings, is_outgrown
-from sklearn_gtnn.settings.resolve import Settings, new_settings
+from sklearn_gtnn.settings.resolve import Settings
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Split

@@ -92,16 +92,12 @@ def test_known_derivatives_cut_the_error_in_any_units():
     assert error(model, lambda X: 50 * smooth(X / units), X_TEST * units) < error(plain) / 5
 
 
-def test_with_derivatives_the_band_still_covers_a_gap(tmp_path):
-    x, gap = np.r_[0:0.35:6j, 0.75:1:6j], np.linspace(0.45, 0.65, 9)
-    model = brief().fit(
-        x[:, None],
-        1 / (1 + 30 * (x - 0.55) ** 2) - 1,
-        y_gradient=-60 * (x - 0.55) / (1 + 30 * (x - 0.55) ** 2) ** 2,
-    )
-    model.save(tmp_path / "model")
-    mean, deviation = load(tmp_path / "model").predict(gap[:, None], return_std=True)
-    assert (np.abs(mean - (1 / (1 + 30 * (gap - 0.55) ** 2) - 1)) < 5 * deviation).all()
+def test_the_band_knows_the_derivatives_too_and_covers_a_gap(tmp_path):
+    x, gap = np.r_[0:0.3:4j, 0.7:1:4j][:, None], np.linspace(0.4, 0.6, 9)[:, None]
+    brief().fit(x, np.sin(12 * x[:, 0]), y_gradient=12 * np.cos(12 * x)).save(tmp_path / "model")
+    mean, deviation = load(tmp_path / "model").predict(gap, return_std=True)
+    assert (np.abs(mean - np.sin(12 * gap[:, 0])) < 4 * deviation).all()
+    assert (deviation < brief().fit(x, np.sin(12 * x[:, 0])).predict(gap, return_std=True)[1]).all()
 
 
 def test_each_output_may_know_other_derivatives_also_under_a_logarithm():
