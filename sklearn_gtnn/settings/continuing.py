@@ -1,5 +1,6 @@
 """Settings for training on from a fitted model."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -8,12 +9,16 @@ import torch
 
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import Scaling
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.solvers.growth import UPDATE_SHARE
+
+# At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
+_USUAL_SENSITIVITY = 100
 
 
 def is_outgrown(model: Model, n_rows: int, is_positive: bool) -> bool:
@@ -69,15 +74,27 @@ def _rate_share(model: Model, samples: Samples) -> float:
     Adam's steps are as long however little there is to mend, and on however few rows.
     """
     record, preprocessor, share = model.record, model.preprocessor, 1.0
+    few = samples.thinned(256)
+    x = preprocessor.inputs(torch.from_numpy(few.x))
     if PRESETS[record.resolved["preset"]].start == "placed":
         # A least-squares output layer can hold large weights that cancel, and magnify each step.
-        share /= max(1, float(model.network.output.weight.abs().sum(1).max()))
+        share /= max(1, _sensitivity(model.network, x) / _USUAL_SENSITIVITY)
     if not record.n_fitted:
         return share
     share *= min(1, (record.n_streamed + len(samples)) / record.n_fitted)
     if record.resolved["standardize"]:
-        few = samples.thinned(256)
-        outputs = model.evaluate(model.network, preprocessor.inputs(torch.from_numpy(few.x)))
+        outputs = model.evaluate(model.network, x)
         errors = (outputs - preprocessor.outputs.standardize(torch.from_numpy(few.y))).numpy()
         share *= np.clip(np.sqrt(np.mean(errors.clip(-1e3, 1e3) ** 2)), 1e-12, 1)
     return float(share)
+
+
+@torch.enable_grad()
+def _sensitivity(network: Network, x: torch.Tensor) -> float:
+    """How far an output would move if every parameter moved by 1, at the most outlying row."""
+    network = copy.deepcopy(network).requires_grad_()
+    row = x[x.abs().sum(1).argmax()][None].to(network.output.weight)
+    slopes = torch.autograd.grad(
+        network(row).mean(), list(network.parameters()), materialize_grads=True
+    )
+    return float(sum(slope.abs().sum() for slope in slopes))

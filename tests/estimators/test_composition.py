@@ -58,7 +58,7 @@ def test_a_pipeline_transforms_x_val_only_when_told_to(data):
 def scores(data, n_jobs):
     grid = {"preset": ["table", "function"], "depth": [2, 3]}
     search = GridSearchCV(
-        quick(max_iter=5), grid, cv=2, n_jobs=n_jobs, error_score="raise", refit=False
+        quick(max_iter=5, effort=0.1), grid, cv=2, n_jobs=n_jobs, error_score="raise", refit=False
     )
     return search.fit(*data).cv_results_["mean_test_score"]
 

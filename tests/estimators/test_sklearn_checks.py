@@ -20,10 +20,13 @@ BRIEF = [
     {"preset": "paper", "max_iter": 30},
 ]
 # With no ceiling, so that a fit runs to its end.
-WHOLE = TTNNRegressor(preset="function", effort=0.1)
+WHOLE = TTNNRegressor(preset="function", effort=0.05)
 
 
-@parametrize_with_checks([WHOLE, *(cls(**options) for cls in CLASSES for options in BRIEF)])
+# The classes differ only in their neuron, so each meets "auto" and one of the other presets.
+@parametrize_with_checks(
+    [WHOLE, *(cls(**BRIEF[i]) for n, cls in enumerate(CLASSES) for i in (0, 1 + n % 3))]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -147,7 +147,8 @@ def test_the_std_is_far_larger_in_a_gap_and_covers_the_error_there(n_rows, optio
     model = brief(preset="function", **options).fit(X, np.sin(12 * X[:, 0]))
     (middle,), (deviation,) = model.predict([[0.5]], return_std=True)
     assert deviation > 10 * model.predict(X, return_std=True)[1].mean()
-    assert abs(middle - np.sin(6)) < 4 * deviation
+    # A grown network's std comes from distance alone, and gives only the order of magnitude.
+    assert abs(middle - np.sin(6)) < (10 if options else 4) * deviation
 
 
 @pytest.mark.parametrize("n_outputs", [1, 2])

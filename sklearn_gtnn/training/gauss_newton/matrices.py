@@ -10,8 +10,6 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from torch import Tensor
 
 _BAND_ROWS = 192
-#: Under this ridge, the rounding of a Gram matrix of unit columns would outweigh it.
-GRAM_RESOLUTION = 1e-15
 
 
 def add_gram(total: Tensor, transposed: Tensor) -> None:
@@ -54,14 +52,6 @@ def factorize(gram: Tensor, ridge: Tensor | float = 0.0) -> Tensor:
         lift = lift * 30
     # Only a matrix that has overflowed gets here, and whatever is solved with it is rejected.
     return torch.full_like(gram, torch.nan)
-
-
-def ridge_triangle(columns: Tensor, ridge: float) -> Tensor:
-    """The upper triangular R with RᵀR = columnsᵀcolumns + ridge, for however small a ridge."""
-    if ridge >= GRAM_RESOLUTION:
-        return factorize(gram_of(columns), ridge).T
-    damping = torch.diag(columns.new_full([columns.shape[1]], ridge**0.5))
-    return torch.linalg.qr(torch.cat([columns, damping]), mode="r").R
 
 
 def solve(factor: Tensor, right: Tensor) -> Tensor:

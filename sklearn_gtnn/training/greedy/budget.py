@@ -17,7 +17,7 @@ SECONDS_PER_VALUE, SECONDS_PER_PASS = 6e-9, 4e-4
 _LEAST_WORK, _ROWS_PER_WORK, _MOST_WORK = 1, 140, 36
 # Until this much is spent, too little is known to say how fast this machine is.
 _SETTLING_WORK = 0.05
-_USUAL_STEP = StepCounts(n_factors=1, n_trials=2)
+_USUAL_STEP = StepCounts(n_factors=1, n_trials=1)
 
 
 @dataclass
