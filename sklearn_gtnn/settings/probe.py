@@ -39,6 +39,9 @@ _CURVE_INPUTS, _OUTLIER = 2, 6
 # the second in all and it predicts better too.
 _DECISIVE, _NOTABLE = 0.7, 3
 _STEP_SHARE = 0.7
+# Where growth has this many times less error than random features, the structure is sharp, and a
+# brief fit needs to get only this far.
+_SHARP_GAIN, _SHARP_NOISE = 8, 0.1
 _NEIGHBOUR_INPUTS, _GROWTH_INPUTS, _GROWTH_ROWS = 3, 12, 1000
 
 
@@ -109,9 +112,10 @@ def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock
         and _neighbours_agree(samples.x, y, rng)
     ):
         return Findings(is_function=True)
+    goal = np.clip(math.sqrt(plain.loss / y.shape[1]) / _SHARP_GAIN, _LOW_NOISE, _SHARP_NOISE)
     can_grow = n_rows >= _GROWTH_ROWS and n_inputs <= _GROWTH_INPUTS and samples.n_groups > 1
     return Findings(
-        is_function=is_numeric and can_grow and _growth_fits(_rows(samples, y), rng, clock)
+        is_function=is_numeric and can_grow and _growth_fits(_rows(samples, y), goal, rng, clock)
     )
 
 
@@ -164,7 +168,7 @@ def _neighbours_agree(x: np.ndarray, y: np.ndarray, rng: np.random.Generator) ->
     return bool(np.median(errors) < _LOW_NOISE / 2 and np.sqrt(np.mean(errors**2)) < 0.5)
 
 
-def _growth_fits(rows: Rows, rng: np.random.Generator, clock: Clock) -> bool:
+def _growth_fits(rows: Rows, goal: float, rng: np.random.Generator, clock: Clock) -> bool:
     """Whether a grown network gets there, given as long as its error keeps falling fast."""
     codes = (
         torch.arange(len(rows))
@@ -174,7 +178,7 @@ def _growth_fits(rows: Rows, rng: np.random.Generator, clock: Clock) -> bool:
     n_parts, (n_inputs, n_outputs) = int(codes.max()) + 1, (rows.x.shape[1], rows.y.shape[1])
     held_out = torch.tensor(rng.permutation(n_parts))[codes] < min(n_parts / 5, 1000)
     train, validation = rows.take(~held_out).normalized(), rows.take(held_out).normalized()
-    limits, budget = Limits(max_params=400 + 30 * n_inputs), WorkBudget(1 + len(rows) / 4000, clock)
+    limits, budget = Limits(max_params=400 + 30 * n_inputs), WorkBudget(1 + len(rows) / 2500, clock)
     shape = Architecture(
         n_inputs=n_inputs,
         n_outputs=n_outputs,
@@ -190,7 +194,7 @@ def _growth_fits(rows: Rows, rng: np.random.Generator, clock: Clock) -> bool:
         before, error = error, math.sqrt(grower.best.assessment.held_out_loss / n_outputs)
         is_slow = error > 0.85 * before
         # A network that is already close gets a second round to show that it still improves.
-        if error < _LOW_NOISE or (is_slow and (was_slow or error > 5 * _LOW_NOISE)):
+        if error < goal or (is_slow and (was_slow or error > 5 * goal)):
             break
         was_slow = is_slow
-    return error < _LOW_NOISE
+    return bool(error < goal)
