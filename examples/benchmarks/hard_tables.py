@@ -57,7 +57,9 @@ TABLES = {
 def measure(table: str, model: str, seed: int) -> dict:
     X, y = TABLES[table](np.random.default_rng(seed))
     X = pd.DataFrame(X)
-    estimator = make_model(model, seed).fit(X[:-N_TEST], y[:-N_TEST])
+    estimator = make_model(model, seed, list(X.select_dtypes("category"))).fit(
+        X[:-N_TEST], y[:-N_TEST]
+    )
     return {"error": root_mean_squared_error(y[-N_TEST:], estimator.predict(X[-N_TEST:]))}
 
 

@@ -1,7 +1,9 @@
 """Errors and fit times on a folder of CSV files, each with its target in the last column.
 
 Split s is train_test_split(test_size=0.2, random_state=s), with training cut to 20,000 rows.
-The error is the test RMSE over the standard deviation of the whole target.
+The error is the test RMSE over the standard deviation of the whole target. Our models get the
+table as it was read. The peers get text as categories, and a date as its day number, weekday and
+day of the year.
 """
 
 from pathlib import Path
@@ -18,13 +20,15 @@ from sklearn.linear_model import RidgeCV
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import sklearn_gtnn
 
+PEERS = ("CatBoost", "HGB", "ridge", "RealMLP")
 # The ablation takes one part of the recipe away at a time.
 VARIANTS: dict[str, dict] = {
     "table": {"preset": "table"},
+    "effort-5": {"effort": 5},
     "function": {"preset": "function"},
     "no-embedding": {"preset": "table", "embedding": None},
     "one-member": {"preset": "table", "n_estimators": 1},
@@ -32,10 +36,25 @@ VARIANTS: dict[str, dict] = {
 }
 
 
-def make_model(name: str, seed: int) -> Any:
+def make_model(name: str, seed: int, categories: list[str]) -> Any:
     numbers = make_column_selector(dtype_include="number")
     if name == "HGB":
-        return HistGradientBoostingRegressor(random_state=seed)
+        # It takes at most 255 levels, so the rarest are pooled.
+        pool = OrdinalEncoder(
+            max_categories=255, handle_unknown="use_encoded_value", unknown_value=-1
+        )
+        return make_pipeline(
+            make_column_transformer((pool, categories), remainder="passthrough"),
+            HistGradientBoostingRegressor(
+                categorical_features=range(len(categories)) or None, random_state=seed
+            ),
+        )
+    if name == "CatBoost":
+        from catboost import CatBoostRegressor
+
+        return CatBoostRegressor(
+            random_state=seed, thread_count=1, verbose=0, allow_writing_files=False
+        )
     if name == "ridge":
         encode = make_column_transformer(
             (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
@@ -56,17 +75,36 @@ def make_model(name: str, seed: int) -> Any:
 
 def read_table(path: Path) -> tuple[pd.DataFrame, pd.Series]:
     frame = pd.read_csv(path)
-    X = frame.iloc[:, :-1]
-    return X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category")), frame.iloc[:, -1]
+    return frame.iloc[:, :-1], frame.iloc[:, -1]
+
+
+def for_peers(X: pd.DataFrame) -> pd.DataFrame:
+    columns = {}
+    for name, cells in X.items():
+        if pd.api.types.is_numeric_dtype(cells):
+            columns[name] = cells
+        elif (dates := pd.to_datetime(cells, format="%Y-%m-%d", errors="coerce")).notna().all():
+            columns[f"{name}_day"] = (dates - dates.min()).dt.days
+            columns[f"{name}_weekday"] = dates.dt.day_of_week
+            columns[f"{name}_day_of_year"] = dates.dt.day_of_year
+        else:
+            columns[name] = cells.fillna("missing").astype("category")
+    return pd.DataFrame(columns)
 
 
 def measure(path: Path, model: str, split: int) -> dict:
     X, y = read_table(path)
+    if model in PEERS:
+        X = for_peers(X)
     X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=split)
-    # A process pays for its imports in its first fit, which is no part of any model's time.
-    make_model(model, split).fit(X_train[:30], y_train[:30])
-    estimator = make_model(model, split)
-    seconds = timed(estimator.fit, X_train[:20_000], y_train[:20_000])
+    categories = list(X.select_dtypes("category"))
+    options = {"cat_features": categories} if model == "CatBoost" else {}
+    estimator = make_model(model, split, categories)
+    if model not in PEERS:  # a process's first fit pays for imports, which are no part of the time
+        sklearn_gtnn.QTNNRegressor(preset="table", max_iter=1, tol=1).fit(
+            X_train[:30], y_train[:30]
+        )
+    seconds = timed(lambda: estimator.fit(X_train[:20_000], y_train[:20_000], **options))
     error = root_mean_squared_error(y_test, estimator.predict(X_test)) / y.std(ddof=0)
     result = {"error": error, "seconds": seconds}
     if hasattr(estimator, "settings_"):
