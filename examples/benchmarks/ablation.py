@@ -11,6 +11,7 @@ from harness import combinations, command_line, run
 
 from sklearn_gtnn import GTNNRegressor
 from sklearn_gtnn.metrics import relative_l2_error
+from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
 from sklearn_gtnn.training.greedy import grower, halving, placement, proposals, search
 from sklearn_gtnn.training.solvers.growth import Growth
 
@@ -41,6 +42,7 @@ def nothing(*arguments: object) -> None:
 MECHANISMS: dict[str, tuple[str, tuple[object, str, object]]] = {
     "random features": ("few rows", (Growth, "_feature_search", nothing)),
     "gentle rounds": ("growth", (grower, "_ROUGH_LOSS", 0)),
+    "geodesic corrections": ("growth", (levenberg_marquardt, "_CORRECTIONS", 0)),
     "ReLU handicap": ("growth", (halving, "_KINK_HANDICAP", 1)),
     "axes start": ("round", (search, "has_axes_start", nothing)),
     "readouts": ("round", (proposals, "_readouts", lambda *_: [])),

@@ -65,17 +65,23 @@ def like_for_like(arguments: argparse.Namespace) -> None:
 
 def headline(arguments: argparse.Namespace) -> None:
     tasks = [
-        task | {"model": "CTNN" if task["case"] == "1.2" else "TTNN", "params": 2000}
+        task
+        | {
+            "model": "CTNN" if task["case"] == "1.2" else "TTNN",
+            "params": 2000,
+            "effort": arguments.effort,
+        }
         for task in combinations(seed=range(arguments.seeds), case=arguments.case or CASES)
     ]
     results = run("headline", measure, tasks, arguments)
     table = results[results.seed == 0].set_index("case")[
         ["error", "seconds", "n_params", "network"]
     ]
-    table = with_gain(table.join(PAPER.groupby("case").relative_l2.min()))
     errors = results.groupby("case").error
-    print(table.assign(median=errors.median(), worst=errors.max()).to_string())
-    print(f"Geometric-mean gain with seed 0: {geometric_mean(table.gain):.1f}")
+    table = table.assign(error=errors.median(), worst=errors.max())
+    table = with_gain(table.join(PAPER.groupby("case").relative_l2.min()))
+    print(table.to_string())
+    print(f"Geometric-mean gain of the median seed: {geometric_mean(table.gain):.1f}")
 
 
 def protocol(arguments: argparse.Namespace) -> None:
@@ -97,6 +103,7 @@ def main() -> None:
         parser.add_argument(f"--{column}", nargs="+", help="only the cells with these values")
     parser.add_argument("--half", action="store_true", help="every other cell, as on a chessboard")
     parser.add_argument("--seeds", type=int, default=5, help="the paper takes 10")
+    parser.add_argument("--effort", type=float, default=1.0, help="for headline")
     parser.add_argument("--rows", type=int, help="training rows, for protocol")
     parser.add_argument("--device", default="auto", help="for protocol")
     arguments = parser.parse_args()

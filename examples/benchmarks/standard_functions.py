@@ -20,7 +20,9 @@ def options(model: str, X: np.ndarray) -> list:
         kernels = [(kernel, 1) for kernel in peers.SCALE_FREE_KERNELS]
         kernels += [(k, f / spacing) for k in peers.SHAPED_KERNELS for f in (0.05, 0.15, 0.45)]
         return [peers.standardized(peers.Radial(len(X), kernel)) for kernel in kernels]
-    return [getattr(sklearn_gtnn, f"{model}Regressor")(preset="function", random_state=0)]
+    network, _, effort = model.partition("/")
+    dial = {"effort": float(effort)} if effort else {}
+    return [getattr(sklearn_gtnn, f"{network}Regressor")(preset="function", random_state=0, **dial)]
 
 
 def measure(model: str, function: str) -> dict:
@@ -37,7 +39,9 @@ def measure(model: str, function: str) -> dict:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("--models", nargs="+", default=["TTNN", "MLP", "RBF"])
+    parser.add_argument(
+        "--models", nargs="+", default=["TTNN", "MLP", "RBF"], help="TTNN/5 has effort=5"
+    )
     arguments = parser.parse_args()
     tasks = combinations(model=arguments.models, function=STANDARD)
     results = run("standard_functions", measure, tasks, arguments)

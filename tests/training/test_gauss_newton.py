@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
@@ -38,11 +40,23 @@ def test_normal_equations_match_autograd_across_chunks(neuron, form, monkeypatch
     network = random_network([neuron] * n_layers, (3, 2), n_outputs=2, activation="tanh", **options)
     rows = random_rows(21, n_outputs=2)
     curvature, descent = by_autograd(network, rows)
-    for columns in (None, torch.arange(1, len(descent), 3)):
+    for columns, kept in product((None, torch.arange(1, len(descent), 3)), (0, 2**24)):
+        monkeypatch.setattr(jacobian, "_KEPT_NUMBERS", kept)
         found = jacobian.Jacobian(network, rows).normal_equations(columns)
         pick = slice(None) if columns is None else columns
         torch.testing.assert_close(found[0].tril(), curvature[pick][:, pick].tril())
         torch.testing.assert_close(found[1], descent[pick])
+
+
+def test_a_kept_jacobian_stays_as_it_was_when_the_parameters_move(monkeypatch):
+    monkeypatch.setattr(jacobian, "_CHUNK_ROWS", 8)
+    network, rows = random_network([Quadratic()] * 2, (3, 2), n_outputs=2), random_rows(21, 2)
+    _, descent = by_autograd(network, rows)
+    residual = least_squares.residuals(network, rows) * rows.weight[0].sqrt()
+    kept = jacobian.Jacobian(network, rows)
+    for parameter in network.parameters():
+        parameter.detach().mul_(2)
+    torch.testing.assert_close(kept.pull(residual), descent)
 
 
 @pytest.mark.parametrize("threads", [1, 2])
@@ -52,6 +66,29 @@ def test_both_libraries_give_the_cholesky_factor(threads, monkeypatch):
     gram = matrices.gram_of(columns)
     torch.testing.assert_close(matrices.cholesky(gram), torch.linalg.cholesky(columns.T @ columns))
     assert matrices.cholesky(-gram) is None
+
+
+@pytest.mark.parametrize("ridge", [1e-6, 1e-24])
+def test_the_triangle_resolves_columns_down_to_its_ridge(ridge):
+    columns = torch.tensor([[1, 1], [0, ridge**0.5]], dtype=torch.float64)
+    # The second column's own part, and the ridge on both weights.
+    last = matrices.ridge_triangle(columns, ridge)[1, 1]
+    assert float(last**2) / ridge == pytest.approx(3, rel=1e-3)
+
+
+def test_corrections_follow_a_curved_valley(monkeypatch):
+    rows = random_rows(300)
+
+    def objective_after_steps(n_corrections):
+        monkeypatch.setattr(levenberg_marquardt, "_CORRECTIONS", n_corrections)
+        network = random_network([Quadratic()] * 2, (5, 5), activation="tanh")
+        optimizer = levenberg_marquardt.LevenbergMarquardt(network, np.random.default_rng(0))
+        optimizer.start(Rows(rows.x, (rows.x[:, :1] * rows.x[:, 1:2]) ** 2, rows.weight), Penalty())
+        for _ in range(40):
+            optimizer.step()
+        return optimizer.objective
+
+    assert objective_after_steps(3) < objective_after_steps(0) / 2
 
 
 @pytest.mark.parametrize("kept", [0, 2**23])

@@ -16,6 +16,7 @@ from sklearn_gtnn.training.gauss_newton.matrices import add_gram
 from sklearn_gtnn.training.rows import Rows
 
 _CHUNK_ROWS = 1024
+_KEPT_NUMBERS = 2**24
 
 
 @dataclass(frozen=True)
@@ -66,11 +67,18 @@ class _Factors:
 
 
 class Jacobian:
-    """J, with rows scaled by the root of their weights. It is formed a chunk of rows at a time."""
+    """J, with rows scaled by the root of their weights, held as its factors.
+
+    These take rows × neurons of memory. If that is little they are kept, and J `is_fixed`: it
+    stays as it was when the network's parameters move. Otherwise each use traces the rows again.
+    """
 
     def __init__(self, network: Network, rows: Rows) -> None:
         self.network, self.rows, self.modules = network, rows, owners(network)
         self.parameters = [(m, name, p) for m in self.modules for name, p in m.named_parameters()]
+        per_row = sum(p.shape[1] + rows.y.shape[1] * p.shape[2] for _, _, p in self.parameters)
+        self.is_fixed = len(rows) * per_row <= _KEPT_NUMBERS
+        self._kept = list(self._traced()) if self.is_fixed else []
 
     def normal_equations(self, columns: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The lower triangle of JᵀJ, and Jᵀ·residual.
@@ -86,8 +94,8 @@ class Jacobian:
             picks = [part - at for part, at in zip(columns.split(sizes), starts, strict=False)]
         curvature = descent.new_zeros(sum(sizes), sum(sizes))
         buffer = curvature.new_empty(sum(sizes) * min(_CHUNK_ROWS, len(self.rows)))
-        for factors in self._traced():
-            descent += self._descent(factors)
+        for factors in self._kept or self._traced():
+            descent += self._pull(factors, factors.residual)
             n_outputs, n_rows = factors.residual.shape
             transposed = buffer[: sum(sizes) * n_rows].view(-1, n_rows)
             blocks = list(zip(self.parameters, transposed.split(sizes), picks, strict=True))
@@ -98,8 +106,12 @@ class Jacobian:
                 add_gram(curvature, transposed)
         return curvature, descent if columns is None else descent[columns]
 
-    def _descent(self, factors: _Factors) -> Tensor:
-        residual = factors.residual
+    def pull(self, residual: Tensor) -> Tensor:
+        """Jᵀ·residual, for a scaled residual (rows, outputs)."""
+        parts = residual.T.split(self._chunk_rows, 1)
+        return torch.stack(list(map(self._pull, self._kept or self._traced(), parts))).sum(0)
+
+    def _pull(self, factors: _Factors, residual: Tensor) -> Tensor:
         signals = {m: (signal * residual[:, None]).sum(0) for m, signal in factors.signals.items()}
         parts = [
             factors.inputs[module] @ signals[module].T

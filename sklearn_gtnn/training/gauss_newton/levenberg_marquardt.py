@@ -18,6 +18,8 @@ DENSE_LIMIT = 2048
 
 _FIRST_DAMPING = 1e-3
 _ATTEMPTS = 8
+_CORRECTIONS = 3
+_GOOD_AGREEMENT = 0.8
 
 
 @dataclass
@@ -35,6 +37,19 @@ class _Point:
     values: Tensor
     residual: Tensor
     objective: float
+
+
+@dataclass(frozen=True)
+class _Model:
+    """The damped quadratic model of the objective, in the parameters that are `moving`."""
+
+    jacobian: Jacobian
+    #: Of JᵀJ + ridge + damping.
+    factor: Tensor
+    moving: Tensor | slice
+    descent: Tensor
+    damping: Tensor
+    ridge: Tensor
 
 
 class LevenbergMarquardt:
@@ -80,7 +95,8 @@ class LevenbergMarquardt:
         moving = slice(None) if columns is None else columns
         named = self.network.named_parameters()
         ridge = torch.cat([self.penalty.ridge(name, p).flatten() for name, p in named])[moving]
-        curvature, descent = Jacobian(self.network, self.rows).normal_equations(columns)
+        jacobian = Jacobian(self.network, self.rows)
+        curvature, descent = jacobian.normal_equations(columns)
         descent -= ridge * start.values[moving]
         diagonal = curvature.diagonal() + ridge
         metric = self._metric(diagonal, moving)
@@ -88,9 +104,8 @@ class LevenbergMarquardt:
             self.counts.n_factors += 1
             curvature.diagonal().copy_(diagonal + self.damping * metric)
             if (factor := cholesky(curvature)) is not None:
-                change = solve(factor, descent[:, None])[:, 0]
-                point = self._move(start, moving, change)
-                expected = float(change @ (descent + self.damping * metric * change))
+                model = _Model(jacobian, factor, moving, descent, self.damping * metric, ridge)
+                point, expected = self._follow(model, start)
                 if (gain := start.objective - point.objective) > 0:
                     self._adapt_damping(gain / max(expected, 1e-300))
                     self._settle(point)
@@ -98,6 +113,29 @@ class LevenbergMarquardt:
             self.damping = min(self.damping * 3 * 2**attempt, 1e6)
         self._settle(start)
         return 0.0
+
+    def _follow(self, model: _Model, start: _Point) -> tuple[_Point, float]:
+        """Where the model's step ends, and the gain that it foretold.
+
+        A straight step leaves a curved valley. Each correction solves, with the same J and factor,
+        for the way back to the residual that was foretold: geodesic acceleration, iterated.
+        """
+        moving = model.moving
+        velocity = solve(model.factor, model.descent[:, None])[:, 0]
+        drag = model.damping * velocity
+        expected = float(velocity @ (model.descent + drag))
+        # By the normal equations, this is Jᵀ times the foretold residual.
+        aim = drag + model.ridge * (start.values[moving] + velocity)
+        point = self._move(start, moving, velocity)
+        for _ in range(_CORRECTIONS if model.jacobian.is_fixed else 0):
+            if start.objective - point.objective > _GOOD_AGREEMENT * expected:
+                break
+            miss = model.jacobian.pull(point.residual)[moving] - aim
+            corrected = self._move(point, moving, solve(model.factor, miss[:, None])[:, 0])
+            if not corrected.objective < point.objective:
+                break
+            point = corrected
+        return point, expected
 
     def _metric(self, diagonal: Tensor, moving: Tensor | slice) -> Tensor:
         """The damping's weight on each parameter.

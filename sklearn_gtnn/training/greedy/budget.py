@@ -13,11 +13,11 @@ from sklearn_gtnn.training.pace import FLOPS, Clock
 
 # Measured: an elementwise operation on one number, and the overhead of one pass through a layer.
 SECONDS_PER_VALUE, SECONDS_PER_PASS = 6e-9, 4e-4
-# The work at effort=1 rises with the rows, since more of them resolve more detail.
-_LEAST_WORK, _ROWS_PER_WORK, _MOST_WORK = 1, 140, 36
+# The work at effort=1 rises as the root of the rows, since more of them resolve more detail.
+_LEAST_WORK, _WORK_PER_ROOT, _MOST_WORK = 0.8, 0.09, 20
 # Until this much is spent, too little is known to say how fast this machine is.
 _SETTLING_WORK = 0.05
-_USUAL_STEP = StepCounts(n_factors=1, n_trials=1)
+_USUAL_STEP = StepCounts(n_factors=1, n_trials=2)
 
 
 @dataclass
@@ -28,7 +28,7 @@ class WorkBudget:
 
     @classmethod
     def for_rows(cls, n_rows: int, effort: float, clock: Clock) -> "WorkBudget":
-        return cls(effort * min(_LEAST_WORK + n_rows / _ROWS_PER_WORK, _MOST_WORK), clock)
+        return cls(effort * min(_LEAST_WORK + _WORK_PER_ROOT * n_rows**0.5, _MOST_WORK), clock)
 
     @property
     def left(self) -> float:

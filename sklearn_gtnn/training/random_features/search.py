@@ -1,6 +1,7 @@
 """A fit by random features from end to end, within a parameter budget."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -25,10 +26,10 @@ _LEAST_WIDTH = 250
 # More rows resolve more detail than the scales were found on. So the noise is lowered, and the
 # slopes are raised, by these logarithms for as long as that pays.
 _NOISE_STEP, _SLOPE_STEP, _MOST_STEPS = -10, 0.6, 4
-# The width is doubled if the loss is below this, and again if that cut the loss by this factor.
-_PROMISING_LOSS, _DOUBLING_GAIN = 1e-4, 10
+# The width is doubled if the loss is below this, and the last doubling cut it by this factor.
+_PROMISING_LOSS, _DOUBLING_GAIN, _LEAST_WIDENING = 1e-4, 10, 1.25
 # Of the work that is left, for one solve, and for imitating a wide network.
-_SOLVE_SHARE, _IMITATION_SHARE = 0.6, 0.3
+_SOLVE_SHARE, _IMITATION_SHARE = 0.9, 0.3
 
 
 @dataclass
@@ -133,10 +134,22 @@ class FeatureSearch:
                 ):
                     break
                 yield (fit := trial)
-        goal = _PROMISING_LOSS * self.rows.y.shape[1]
-        while fit.loss < goal and width < widest and self._affords(width := min(2 * width, widest)):
-            goal, wider = fit.loss / _DOUBLING_GAIN, self._solve(fit.vector, width)
-            yield (fit := min(fit, wider, key=lambda each: each.loss))
+        yield from self._widened(fit, widest)
+
+    def _widened(self, fit: Fit, widest: int) -> Iterator[Fit]:
+        """Wider layers, for as long as the last doubling paid well."""
+        width = fit.network.architecture.widths[0]
+        if fit.loss > _PROMISING_LOSS * self.rows.y.shape[1] or width >= widest:
+            return
+        before = self._solve(fit.vector, width // 2).loss
+        while fit.loss < before / _DOUBLING_GAIN:
+            most = bisect_left(range(widest + 1), True, key=lambda w: not self._affords(w)) - 1
+            # Where the work pays for only one more solve, that is as wide as can be.
+            wider = most if most < min(4 * width, widest) else min(2 * width, widest)
+            if wider < _LEAST_WIDENING * width:
+                return
+            width, before = wider, fit.loss
+            yield (fit := min(fit, self._solve(fit.vector, width), key=lambda each: each.loss))
 
     def _fit_scales(self, start: Tensor, width: int, seed: int, share: float) -> Optimum:
         return fitting.fit_scales(self.shape, self.rows, start, width, seed, share, self.budget)

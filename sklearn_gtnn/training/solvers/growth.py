@@ -22,6 +22,7 @@ from sklearn_gtnn.training.greedy.starts import pad
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import StopReason
 from sklearn_gtnn.training.random_features.fitting import Fit
+from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
 from sklearn_gtnn.training.random_features.search import FeatureSearch
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Step
@@ -35,6 +36,8 @@ _FORECAST_ALLOWANCE = 2
 _EXACT_LOSS = 1e-15
 # On fewer rows, growth wins only where the parameter budget cramps the random features.
 _FEWEST_TO_GROW = 50
+# Where widening the random features took the rest of the work, growth would not catch up.
+_LEAST_SHARE_TO_GROW = 0.2
 #: A warm start with up to this share of new rows only adjusts the model.
 UPDATE_SHARE = 0.25
 # More work is advised above this loss, if the last third of the work cut it by this share.
@@ -120,7 +123,10 @@ class Growth(LM):
         fit = self.leave_one_out
         assert fit is not None
         is_cramped = 2 * fit.imitation_loss > fit.loss
-        has_room = len(self._all_rows) >= _FEWEST_TO_GROW and self._budget.left > 0
+        least = (
+            _LEAST_SHARE_TO_GROW * self._budget.whole if len(self._all_rows) > MOST_ANCHORS else 0
+        )
+        has_room = len(self._all_rows) >= _FEWEST_TO_GROW and self._budget.left > least
         return self.options.forecasts or (fit.loss > _EXACT_LOSS and (is_cramped or has_room))
 
     def _feature_search(self) -> FeatureSearch | None:
