@@ -12,6 +12,10 @@ from sklearn_gtnn.nn.linear import Constant, fill_uniform
 _SLOWEST, _FASTEST = 0.1, 8.0
 
 
+def soft_clip(x: Tensor) -> Tensor:
+    return x * (1 + x * x / 9).rsqrt()
+
+
 class PeriodicEmbedding(nn.Module):
     """The inputs, then `n_waves` learned cosines of each of the first `n_periodic`.
 
@@ -29,7 +33,7 @@ class PeriodicEmbedding(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # Members that share their rows share this work too.
         rows = x[:1] if len(x) > 1 and x.stride(0) == 0 and not x.requires_grad else x
-        x = (rows * (1 + rows * rows / 9).rsqrt()).expand_as(x)
+        x = soft_clip(rows).expand_as(x)
         repeated = x[..., : self.n_periodic].repeat(1, 1, self.n_waves)
         waves = torch.addcmul(self.phases(x), repeated, self.frequencies(x)).cos()
         return torch.cat([x, waves], -1) * self.scales(x)

@@ -1,23 +1,39 @@
 """Adam on mini-batches, with a linear fall of the learning rate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.optim.adamw import adamw
 
+from sklearn_gtnn.training.backpropagation import is_written_out
+from sklearn_gtnn.training.member_groups import MemberGroups
+from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Batches, Rows
 from sklearn_gtnn.training.solvers.base import Hook, LightOptimizer, Solver, Step
+from sklearn_gtnn.training.threads import allowed_threads
+
+# A member's rows times its parameters. Past this, a step is all arithmetic, which torch does well.
+_MOST_WRITTEN_OUT_WORK = 2e7
+# On smaller batches, threads spend what they gain on waiting for each other.
+_THREADED_BATCH = 1000
+# An embedding's scales select its features, and must do so before the matrices fit noise with them.
+_EMBEDDING_PACE = 3
 
 
 class AdamW(LightOptimizer):
     """torch's fused update, without the imports that its optimizer class brings."""
 
-    @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        self.move()
+
+    @torch.no_grad()
+    def move(self) -> None:
+        """`step`, without the hooks that torch wraps it in, and that only callbacks use."""
         for group in self.param_groups:
             if parameters := [p for p in group["params"] if p.grad is not None]:
                 self.update(parameters, group)
@@ -58,6 +74,13 @@ class Adam(Solver):
     takes_batches = has_learning_rate = True
 
     optimizer_class = AdamW
+    optimizer: AdamW
+
+    @classmethod
+    def has_own_threads(cls, options: Options, n_rows: int, device: str) -> bool:
+        shape, batch_size = options.shapes[0], min(options.batch_size or n_rows, n_rows)
+        is_small = batch_size * shape.n_params / shape.n_members <= _MOST_WRITTEN_OUT_WORK
+        return device == "cpu" and is_small and is_written_out(shape)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         groups: dict[tuple, list[Tensor]] = {}
@@ -71,12 +94,13 @@ class Adam(Solver):
         )
 
     def group_options(self, name: str) -> dict[str, Any]:
-        return {"weight_decay": self.options.alpha * is_penalised(name)}
+        pace = _EMBEDDING_PACE if name.startswith("embedding") else 1
+        return {"weight_decay": self.options.alpha * is_penalised(name), "pace": pace}
 
     def begin(self) -> None:
         self._schedule = self.clock.part(1)
         self._parameters = list(self.network.parameters())
-        self._chunk_rows = 8 * self.network.chunk_rows
+        self._backpropagate = self._choose_backpropagation()
         self._n_steps, self._planned_steps = (
             0,
             self.options.max_iter * len(self.batches(self.split.train)),
@@ -84,6 +108,14 @@ class Adam(Solver):
         self._average = (
             [p.detach().clone() for p in self._parameters] if self.options.averaging else []
         )
+
+    def _choose_backpropagation(self) -> Callable[[Rows], Step]:
+        rows = self.split.train
+        if not self.has_own_threads(self.options, len(rows), rows.x.device.type):
+            return partial(self.backpropagate, chunk_rows=8 * self.network.chunk_rows)
+        is_threaded = len(rows) / len(self.batches(rows)) >= _THREADED_BATCH
+        n_threads = allowed_threads() if is_threaded else 1
+        return MemberGroups(self.network, self.loss, n_threads).backpropagate
 
     def batches(self, rows: Rows) -> Batches:
         return Batches(rows, self.options.batch_size, self.rng)
@@ -94,13 +126,15 @@ class Adam(Solver):
                 1 - (1 - self.options.final_rate_share) * self._progress()
             )
             for group in self.optimizer.param_groups:
-                group["lr"] = rate
+                group["lr"] = rate * group["pace"]
         for parameter in self._parameters:
             parameter.grad = None
-        step = self.backpropagate(rows, self._chunk_rows)
+        step = self._backpropagate(rows)
         if on_gradients:
             on_gradients()
-        self.optimizer.step()
+            self.optimizer.step()
+        else:
+            self.optimizer.move()
         self._n_steps += 1
         if self._average and self._n_steps % 4 == 1:
             share = min(1.0, 4 / (self.options.averaging * self._n_steps))

@@ -89,6 +89,11 @@ class Solver:
         """The multiplications that a step does in one go, which tell whether a GPU would pay."""
         return min(options.batch_size or n_rows, n_rows) * options.shapes[0].n_params
 
+    @classmethod
+    def has_own_threads(cls, options: Options, n_rows: int, device: str) -> bool:
+        """Whether it shares out its work itself, and wants torch kept to one thread."""
+        return False
+
     def build(self, network: Network | None) -> Network:
         """The network to train, given one to go on from or None."""
         return network or new_network(

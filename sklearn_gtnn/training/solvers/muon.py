@@ -10,7 +10,8 @@ from sklearn_gtnn.training.solvers.adam import Adam, AdamW
 _MOMENTUM = 0.9
 # The root mean square of an update, in learning rates: about Adam's, so that one rate serves both.
 _STEP_SIZE = 0.3
-_ITERATIONS = 4
+# Two train as well as four: the singular values need only be nearer to each other.
+_ITERATIONS = 2
 
 
 class MuonAndAdamW(AdamW):
