@@ -211,12 +211,12 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
-            A model with category or date columns raises a ValueError.
+            With the columns of `fit`.
 
         Returns
         -------
         ndarray of shape (n_samples, n_features) or (n_samples, n_outputs, n_features)
-            NaN where the input is missing.
+            NaN where the input is missing, and in columns of categories or dates.
         """
         model = self._fitted_model()
         with ordinary_torch():

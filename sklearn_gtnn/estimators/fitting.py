@@ -13,13 +13,16 @@ from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
 from sklearn_gtnn.preprocessing.data import Data
-from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encoder
+from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encoder, screened
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
-from sklearn_gtnn.settings.beginning import new_settings
+from sklearn_gtnn.preprocessing.scaling import transformed
+from sklearn_gtnn.settings.beginning import choose_recipe
 from sklearn_gtnn.settings.continuing import check_architecture, continued_settings, is_outgrown
-from sklearn_gtnn.settings.resolve import Settings
+from sklearn_gtnn.settings.presets import PRESETS
+from sklearn_gtnn.settings.resolve import Settings, resolve_settings
+from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Split
@@ -49,14 +52,18 @@ def fit_model(
     rng = np.random.default_rng([record.seed, 0])
     if earlier is None:
         encoder, samples = fit_encoder(data, rng)
-        settings = new_settings(asked, encoder, samples, clock, streaming, is_positive)
-        samples = settings.scaling.transformed(samples)
+        preset, transform = choose_recipe(asked, encoder, samples, clock, streaming, is_positive)
+        if PRESETS[preset].screens and not streaming and clock.left > 0:
+            encoder, samples = screened(encoder, samples)
+        problem = Problem.of(samples, encoder, streaming)
+        settings = resolve_settings(asked, preset, problem, transform=transform)
+        samples = transformed(samples, settings.scaling.logarithmic)
         preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling)
         network, flat = None, data.y.ndim == 1
     else:
         encoder, samples = encode_again(earlier.preprocessor.encoder, data, record.seen, rng)
         settings = continued_settings(asked, earlier, samples, streaming)
-        samples = settings.scaling.transformed(samples)
+        samples = transformed(samples, settings.scaling.logarithmic)
         preprocessor = earlier.preprocessor.widened(encoder, samples, settings.scaling)
         network = (
             copy.deepcopy(earlier.network)
@@ -67,7 +74,10 @@ def fit_model(
         )
         flat = earlier.flat
 
-    with threads_for(len(samples), settings.training.shapes[0].n_params):
+    has_own_threads = settings.solver.has_own_threads(
+        settings.training, len(samples), settings.device
+    )
+    with threads_for(len(samples), settings.training.shapes[0].n_params, has_own_threads):
         split, positions = _split(preprocessor, samples, validation, settings, record)
         fences = preprocessor.fences(samples, split.train.y) if settings.caps_outliers else None
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
@@ -107,7 +117,7 @@ def _split(
     rows = preprocessor.rows(samples, *place)
     if given is not None:
         validation = preprocessor.rows(
-            settings.scaling.transformed(encode(preprocessor.encoder, given)), *place
+            transformed(encode(preprocessor.encoder, given), settings.scaling.logarithmic), *place
         )
         return Split(rows, replace(validation, team=n_members)), None
     if not settings.held_out_fraction:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.uncertainty import MOST_FEATURES, Uncertainty
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.preprocessing.calendar import PARTS
 
 
 def check_consistency(model: Model, n_names: int | None) -> None:
@@ -21,7 +22,10 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         _check(f"the outputs' {name}", values, (n_outputs,))
     for name, weight in model.network.named_parameters():
         _check(name, weight.detach().cpu(), weight.shape)
-    for column, table in (*encoder.means.items(), *encoder.indicators.items()):
+    for effect in encoder.effects:
+        _check(f"the effects of column {effect.column}", effect.table)
+    by_level = [(effect.column, effect.table) for effect in encoder.effects if not effect.part]
+    for column, table in (*by_level, *encoder.indicators.items()):
         n_levels = len(getattr(readers[column], "levels", ()))
         _check(f"the table of column {column}", table, (n_levels + 1, table.shape[1]))
     _check("the dates' spans", np.reshape([*encoder.spans.values(), *encoder.cycles], (-1, 2)))
@@ -30,7 +34,8 @@ def check_consistency(model: Model, n_names: int | None) -> None:
     _check_uncertainty(model.uncertainty, shape)
     is_sound = (
         n_names in (None, len(readers))
-        and sorted(encoder.indicators) == encoder.schema.columns("category")
+        and {*encoder.indicators} == {*encoder.schema.columns("category")} - {*encoder.ignored}
+        and all(effect.part in (None, *PARTS) for effect in encoder.effects)
         and all(0 <= column < n_features for column in inputs.flagged.tolist())
         and all((s.scale > 0).all() and (s.reach > 0).all() for s in (inputs, outputs))
     )

@@ -67,13 +67,25 @@ class Model:
         return self._shaped([values.permute(1, 2, 0)])
 
     def predict_gradient(self, table: Any) -> np.ndarray:
-        module, gradients = self.to_torch(), []
-        for block, _ in self.preprocessor.features(table):
-            for x in block.split(self._chunk_rows):
-                y = module(x.requires_grad_()).view(len(x), -1)
-                slopes = [torch.autograd.grad(total, x, retain_graph=True)[0] for total in y.sum(0)]
-                gradients.append(torch.stack(slopes, 1).where(~x.isnan()[:, None], torch.nan))
-        return self._shaped(gradients)
+        encoder, gradients = self.preprocessor.encoder, []
+        for block, is_unknown in self.preprocessor.features(table):
+            size = self._chunk_rows
+            for start in range(0, len(block), size):
+                x, gaps = (
+                    block[start : start + size].requires_grad_(),
+                    is_unknown[start : start + size],
+                )
+                y = self.preprocessor.outputs(self._scaled_mean(x, gaps))
+                slopes = np.zeros((*y.shape, gaps.shape[1]))
+                for output, total in enumerate(y.sum(0)):
+                    (by_feature,) = torch.autograd.grad(total, x, retain_graph=True)
+                    slopes[:, output, encoder.numeric] = by_feature.numpy()[
+                        :, : len(encoder.numeric)
+                    ]
+                gradients.append(np.where(gaps[:, None], np.nan, slopes))
+        gradient = np.concatenate(gradients)
+        gradient[..., encoder.schema.columns("category", "date")] = np.nan
+        return gradient[:, 0] if self.flat else gradient
 
     def to_torch(self) -> ScaledNetwork:
         preprocessor = self.preprocessor
@@ -83,8 +95,12 @@ class Model:
                 "hold categories or dates. Encode them before fit, as with a ColumnTransformer."
             )
         parts = copy.deepcopy((preprocessor.inputs, self.network, preprocessor.outputs))
+        encoder = preprocessor.encoder
         module = ScaledNetwork(
-            *parts, flat=self.flat, gap_shifts=torch.tensor(self.unknowns.shifts)
+            *parts,
+            flat=self.flat,
+            gap_shifts=torch.tensor(self.unknowns.shifts),
+            columns=torch.tensor(encoder.numeric) if encoder.ignored else None,
         )
         # In two steps, since Apple's GPUs can't convert to float64.
         return module.cpu().double().requires_grad_(False).eval()

@@ -34,6 +34,8 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
             for index, kind in enumerate(state["kinds"])
         ],
         "labels": None,
+        "effects": [(column, None, 0, table) for column, table in state["means"]],
+        "ignored": [],
         # Its gaps go on meaning what they did.
         "gapped": list(range(len(state["kinds"]))),
         "uncertainty": state["uncertainty"] | {"optimism": None, "posterior": None},

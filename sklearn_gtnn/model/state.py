@@ -16,6 +16,7 @@ from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
+from sklearn_gtnn.preprocessing.effects import Effect
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.format_1 import Format1Reader
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
@@ -35,7 +36,8 @@ def to_state(model: Model) -> State:
         "labels": encoder.schema.labels,
         "spans": list(encoder.spans.items()),
         "cycles": encoder.cycles,
-        "means": list(encoder.means.items()),
+        "effects": [(e.column, e.part, e.first, e.table) for e in encoder.effects],
+        "ignored": encoder.ignored,
         "indicators": list(encoder.indicators.items()),
         "gapped": encoder.gapped,
         "inputs": _scaler_state(inputs)
@@ -62,7 +64,11 @@ def from_state(state: State) -> Model:
         schema=Schema(list(map(_reader, state["columns"])), state["labels"]),
         spans=dict(state["spans"]),
         cycles=state["cycles"],
-        means=dict(state["means"]),
+        effects=[
+            Effect(column=column, part=part, first=first, table=table)
+            for column, part, first, table in state["effects"]
+        ],
+        ignored=state["ignored"],
         indicators=dict(state["indicators"]),
         gapped=state["gapped"],
     )

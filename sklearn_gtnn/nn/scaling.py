@@ -79,10 +79,12 @@ class ScaledNetwork(nn.Module):
 
     The outputs are (rows,) if `flat`, else (rows, outputs). Inputs of any type are converted to
     the precision of the scalers, in which everything is computed. `gap_shifts`,
-    (features, outputs), is added to the network's outputs for each missing input.
+    (features, outputs), is added to the network's outputs for each missing input. If `columns`
+    are given, only those inputs are used.
     """
 
     gap_shifts: Tensor | None
+    columns: Tensor | None
 
     def __init__(
         self,
@@ -92,19 +94,24 @@ class ScaledNetwork(nn.Module):
         *,
         flat: bool,
         gap_shifts: Tensor | None = None,
+        columns: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.inputs, self.network, self.outputs = inputs, network, outputs
         self.flat = flat
         self.register_buffer("gap_shifts", gap_shifts)
+        self.register_buffer("columns", columns)
 
     def __setstate__(self, state: dict) -> None:
         super().__setstate__(state)
-        self._buffers.setdefault("gap_shifts", None)  # which older pickles lack
+        for name in ("gap_shifts", "columns"):  # which older pickles lack
+            self._buffers.setdefault(name, None)
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.inputs.center.dtype)
-        y = self.network(self.inputs(x))
+        y = self.network(
+            self.inputs(x if self.columns is None else x.index_select(1, self.columns))
+        )
         if self.gap_shifts is not None:
             y = y + (x != x).to(y.dtype) @ self.gap_shifts
         y = self.outputs(y)

@@ -3,39 +3,59 @@
 scikit-learn's encoders take no sample weights, on which every statistic here must rest.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from sklearn_gtnn.preprocessing import category_tables as tables
+from sklearn_gtnn.preprocessing.calendar import PERIODS
 from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.effects import (
+    RECURRING_SHARE,
+    Effect,
+    fit_effects,
+    held_out_effects,
+    in_folds,
+)
 from sklearn_gtnn.preprocessing.readers import Levels
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
 from sklearn_gtnn.preprocessing.schema import Schema
-
-_DAY = 86_400.0
-_PERIODS = (_DAY, 7 * _DAY, 365.2425 * _DAY)
-# Means are of use if this share of the rows have a level without an indicator that recurs.
-_RECURRING_SHARE = 0.05
+from sklearn_gtnn.preprocessing.screening import useless_columns
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """Features in this order: numbers and dates, calendar cycles, target means, indicators.
+    """Features in this order: numbers and dates, calendar cycles, effects, indicators.
 
-    `means` and `indicators` map a column to a table with one row per level and a last row for
-    unknown levels. `cycles` lists the (column, period) pairs that become a sine and a cosine.
-    `spans` holds each date column's middle and half range: seconds are no unit of the user's.
+    `indicators` maps a column to a table with one row per level and a last row for unknown
+    levels. `cycles` lists the (column, period) pairs that become a sine and a cosine. `spans`
+    holds each date column's middle and half range: seconds are no unit of the user's.
     """
 
     schema: Schema
     spans: dict[int, tuple[float, float]]
     cycles: list[tuple[int, float]]
-    means: dict[int, np.ndarray]
+    effects: list[Effect]
     indicators: dict[int, np.ndarray]
     #: The number and date columns that had gaps in training.
     gapped: list[int]
+    #: The columns that give no feature.
+    ignored: list[int] = field(default_factory=list)
+
+    def without(self, columns: list[int]) -> "Encoder":
+        return replace(
+            self,
+            cycles=[cycle for cycle in self.cycles if cycle[0] not in columns],
+            effects=[effect for effect in self.effects if effect.column not in columns],
+            indicators={c: table for c, table in self.indicators.items() if c not in columns},
+            ignored=columns,
+        )
+
+    @cached_property
+    def numeric(self) -> list[int]:
+        """The columns of the leading features."""
+        return sorted({*self.schema.columns("number", "date")} - {*self.ignored})
 
     @property
     def n_indicators(self) -> int:
@@ -44,27 +64,25 @@ class Encoder:
     @cached_property
     def sources(self) -> np.ndarray:
         """The column that each feature comes from."""
-        by_level = [*self.means.items(), *self.indicators.items()]
+        by_level = [*((e.column, e.table) for e in self.effects), *self.indicators.items()]
         return np.array(
-            self.schema.columns("number", "date")
+            self.numeric
             + [column for column, _ in self.cycles for _ in range(2)]
             + [column for column, table in by_level for _ in table.T]
         )
 
-    def transform(self, x: np.ndarray, means: dict[int, np.ndarray] | None = None) -> np.ndarray:
+    def transform(self, x: np.ndarray, effects: list[np.ndarray] | None = None) -> np.ndarray:
         if self.schema.is_numeric:
-            return x
-        codes = {column: tables.codes_of(x, column) for column in self.indicators}
-        means = means or {column: table[codes[column]] for column, table in self.means.items()}
+            return x[:, self.numeric] if self.ignored else x
+        effects = effects or [effect.table[effect.factor(x).codes] for effect in self.effects]
         angles = [2 * np.pi * (x[:, column] % period) / period for column, period in self.cycles]
-        numeric = self.schema.columns("number", "date")
-        spans = np.reshape([self.spans.get(column, (0, 1)) for column in numeric], (-1, 2))
+        spans = np.reshape([self.spans.get(column, (0, 1)) for column in self.numeric], (-1, 2))
         return np.column_stack(
             [
-                (x[:, numeric] - spans[:, 0]) / spans[:, 1],
+                (x[:, self.numeric] - spans[:, 0]) / spans[:, 1],
                 *(wave(angle) for angle in angles for wave in (np.sin, np.cos)),
-                *means.values(),
-                *(table[codes[column]] for column, table in self.indicators.items()),
+                *effects,
+                *(table[tables.codes_of(x, column)] for column, table in self.indicators.items()),
             ]
         )
 
@@ -74,16 +92,15 @@ def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]
     schema = Schema.of(data.table)
     samples, readers = _merged(schema, data), list(schema.readers)
     dates = {column: samples.x[:, column] for column in schema.columns("date")}
-    cycles = [(c, period) for c in dates for period in _PERIODS if _recurs(dates[c], period)]
-    means, indicators = {}, {}
+    cycles = [(c, period) for c in dates for period in PERIODS if _recurs(dates[c], period)]
+    recurring, indicators = [], {}
     for column in schema.columns("category"):
         codes, reader = tables.codes_of(samples.x, column), readers[column]
         assert isinstance(reader, Levels)
         indicators[column] = table = tables.indicator_table(codes, samples)
         counts, is_rare = tables.level_counts(codes, samples), ~table[:-1].any(axis=1)
-        if counts[is_rare & (counts > 1)].sum() > _RECURRING_SHARE * counts.sum():
-            targets = tables.standardized_targets(samples)
-            means[column] = tables.mean_table(codes, len(counts), targets, samples)
+        if counts[is_rare & (counts > 1)].sum() > RECURRING_SHARE * counts.sum():
+            recurring.append(column)
         elif counts[is_rare].sum() > counts.sum() / 2:
             # As in a column of ids. A new level is one more rare one, and none need be kept.
             kept = np.flatnonzero(~is_rare)
@@ -96,8 +113,18 @@ def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]
     if readers != schema.readers:
         schema = replace(schema, readers=readers)
         samples = _merged(schema, data)
-    encoder = Encoder(schema, spans, cycles, means, indicators, gapped)
+    encoder = Encoder(
+        schema, spans, cycles, fit_effects(schema, samples, recurring), indicators, gapped
+    )
     return encoder, _cross_fitted(encoder, samples, rng)
+
+
+def screened(encoder: Encoder, samples: Samples) -> tuple[Encoder, Samples]:
+    """Without the columns that a wide table has no use for."""
+    if not (columns := useless_columns(samples, encoder.sources)):
+        return encoder, samples
+    is_kept = ~np.isin(encoder.sources, columns)
+    return encoder.without(columns), replace(samples, x=np.ascontiguousarray(samples.x[:, is_kept]))
 
 
 def encode(encoder: Encoder, data: Data) -> Samples:
@@ -109,7 +136,7 @@ def encode(encoder: Encoder, data: Data) -> Samples:
 def encode_again(
     encoder: Encoder, data: Data, seen: SeenRows, rng: np.random.Generator
 ) -> tuple[Encoder, Samples]:
-    """For training on, with rows that may be those from which the target means came."""
+    """For training on, with rows that may be those from which the effects came."""
     encoder = replace(encoder, schema=encoder.schema.completed(data.table))
     samples = _merged(encoder.schema, data)
     if seen.includes(samples).mean() > 0.5:
@@ -130,16 +157,14 @@ def _merged(schema: Schema, data: Data) -> Samples:
 
 
 def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) -> Samples:
-    """Encoded, with each row's target means taken from other rows."""
-    means = {}
-    if encoder.means:
-        samples, folds = tables.in_folds(samples, rng)
-    for column, table in encoder.means.items():
-        codes = tables.codes_of(samples.x, column)
-        held_out = tables.held_out_means(codes, len(table) - 1, samples, folds)
+    """Encoded, with each row's effects taken from other rows."""
+    values = []
+    if effects := encoder.effects:
+        samples, folds = in_folds(samples, rng)
+        held_out = held_out_effects(encoder.schema, samples, effects, folds)
         # A model of format 1 has a mean for each of however many outputs.
-        means[column] = held_out if held_out.shape[1] == table.shape[1] else table[codes]
-    return replace(samples, x=encoder.transform(samples.x, means))
+        values = held_out if held_out[0].shape[1] == effects[0].table.shape[1] else []
+    return replace(samples, x=encoder.transform(samples.x, values))
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:

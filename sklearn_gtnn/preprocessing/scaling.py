@@ -29,17 +29,18 @@ class Scaling:
     bounded: bool = True
     logarithmic: bool = False
 
-    def transformed(self, samples: Samples) -> Samples:
-        """With the target that is to be scaled."""
-        if not self.logarithmic:
-            return samples
-        if (least := samples.y.min()) <= 0:
-            raise ValueError(
-                f"target_transform='log' needs positive targets, and y holds {least:g}. Fit "
-                "afresh with target_transform=None."
-            )
-        gradient = None if samples.gradient is None else samples.gradient / samples.y[..., None]
-        return replace(samples, y=np.log(samples.y), gradient=gradient)
+
+def transformed(samples: Samples, logarithmic: bool) -> Samples:
+    """With the target that is to be scaled."""
+    if not logarithmic:
+        return samples
+    if (least := samples.y.min()) <= 0:
+        raise ValueError(
+            f"target_transform='log' needs positive targets, and y holds {least:g}. Fit "
+            "afresh with target_transform=None."
+        )
+    gradient = None if samples.gradient is None else samples.gradient / samples.y[..., None]
+    return replace(samples, y=np.log(samples.y), gradient=gradient)
 
 
 def quantiles(values: np.ndarray, weight: np.ndarray, levels: list[float]) -> np.ndarray:

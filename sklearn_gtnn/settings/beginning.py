@@ -1,27 +1,27 @@
-"""Settings for a new model, whose preset and transform the data may decide."""
+"""A new model's preset and transform, which the data may decide."""
 
 from typing import Any
 
 from sklearn_gtnn.nn.neurons import Trigonometric
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import Scaling, flagged_columns
+from sklearn_gtnn.preprocessing.scaling import transformed
 from sklearn_gtnn.settings.probe import Findings, probe
-from sklearn_gtnn.settings.resolve import Settings, resolve_settings
+from sklearn_gtnn.settings.resolve import resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.pace import Clock
 
 
-def new_settings(
+def choose_recipe(
     asked: dict[str, Any],
     encoder: Encoder,
     samples: Samples,
     clock: Clock,
     streaming: bool,
     is_positive: bool,
-) -> Settings:
-    """`is_positive` says that all targets are, those for validation too."""
-    problem = Problem.of(samples, encoder, len(flagged_columns(samples.x)), streaming)
+) -> tuple[str, str | None]:
+    """The preset and the transform. `is_positive` says that all targets are."""
+    problem = Problem.of(samples, encoder, streaming)
     preset, findings = asked["preset"], Findings()
     # Only "function" learns from derivatives, and finds waves that carry on.
     if preset == "auto" and not streaming and (problem.has_derivatives or _forecasts_waves(asked)):
@@ -30,13 +30,11 @@ def new_settings(
     may_log = may_log and is_positive and asked["extrapolation"] == "bounded"
     if not streaming and (preset == "auto" or (preset == "function" and may_log)):
         _refuse_early(asked, preset, problem)
-        given = Scaling("none", logarithmic=asked["target_transform"] == "log")
-        findings = probe(given.transformed(samples), encoder.schema.is_numeric, clock.part(0.25))
+        given = transformed(samples, asked["target_transform"] == "log")
+        findings = probe(given, encoder.schema.is_numeric, clock.part(0.25))
     if preset == "auto":
         preset = "function" if findings.is_function else "table"
-    return resolve_settings(
-        asked, preset, problem, transform="log" if may_log and findings.takes_logarithm else None
-    )
+    return preset, "log" if may_log and findings.takes_logarithm else None
 
 
 def _refuse_early(asked: dict[str, Any], preset: str, problem: Problem) -> None:

@@ -11,7 +11,7 @@ from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import Scaling
+from sklearn_gtnn.preprocessing.scaling import transformed
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
@@ -55,9 +55,9 @@ def continued_settings(
             stacklevel=2,
         )
     n_flags, preset = len(preprocessor.inputs.flagged), record.resolved["preset"]
-    problem = Problem.of(samples, preprocessor.encoder, n_flags, streaming)
+    problem = Problem.of(samples, preprocessor.encoder, streaming, n_flags)
     transform = record.resolved["target_transform"]
-    samples = Scaling("none", logarithmic=transform == "log").transformed(samples)
+    samples = transformed(samples, transform == "log")
     settings = resolve_settings(
         asked, preset, problem, shape, _rate_share(model, samples), transform
     )

@@ -22,6 +22,8 @@ class Preset:
     full_rank_inputs: float
     branches_at_depth_3: bool = False
     scaling: Statistics
+    #: Whether it leaves out the columns of a wide table that seem useless.
+    screens: bool = False
     start: Start = "stable"
     loss: str = "squared_error"
     solver: str
@@ -78,15 +80,16 @@ PRESETS = {
     "table": Preset(
         activations=("silu",),
         depths=(3, 2),
-        width=40,
+        width=20,
         n_estimators=8,
         embedding="periodic",
         full_rank_inputs=6,
         scaling="robust",
+        screens=True,
         solver="muon",
         early_stopping=True,
         validation_fraction=0.1,
-        learning_rate=1e-2,
+        learning_rate=2e-2,
         beta2=0.95,
         weight_decay=0.1,
         averaging=0.1,

@@ -29,6 +29,8 @@ from sklearn_gtnn.training.threads import one_thread
 # Errors are relative to the target's standard deviation.
 _LOW_NOISE = 0.03
 _FEWEST_ROWS, _MOST_ROWS, _MOST_INPUTS, _MOST_OUTPUTS = 5, 20_000, 100, 4
+# Categories and dates that make more features than this come with records, not with simulations.
+_MOST_MIXED_INPUTS = 30
 # With fewer rows for each input, a few scales can explain anything.
 _ROWS_PER_INPUT = 2.5
 # Few rows leave an error even without noise. It is put down to them if noise is under this share.
@@ -38,7 +40,8 @@ _CURVE_INPUTS, _OUTLIER = 2, 6
 # The logarithm is taken if its log evidence is greater by the first of these for each row, or by
 # the second in all and it predicts better too.
 _DECISIVE, _NOTABLE = 0.7, 3
-_STEP_SHARE = 0.7
+# Shares of the usual steps. On many rows, a fit with this much noise after a glance is given up.
+_STEP_SHARE, _GLANCE_SHARE, _HOPELESS_NOISE = 0.7, 0.2, 0.15
 # Where growth has this many times less error than random features, the structure is sharp, and a
 # brief fit needs to get only this far.
 _SHARP_GAIN, _SHARP_NOISE = 8, 0.1
@@ -59,7 +62,9 @@ _MOST_FINDINGS = 1000
 def probe(samples: Samples, is_numeric: bool, clock: Clock) -> Findings:
     """`is_numeric` is False if some inputs stand for categories or dates."""
     samples = samples.thinned(_MOST_ROWS)
-    if np.count_nonzero(np.ptp(samples.x, axis=0)) > _MOST_INPUTS:
+    if np.count_nonzero(np.ptp(samples.x, axis=0)) > (
+        _MOST_INPUTS if is_numeric else _MOST_MIXED_INPUTS
+    ):
         return Findings()
     varying = np.flatnonzero(np.ptp(samples.y, axis=0) > 0)
     x = _standardized(samples.x, samples.weight)
@@ -84,9 +89,11 @@ def probe(samples: Samples, is_numeric: bool, clock: Clock) -> Findings:
 def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock) -> Findings:
     few, (n_rows, n_inputs) = samples.thinned(fitting.SCALE_ROWS), samples.x.shape
     is_small = is_numeric and n_rows <= MOST_ANCHORS and not samples.recurring
-    plain, plain_cost = _quick_fit(few, few.y, clock)
-    if is_positive and clock.left > 0:
-        logged, cost = _quick_fit(few, np.log(few.y), clock)
+    plain, plain_cost = _quick_fit(few, few.y, is_small, clock)
+    # Over less than a decade, the logarithm is too near a line to save a hopeless fit.
+    spans_decades = bool((few.y.max(0) > 10 * few.y.min(0)).any())
+    if is_positive and clock.left > 0 and (is_small or spans_decades or not _is_hopeless(plain)):
+        logged, cost = _quick_fit(few, np.log(few.y), is_small, clock)
         gain = (plain_cost - cost - np.log(few.y).sum()) / few.y.size
         misses = logged.errors.numpy() * moments(np.log(few.y), few.weight)[1]
         errors = few.y * np.expm1(-misses.clip(-50, 50)) / moments(few.y, few.weight)[1]
@@ -123,7 +130,13 @@ def _is_exact(fit: fitting.Fit) -> bool:
     return fit.loss < _LOW_NOISE**2 * fit.errors.shape[1]
 
 
-def _quick_fit(samples: Samples, y: np.ndarray, clock: Clock) -> tuple[fitting.Fit, float]:
+def _is_hopeless(fit: fitting.Fit) -> bool:
+    return float(fit.noise.max()) > _HOPELESS_NOISE
+
+
+def _quick_fit(
+    samples: Samples, y: np.ndarray, is_small: bool, clock: Clock
+) -> tuple[fitting.Fit, float]:
     """With the negative logarithm of its evidence, in the units of `y`."""
     rows = _rows(samples, _standardized(y, samples.weight))
     shape = Architecture(
@@ -133,11 +146,13 @@ def _quick_fit(samples: Samples, y: np.ndarray, clock: Clock) -> tuple[fitting.F
         activation="identity",
         warped=True,
     )
-    start, width = fitting.fresh_start(shape.n_inputs, 0), fitting.search_width(shape, len(rows))
-    optimum = fitting.fit_scales(
-        shape, rows, start, width, 0, _STEP_SHARE, WorkBudget(math.inf, clock)
-    )
-    fit = fitting.solve(shape, rows, optimum.vector, width, 0)
+    vector, width = fitting.fresh_start(shape.n_inputs, 0), fitting.search_width(shape, len(rows))
+    budget = WorkBudget(math.inf, clock)
+    for share in [_STEP_SHARE] if is_small else [_GLANCE_SHARE, _STEP_SHARE - _GLANCE_SHARE]:
+        optimum = fitting.fit_scales(shape, rows, vector, width, 0, share, budget)
+        vector, fit = optimum.vector, fitting.solve(shape, rows, optimum.vector, width, 0)
+        if _is_hopeless(fit):
+            break
     spreads = moments(y, samples.weight)[1]
     return fit, optimum.cost + len(y) * np.log(spreads[spreads > 0]).sum()
 

@@ -13,7 +13,12 @@ def default_schedule(
     """The defaults of `max_iter` and `n_iter_no_change`."""
     if not solver.takes_batches:
         return math.ceil(effort * solver.default_steps), solver.default_patience
-    epochs = effort * _n_steps(problem) / math.ceil(problem.n_rows / (batch_size or problem.n_rows))
+    epochs = (
+        0.5
+        * effort
+        * _n_steps(problem)
+        / math.ceil(problem.n_rows / (batch_size or problem.n_rows))
+    )
     return math.ceil(effort * preset.epochs if preset.epochs else epochs), max(
         3, math.ceil(epochs / 2)
     )
@@ -32,7 +37,7 @@ def team_size(problem: Problem) -> int:
     """
     if problem.n_groups is not None and problem.n_groups < 300:
         return 1
-    return 4 if problem.n_rows >= 600 else 2 if problem.n_rows >= 300 else 1
+    return 2 if problem.n_rows >= 300 else 1
 
 
 def _n_steps(problem: Problem) -> int:

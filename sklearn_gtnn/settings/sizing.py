@@ -16,11 +16,12 @@ from sklearn_gtnn.nn.architecture import (
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import flagged_columns
 from sklearn_gtnn.settings.presets import Preset
 
 _MAX_WAVES = 12
 # The embedding adds at most this many features.
-_MAX_WAVE_FEATURES = 72
+_MAX_WAVE_FEATURES = 36
 # Under a budget, members and waves are given up until the layers are this wide.
 _USEFUL_WIDTH = 16
 _GROWN_BRANCHES = 4
@@ -41,7 +42,11 @@ class Problem:
     has_derivatives: bool = False
 
     @classmethod
-    def of(cls, samples: Samples, encoder: Encoder, n_flags: int, streaming: bool) -> "Problem":
+    def of(
+        cls, samples: Samples, encoder: Encoder, streaming: bool, n_flags: int | None = None
+    ) -> "Problem":
+        """`n_flags` is the number of missing-cell flags, if a fitted model has fixed it."""
+        n_flags = len(flagged_columns(samples.x)) if n_flags is None else n_flags
         n_features = samples.x.shape[1]
         return cls(
             n_rows=len(samples),

@@ -50,12 +50,16 @@ def test_a_missing_cell_has_no_gradient(data):
     )
 
 
-def test_categories_get_a_clear_error(data):
-    frame = pd.DataFrame({"size": data[1], "kind": ["a", "b"] * 120})
-    model = quick(max_iter=1).fit(frame, data[1])
-    for action in (model.to_torch, lambda: model.predict_gradient(frame)):
-        with pytest.raises(ValueError, match=r"positions \[1\] hold categories"):
-            action()
+def test_a_mixed_frame_has_gradients_in_its_numeric_columns(data):
+    days = pd.date_range("2024-01-01", periods=240)
+    frame = pd.DataFrame({"kind": ["a", "b"] * 120, "day": days, "size": data[0][:, 0]})
+    model = quick(max_iter=3).fit(frame, data[1])
+    above, below = (model.predict(frame.assign(size=frame["size"] + h)) for h in (1e-6, -1e-6))
+    gradient = model.predict_gradient(frame)
+    np.testing.assert_allclose(gradient[:, 2], (above - below) / 2e-6, atol=1e-6)
+    assert np.isnan(gradient[:, :2]).all()
+    with pytest.raises(ValueError, match=r"positions \[0, 1\] hold categories"):
+        model.to_torch()
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,89 @@
+"""An additive model of random effects: each factor's level adds a number of its own to the target.
+
+It is a quick look at a table, which finds what levels are worth and which columns matter.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import fdtrc
+from sklearn.utils.extmath import randomized_svd
+
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import moments, target_fences
+
+_SWEEPS = 3
+# More outputs than this are replaced by their leading principal components.
+_MOST_OUTPUTS = 8
+
+
+@dataclass(frozen=True)
+class Factor:
+    #: Each row's level, or `n_levels` where it is unknown.
+    codes: np.ndarray
+    n_levels: int
+    #: It has no effect unless an F test gives at most this probability that it has none.
+    significance: float = 1.0
+
+    @classmethod
+    def of(cls, levels: np.ndarray, n_levels: int, significance: float = 1.0) -> "Factor":
+        """From levels as floats. NaN, or one out of range, is unknown."""
+        codes = np.where((levels >= 0) & (levels < n_levels), levels, n_levels)
+        return cls(codes.astype(np.int32), n_levels, significance)
+
+    @classmethod
+    def binned(cls, values: np.ndarray, n_bins: int, significance: float) -> "Factor":
+        """Bins of about equal counts, and one more for gaps. Equal values share a bin."""
+        ordered = np.sort(values[:: 1 + len(values) // 100_000])
+        edges = np.unique(ordered[np.linspace(0, len(ordered) - 1, n_bins + 1).astype(int)])
+        # An edge is the top of its bin, so that a 0/1 column has two.
+        return cls.of(np.searchsorted(edges, values), len(edges) + 1, significance)
+
+
+def standardized_targets(samples: Samples) -> np.ndarray:
+    """With each suspect one drawn in to its fence."""
+    y = samples.y.clip(*target_fences(samples))
+    mean, spread = moments(y, samples.weight)
+    targets = (y - mean) / np.where(spread > 0, spread, 1)
+    if targets.shape[1] <= _MOST_OUTPUTS:
+        return targets
+    axes = randomized_svd(targets, _MOST_OUTPUTS, random_state=0)[2]
+    return targets @ axes.T / np.sqrt(targets.shape[1])
+
+
+def observations(samples: Samples) -> np.ndarray:
+    """The weights, in units of one observation."""
+    return samples.weight * samples.count.sum() / samples.weight.sum()
+
+
+def backfit(
+    factors: Sequence[Factor], targets: np.ndarray, weight: np.ndarray
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each factor's effects (levels + 1, outputs), and the residuals."""
+    tables = [np.zeros((factor.n_levels + 1, targets.shape[1])) for factor in factors]
+    residuals = targets.copy()
+    for _ in range(_SWEEPS if len(factors) > 1 else 1):
+        for factor, table in zip(factors, tables, strict=True):
+            residuals += table[factor.codes]
+            table[:-1] = _effects(factor, residuals, weight)
+            residuals -= table[factor.codes]
+    return tables, residuals
+
+
+def _effects(factor: Factor, targets: np.ndarray, weight: np.ndarray) -> np.ndarray | float:
+    """Each level's mean, shrunk towards 0 by the one-way analysis of variance."""
+    codes, n_levels = factor.codes, factor.n_levels
+    weight = weight * (codes < n_levels)
+    sizes = np.bincount(codes, weight, n_levels + 1)[:-1, None]
+    totals = np.column_stack([np.bincount(codes, weight * t, n_levels + 1)[:-1] for t in targets.T])
+    n_seen, n_rows = np.count_nonzero(sizes), weight.sum()
+    if n_seen < 2:
+        return 0.0
+    explained = (totals**2 / np.where(sizes > 0, sizes, 1)).sum(axis=0)
+    freedom = max(n_rows - n_seen, 1)
+    within = (weight @ targets**2 - explained).clip(1e-100) / freedom
+    if fdtrc(n_seen - 1, freedom, explained / (n_seen - 1) / within).min() > factor.significance:
+        return 0.0
+    between = (explained - (n_seen - 1) * within) / max(n_rows - (sizes**2).sum() / n_rows, 1)
+    return totals / (sizes + within / np.maximum(between, within / 100))

@@ -1,0 +1,49 @@
+"""Leaving out the columns of a wide table that show no sign of mattering."""
+
+import numpy as np
+from sklearn.linear_model import RidgeCV
+
+from sklearn_gtnn.preprocessing import additive
+from sklearn_gtnn.preprocessing.additive import Factor
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import moments
+
+# With fewer features, or more rows for each, a network finds the useful ones by itself.
+_FEWEST_FEATURES, _MOST_ROWS_PER_FEATURE = 32, 100
+_FEWEST_ROWS, _MOST_ROWS = 50, 5000
+_N_BINS = 5
+# The expected number of useless features that pass the test.
+_FALSE_FINDS = 0.3
+# The rest are all kept if a line through them explains this share of what the chosen ones leave.
+_JOINT_SHARE = 0.03
+_ALPHAS = np.logspace(-2, 6, 17)
+
+
+def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
+    """`sources` has the column that each feature comes from."""
+    n_rows, n_features = samples.x.shape
+    is_wide = n_features > _FEWEST_FEATURES and n_rows < _MOST_ROWS_PER_FEATURE * n_features
+    if not is_wide or n_rows < _FEWEST_ROWS:
+        return []
+    samples = samples.thinned(_MOST_ROWS)
+    targets, weight = additive.standardized_targets(samples), additive.observations(samples)
+    factors = [Factor.binned(cells, _N_BINS, _FALSE_FINDS / n_features) for cells in samples.x.T]
+    tables, residuals = additive.backfit(factors, targets, weight)
+    # A feature that acts only together with another still changes the residuals' size.
+    sizes = np.abs(residuals) - np.average(np.abs(residuals), 0, weight)
+    pairs = zip(tables, additive.backfit(factors, sizes, weight)[0], strict=True)
+    is_chosen = np.isin(sources, sources[[mean.any() or size.any() for mean, size in pairs]])
+    if is_chosen.all() or not is_chosen.any():
+        return []
+    mean, spread = moments(samples.x, weight)
+    x = np.nan_to_num((samples.x - mean) / np.where(spread > 0, spread, 1)).clip(-4, 4)
+    cubics = np.hstack([x[:, is_chosen] ** power for power in (1, 2, 3)])
+    residuals = targets - _ridge(cubics, targets, weight).predict(cubics).reshape(targets.shape)
+    left = -_ridge(x[:, ~is_chosen], residuals, weight).best_score_
+    if left < (1 - _JOINT_SHARE) * np.mean(weight[:, None] * residuals**2):
+        return []
+    return np.unique(sources[~is_chosen]).tolist()
+
+
+def _ridge(x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> RidgeCV:
+    return RidgeCV(_ALPHAS).fit(x, y, weight)
