@@ -1,10 +1,17 @@
-"""The paper's error measure, and its scorer."""
+"""The paper's error measure, and scorers for a search."""
+
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.metrics import make_scorer, mean_squared_error
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
-__all__ = ["neg_relative_l2_scorer", "relative_l2_error"]
+from sklearn_gtnn.estimators.base import BaseRegressor
+
+__all__ = ["n_params_scorer", "neg_relative_l2_scorer", "relative_l2_error"]
 
 
 def relative_l2_error(
@@ -38,3 +45,45 @@ def relative_l2_error(
 
 #: `relative_l2_error`, negated so that greater is better, for `scoring=`.
 neg_relative_l2_scorer = make_scorer(relative_l2_error, greater_is_better=False)
+
+
+def inner_regressor(estimator: Any) -> BaseRegressor:
+    """This package's regressor inside pipelines, target transforms and fitted searches."""
+    if isinstance(estimator, BaseRegressor):
+        return estimator
+    if isinstance(estimator, Pipeline):
+        return inner_regressor(estimator[-1])
+    if isinstance(estimator, TransformedTargetRegressor):
+        return inner_regressor(getattr(estimator, "regressor_", estimator.regressor))
+    if hasattr(estimator, "best_estimator_"):
+        return inner_regressor(estimator.best_estimator_)
+    raise TypeError(
+        f"Can't count the parameters of {type(estimator).__name__}. That takes a regressor of "
+        "sklearn_gtnn, which may be inside a Pipeline, a TransformedTargetRegressor or a "
+        "refitted search."
+    )
+
+
+class _NParamsScorer:
+    def __call__(
+        self, estimator: Any, X: Any = None, y: Any = None, sample_weight: Any = None
+    ) -> int:
+        check_is_fitted(regressor := inner_regressor(estimator))
+        return regressor.n_params_
+
+    def _accept_sample_weight(self) -> bool:
+        # A weighted search asks this of each of its scorers, and fails on a bare function.
+        return True
+
+    def __reduce__(self) -> str:
+        # Copies and pickles are the one object, by which a search's sizes are recognised.
+        return repr(self)
+
+    def __repr__(self) -> str:
+        return "n_params_scorer"
+
+
+#: A fitted regressor's `n_params_`, as one of several scorers in `scoring=`. It sees through a
+#: `Pipeline`, a `TransformedTargetRegressor` and a refitted search. The count is not negated, so
+#: rank 1 is the largest model: name another scorer in `refit=`.
+n_params_scorer = _NParamsScorer()
