@@ -1,14 +1,20 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from helpers import CUT_SHORT, quick
 from matplotlib import pyplot
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import make_scorer, r2_score
+from sklearn.model_selection import GridSearchCV, HalvingGridSearchCV
 from sklearn.pipeline import Pipeline
 
 from sklearn_gtnn import FNNRegressor, count_params
+from sklearn_gtnn.metrics import n_params_scorer, neg_relative_l2_scorer
 from sklearn_gtnn.plotting import BudgetDisplay, FitDisplay, LossDisplay, MeshDisplay
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -69,17 +75,109 @@ def test_loss_curves(data):
     assert curves == [pipeline[0].loss_curve_, pipeline[0].validation_loss_curve_]
 
 
+MSE = "neg_mean_squared_error"
+
+
+def searched(data, grid, model=None, **options):
+    model = model or quick("paper", width="auto", max_iter=1)
+    return GridSearchCV(model, grid, cv=2, **options).fit(*data)
+
+
+def test_true_sizes_and_the_range_of_the_folds_are_drawn(data):
+    grid = {"net__max_params": [99, 50], "net__neuron": ["affine", "fan"]}
+    model = Pipeline([("net", quick("paper", width="auto", max_iter=1))])
+    search = searched(data, grid, model, scoring={"size": n_params_scorer, "mse": MSE}, refit=False)
+    display = BudgetDisplay.from_search(pickle.loads(pickle.dumps(search)))
+    ax, results = display.ax_, search.cv_results_
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("Parameters", "Mean squared error")
+    assert [line.get_label() for line in ax.lines] == ["neuron=affine", "neuron=fan"]
+    assert list(ax.lines[1].get_xdata()) == [count_params("fan", 3, w) for w in (3, 7)]
+    assert list(ax.lines[1].get_ydata()) == list(-results["mean_test_mse"][[3, 1]])
+    bar = ax.collections[1].get_segments()[0]
+    assert list(bar[:, 1]) == sorted(-results[f"split{k}_test_mse"][3] for k in (0, 1))
+
+
 @pytest.mark.parametrize(
-    ("grid", "sizes"),
-    [
-        ({"net__max_params": [99, 50]}, [50, 99]),
-        ({"net__width": [2, 4]}, [count_params("fan", 3, w) for w in (2, 4)]),
-    ],
+    "grid",
+    [{"width": [2, 16]}, {"max_params": [200, 3000]}, {"width": [(3, 2), (4, 3, 2)]}],
+    ids=str,
 )
-def test_errors_against_sizes(data, grid, sizes):
-    model = Pipeline([("net", quick("paper", width="auto", max_iter=2))])
-    grid = grid | {"net__neuron": ["affine", "fan"]}
-    search = GridSearchCV(model, grid, cv=2, scoring="neg_mean_squared_error").fit(*data)
-    curves = BudgetDisplay.from_search(search).curves
-    assert list(curves["neuron=fan"][:, 0]) == sizes
-    assert min(curve[:, 1].min() for curve in curves.values()) == -search.best_score_
+def test_estimated_sizes_count_members_embedding_and_encoded_columns(data, grid):
+    X, y = data
+    frame = pd.DataFrame({"kind": ["a", "b", "c"] * 80, "size": np.where(y > 1, np.nan, X[:, 0])})
+    model = TransformedTargetRegressor(quick(width="auto", n_estimators="auto", max_iter=1))
+    grid = {f"regressor__{name}": values for name, values in grid.items()}
+    scoring = {"r2": "r2", "hidden": lambda model, X, y: n_params_scorer(model)}
+    search = searched((frame, y), grid, model, scoring=scoring, refit="r2")
+    display = BudgetDisplay.from_search(search)
+    assert list(display.curves[""][:, 0]) == sorted(search.cv_results_["mean_test_hidden"])
+    assert display.ax_.get_xlabel() == "Parameters (estimated)"
+
+
+@pytest.mark.parametrize(("preset", "refit"), [("paper", False), ("function", True)])
+def test_a_budget_is_labelled_as_a_bound(data, preset, refit):
+    model = quick(preset, width="auto", depth=2, activation="tanh", max_iter=1)
+    search = searched(data, {"max_params": [30]}, model, refit=refit)
+    display = BudgetDisplay.from_search(search)
+    assert display.curves[""][0, 0] == 30
+    assert display.ax_.get_xlabel() == "Parameters (estimated upper bound)"
+
+
+def test_the_metric_is_the_one_asked_for_or_refitted_or_else_the_first(data):
+    scoring = {"n": n_params_scorer, "l2": neg_relative_l2_scorer, "fit": make_scorer(r2_score)}
+    search = searched(data, {"width": [2]}, scoring=scoring, refit="fit")
+    means = {name: search.cv_results_[f"mean_test_{name}"][0] for name in scoring}
+
+    def error(**options):
+        return BudgetDisplay.from_search(search, **options).curves[""][0, 1]
+
+    assert error() == pytest.approx(1 - means["fit"])
+    assert error(metric="l2") == -means["l2"]
+    for search.refit in (False, "n", lambda results: 0):
+        assert error() == -means["l2"]
+    with pytest.raises(ValueError, match=r"one of \['l2', 'fit'\]"):
+        error(metric="n")
+
+
+def test_a_function_that_returns_several_scores_may_give_n_params(data):
+    def scoring(model, X, y):
+        return {"loss": -0.5, "n_params": n_params_scorer(model)}
+
+    display = BudgetDisplay.from_search(
+        searched(data, {"width": [2]}, scoring=scoring, refit=False)
+    )
+    assert display.curves[""].tolist() == [[count_params("quadratic", 3, 2), 0.5]]
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning", "ignore:One or more")
+@pytest.mark.parametrize("error_score", [np.nan, 0, -1e9])
+@pytest.mark.parametrize("scoring", [{"mse": MSE}, {"mse": MSE, "n": n_params_scorer}])
+def test_failed_candidates_are_left_out(data, scoring, error_score):
+    options = {"scoring": scoring, "error_score": error_score, "refit": lambda results: 0}
+    search = searched(data, {"width": [2, 50], "max_params": [99]}, **options)
+    sizes = BudgetDisplay.from_search(search).curves[""][:, 0]
+    assert list(sizes) == [count_params("quadratic", 3, 2)]
+
+
+def test_a_halving_search_shows_each_candidate_at_its_last_round(data):
+    search = HalvingGridSearchCV(
+        quick("paper", max_iter=1),
+        {"width": [2, 3, 4]},
+        resource="max_iter",
+        max_resources=3,
+        scoring=MSE,
+        cv=2,
+    ).fit(*data)
+    display = BudgetDisplay.from_search(search)
+    points, eliminated = display.curves[""], display.eliminated[""]
+    assert points[~eliminated].tolist() == [[search.best_estimator_.n_params_, -search.best_score_]]
+    assert len(display.ax_.collections[1].get_offsets()) == eliminated.sum() == 2
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"refit": False}, "n_params_scorer"), ({"scoring": n_params_scorer}, "only sizes")],
+)
+def test_a_search_without_sizes_or_errors_is_refused(data, options, message):
+    with pytest.raises(ValueError, match=message):
+        BudgetDisplay.from_search(searched(data, {"width": [2]}, **options))

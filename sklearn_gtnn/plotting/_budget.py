@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from sklearn_gtnn.model_selection import count_params
-from sklearn_gtnn.plotting._common import final_estimator, new_axes
+from sklearn_gtnn.plotting._common import new_axes
+from sklearn_gtnn.plotting._search_results import fold_errors, sizes
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -20,14 +19,22 @@ class BudgetDisplay:
     Attributes
     ----------
     curves : dict
-        For each label, an array whose rows are a size and the lowest error at that size.
-    error_name : str
+        For each label, an array whose rows are a size and the lowest mean error at that size.
+    fold_ranges : dict
+        For each label, an array whose rows are each point's lowest and highest error on a fold.
+    eliminated : dict
+        For each label, whether each point missed the last round of a halving search.
+    error_name, size_name : str
+        The labels of the axes.
     ax_ : matplotlib Axes
     figure_ : matplotlib Figure
     """
 
     curves: dict[str, np.ndarray]
+    fold_ranges: dict[str, np.ndarray] = field(default_factory=dict)
+    eliminated: dict[str, np.ndarray] = field(default_factory=dict)
     error_name: str = "Error"
+    size_name: str = "Parameters"
 
     @classmethod
     def from_search(
@@ -35,22 +42,29 @@ class BudgetDisplay:
         search: Any,
         *,
         group_by: Sequence[str] = ("neuron", "depth"),
-        metric: str = "score",
+        metric: str | None = None,
         ax: Any = None,
     ) -> Self:
         """Plot a fitted search's `cv_results_`.
 
-        A candidate's size is its `max_params` or, if it sets a `width`, the count of a plain
-        network of that width. Negative scores are negated, and others are taken from 1.
+        Sizes are the folds' mean of `metrics.n_params_scorer`, under any name in `scoring`, or of
+        a metric named "n_params". Without one they are estimated, and the axis says so: from what
+        each candidate would build on the refitted model's data, or else from its `max_params`.
+
+        Losses such as "neg_mean_squared_error" are negated, and other scores are taken from 1.
+        Bars span the folds. Candidates that failed on any fold are left out. In a halving search,
+        each is shown at the last round that it reached, and hollow if it was eliminated.
 
         Parameters
         ----------
         search : fitted GridSearchCV, RandomizedSearchCV or halving search
-            Over an estimator of this package, or a pipeline that ends in one.
+            Over an estimator of this package, which may be inside a `Pipeline` or a
+            `TransformedTargetRegressor`.
         group_by : sequence of str, default=("neuron", "depth")
             The parameters that tell lines apart, without any prefix.
-        metric : str, default="score"
-            Which scorer, for a search with several.
+        metric : str, default=None
+            Which scorer, for a search with several. By default, the one that `refit` names, or
+            else the first that isn't the size.
         ax : matplotlib Axes, default=None
             By default, a new figure.
 
@@ -60,61 +74,76 @@ class BudgetDisplay:
         """
         check_is_fitted(search, "cv_results_")
         results = search.cv_results_
-        if f"mean_test_{metric}" not in results:
-            known = [
-                key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")
+        errors, error_name = fold_errors(search, metric)
+        scored = np.flatnonzero(np.isfinite(errors).all(axis=1))
+        size_of = np.full(len(errors), np.nan)
+        size_of[scored], size_name = sizes(search, scored)
+        rows = np.flatnonzero(np.isfinite(size_of))
+        if not len(rows):
+            raise ValueError(
+                "No candidate has a score and a size on every fold. "
+                "Search with error_score='raise' to see why."
+            )
+        rounds = np.asarray(results.get("iter", np.zeros(len(errors))))
+        names = [group_by] if isinstance(group_by, str) else group_by
+        candidates: dict[str, dict[float, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for row in rows.tolist():
+            candidates[_label(results["params"][row], names)][size_of[row]].append(row)
+        lines = {
+            label: [
+                min(by_size[size], key=lambda row: (-rounds[row], errors[row].mean()))
+                for size in sorted(by_size)
             ]
-            raise ValueError(f"metric must be one of {known}, got {metric!r}.")
-        scores = np.asarray(results[f"mean_test_{metric}"])
-        scoring = search.scoring.get(metric) if isinstance(search.scoring, dict) else search.scoring
-        is_loss = scoring not in (None, "r2") and metric != "r2" and np.nanmax(scores) <= 0
-        lowest: dict[str, dict[int, float]] = defaultdict(dict)
-        for params, error in zip(
-            results["params"], -scores if is_loss else 1 - scores, strict=True
-        ):
-            if np.isfinite(error):
-                searched = {name.rpartition("__")[2]: value for name, value in params.items()}
-                label = ", ".join(
-                    f"{name}={searched[name]}" for name in group_by if name in searched
-                )
-                size = _size(search, params)
-                lowest[label][size] = min(error, lowest[label].get(size, np.inf))
-        curves = {label: np.array(sorted(errors.items())) for label, errors in lowest.items()}
-        return cls(curves=curves, error_name="Error" if is_loss else "1 − score").plot(ax)
+            for label, by_size in candidates.items()
+        }
+        points = np.column_stack([size_of, errors.mean(axis=1)])
+        ranges = np.column_stack([errors.min(axis=1), errors.max(axis=1)])
+        return cls(
+            curves={label: points[line] for label, line in lines.items()},
+            fold_ranges={label: ranges[line] for label, line in lines.items()},
+            eliminated={label: rounds[line] < rounds.max() for label, line in lines.items()},
+            error_name=error_name,
+            size_name=size_name,
+        ).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on these axes, or on a new figure."""
         self.ax_ = ax = new_axes() if ax is None else ax
         self.figure_ = ax.figure
+        hollow = {"marker": "o", "facecolor": "white", "zorder": 3}
         for label, points in self.curves.items():
-            ax.plot(*points.T, "o-", label=label)
-        ax.set(xlabel="Parameters", ylabel=self.error_name, xscale="log", yscale="log")
-        if any(self.curves):
+            color = ax.plot(*points.T, "o-", label=label)[0].get_color()
+            if label in self.fold_ranges:
+                ax.vlines(points[:, 0], *self.fold_ranges[label].T, color=color, alpha=0.5)
+            if np.any(self.eliminated.get(label)):
+                ax.scatter(*points[self.eliminated[label]].T, edgecolor=color, **hollow)
+        if any(map(np.any, self.eliminated.values())):
+            ax.scatter([], [], edgecolor="gray", label="eliminated early", **hollow)
+        # An exact fit has no place on a logarithmic axis.
+        is_positive = all((points[:, 1] > 0).all() for points in self.curves.values())
+        ax.set(xlabel=self.size_name, ylabel=self.error_name)
+        ax.set(xscale="log", yscale="log" if is_positive else "linear")
+        for axis in (ax.xaxis, ax.yaxis):
+            _plain_ticks(axis)
+        if ax.get_legend_handles_labels()[1]:
             ax.legend(fontsize="small")
         return self
 
 
-def _size(search: Any, params: dict[str, Any]) -> int:
-    candidate = final_estimator(clone(search.estimator).set_params(**clone(params, safe=False)))
-    best = final_estimator(search)
-    if not isinstance(candidate.width, str) and hasattr(best, "module_"):
-        shape = best.module_.architecture
-        return count_params(
-            candidate._neuron(),
-            shape.n_inputs,
-            candidate.width,
-            depth=shape.depth
-            if candidate.depth == "auto" and np.isscalar(candidate.width)
-            else _or(candidate.depth, 2),
-            architecture=_or(candidate.architecture, "stacked"),
-            n_outputs=shape.n_outputs,
-        )
-    if candidate.max_params is None:
-        raise ValueError(
-            "Each candidate needs a max_params, or a width in a search with refit=True."
-        )
-    return candidate.max_params
+def _label(params: dict[str, Any], names: Sequence[str]) -> str:
+    searched = {name.rpartition("__")[2]: value for name, value in params.items()}
+    return ", ".join(f"{name}={searched[name]}" for name in names if name in searched)
 
 
-def _or(value: Any, default: Any) -> Any:
-    return default if value == "auto" else value
+def _plain_ticks(axis: Any) -> None:
+    """Over less than two decades, powers of ten are too few to read a logarithmic axis by."""
+    from matplotlib import ticker
+
+    low, high = sorted(axis.get_view_interval())
+    if axis.get_scale() == "log" and high < 100 * low:
+        is_wide = high > 6 * low
+        axis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5)) if is_wide else ticker.AutoLocator()
+        )
+        axis.set_major_formatter("{x:,g}")
+        axis.set_minor_locator(ticker.NullLocator())
