@@ -8,6 +8,7 @@ TORCH ?= torch==2.13.0
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/grid_search.py
+	$(BIN)/python examples/budget_search.py
 	$(BIN)/python examples/oscillatory.py
 
 test: $(VENV)/.dev

@@ -1,4 +1,4 @@
-"""Which neuron and depth spend 1,000 parameters best?
+"""Which neuron and depth spend 2,000 parameters best?
 
 Runs on scikit-learn's diabetes table, or on a CSV file whose last column is the target. Its other
 columns may hold numbers, text, dates and gaps:
@@ -13,6 +13,7 @@ from sklearn.datasets import load_diabetes
 from sklearn.model_selection import GridSearchCV, KFold
 
 from sklearn_gtnn import GTNNRegressor, architecture_grid
+from sklearn_gtnn.metrics import n_params_scorer
 
 
 def main(path: str | None = None, **options) -> float:
@@ -24,20 +25,29 @@ def main(path: str | None = None, **options) -> float:
     model = GTNNRegressor(preset="table", random_state=0, **options)
     search = GridSearchCV(
         model,
-        architecture_grid(1000),
+        architecture_grid(2000, X=X, y=y, plain=False),
+        scoring={"r2": "r2", "n_params": n_params_scorer},
+        refit="r2",
         cv=KFold(3, shuffle=True, random_state=0),
         n_jobs=-1,
     ).fit(X, y)
 
     results = search.cv_results_
-    print(f"rank  {'neuron':14} depth  {'R²':14} seconds")
-    for row in np.argsort(results["rank_test_score"]):
+    scores, deviations = results["mean_test_r2"], results["std_test_r2"]
+    print(f"rank  {'neuron':14} depth  parameters  {'R²':14} seconds")
+    for rank, row in enumerate(np.argsort(results["rank_test_r2"]), start=1):
         neuron, depth = (results["params"][row][name] for name in ("neuron", "depth"))
-        score = f"{results['mean_test_score'][row]:.3f} ± {results['std_test_score'][row]:.3f}"
-        rank, seconds = results["rank_test_score"][row], results["mean_fit_time"][row]
-        print(f"{rank:4}  {neuron:14} {depth:5}  {score:14} {seconds:7.1f}")
+        score = f"{scores[row]:.3f} ± {deviations[row]:.3f}"
+        size, seconds = results["mean_test_n_params"][row], results["mean_fit_time"][row]
+        print(f"{rank:4}  {neuron:14} {depth:5}  {size:10.0f}  {score:14} {seconds:7.1f}")
     best = search.best_estimator_
-    print(f"The best has widths {best.width_} and {best.n_params_} parameters.")
+    print(
+        f"The best has n_estimators={best.settings_['n_estimators']}, widths {best.width_} "
+        f"and {best.n_params_} parameters."
+    )
+    standard_error = deviations[search.best_index_] / np.sqrt(search.n_splits_ - 1)
+    n_tied = np.sum(scores >= search.best_score_ - standard_error)
+    print(f"{n_tied} of {len(scores)} candidates are within one standard error of it.")
     return search.best_score_
 
 
