@@ -17,7 +17,7 @@ test: $(VENV)/.dev
 # Its float64 kernels are fewer than the newest version's.
 test-old-onnxruntime: $(VENV)/.dev
 	$(BIN)/python -m pip install -q --no-deps --upgrade --target build/old-onnxruntime onnxruntime==1.22.0
-	PYTHONPATH=build/old-onnxruntime $(BIN)/pytest -n auto -q tests/model/test_use.py -k onnxruntime
+	PYTHONPATH=build/old-onnxruntime $(BIN)/pytest -n auto -q tests/model/test_onnx.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

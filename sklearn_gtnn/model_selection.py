@@ -12,7 +12,6 @@ from sklearn_gtnn.nn.architecture import count_params, is_per_layer
 from sklearn_gtnn.nn.neurons import Neuron, as_neuron, is_count
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
-from sklearn_gtnn.preprocessing.scaling import flagged_columns
 from sklearn_gtnn.preprocessing.tables import as_table
 from sklearn_gtnn.settings.presets import PRESETS, Preset
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
@@ -128,7 +127,7 @@ def _problem(n_features: int | None, X: Any, y: Any) -> Problem:
     table = as_table(X)
     data = Data.checked(table, np.arange(table.shape[0]) if y is None else y, None)
     encoder, samples = fit_encoder(data, np.random.default_rng(0))
-    return Problem.of(samples, encoder, len(flagged_columns(samples.x)), streaming=False)
+    return Problem.of(samples, encoder, streaming=False)
 
 
 def _fits(candidate: dict[str, Any], neuron: Neuron, preset: Preset, problem: Problem) -> bool:

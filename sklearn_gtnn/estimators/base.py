@@ -6,25 +6,30 @@ from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import d2_pinball_score
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from sklearn_gtnn.estimators.fitting import fit_model
 from sklearn_gtnn.estimators.modes import cpu_by_default, ordinary_torch
-from sklearn_gtnn.model.archive import write_archive
+from sklearn_gtnn.model.archive import replacing, write_archive
+from sklearn_gtnn.model.c_export import c_source
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.migration import FORMAT_VERSION, check_version, migrated
 from sklearn_gtnn.model.state import from_state, to_state
+from sklearn_gtnn.nn.architecture import is_per_layer
+from sklearn_gtnn.nn.scaling import ScaledNetwork
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.tables import as_table
+from sklearn_gtnn.settings.combinations import check_loss, several_quantiles
 from sklearn_gtnn.settings.devices import check_device
 from sklearn_gtnn.settings.parameters import check_parameters
 from sklearn_gtnn.training.callbacks import copied
@@ -63,6 +68,10 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     standardize: bool | Auto = "auto"
     target_transform: Literal["auto", "log"] | None = "auto"
     extrapolation: Literal["bounded", "free"] = "bounded"
+    loss: Literal["squared_error", "absolute_error", "poisson", "gamma", "quantile"] = (
+        "squared_error"
+    )
+    quantile: float | Sequence[float] | None = None
     solver: str = "auto"
     effort: float = 1.0
     max_iter: int | Auto = "auto"
@@ -163,7 +172,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         Returns
         -------
         y : ndarray of shape (n_samples,) or (n_samples, n_outputs)
-            In the form that `y` had in `fit`.
+            In the form that `y` had in `fit`, or with a column for each of several quantiles.
         std : ndarray of the same shape
             Only with `return_std`.
         cov : ndarray of shape (n_samples, n_samples) or (n_samples, n_samples, n_outputs)
@@ -179,6 +188,36 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
                 if return_cov
                 else model.predict(table, return_std)
             )
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R² or, for a sequence of quantiles, their mean `sklearn.metrics.d2_pinball_score`.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+            At best 1, and 0 for the best constant.
+        """
+        if not (levels := several_quantiles(self._fitted_model().record.resolved)):
+            return super().score(X, y, sample_weight)
+        columns = zip(self.predict(X).T, levels, strict=True)
+        return float(
+            np.mean(
+                [d2_pinball_score(y, q, sample_weight=sample_weight, alpha=a) for q, a in columns]
+            )
+        )
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the variance that hiding a column brings to the predictions."""
+        if (variances := self._fitted_model().unknowns.importances) is None:
+            raise AttributeError("This model was saved without feature_importances_. Fit it again.")
+        variances = variances if variances.any() else np.ones_like(variances)
+        return variances / variances.sum()
 
     def sample_y(
         self, X: ArrayLike, n_samples: int = 1, random_state: int | np.random.RandomState | None = 0
@@ -222,8 +261,13 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         with ordinary_torch():
             return model.predict_gradient(self._checked_table(X, reset=False))
 
-    def to_torch(self) -> torch.nn.Module:
+    def to_torch(self, *, keepdim: bool = False) -> torch.nn.Module:
         """Copy the model into a torch module from raw numeric inputs to raw outputs.
+
+        Parameters
+        ----------
+        keepdim : bool, default=False
+            Whether a single output has a column, (rows, 1), as `shap.GradientExplainer` needs.
 
         Returns
         -------
@@ -231,7 +275,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             In float64 on the CPU, with its parameters frozen. Its output equals `predict`.
         """
         with ordinary_torch():
-            return self._fitted_model().to_torch()
+            return self._fitted_model().to_torch(keepdim)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write a model file that holds no code, for `sklearn_gtnn.load`.
@@ -253,7 +297,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     def export_onnx(self, path: str | os.PathLike) -> None:
         """Write the model, with its scaling, as an ONNX graph for any number of rows.
 
-        It needs the `onnx` extra and numeric inputs. Its input "X" and output "y" are float64.
+        It needs the `onnx` extra. Its output "y" is float64, and so is a numeric model's one
+        input, "X". A model with categories or dates has an input (rows, 1) for each column, under
+        that column's name: a category as text, and a date as float64 seconds since 1970.
 
         Parameters
         ----------
@@ -262,8 +308,27 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         """
         from sklearn_gtnn.model.onnx_export import export  # which needs the extra
 
-        with cpu_by_default():
-            export(self.to_torch(), self.n_features_in_, path)
+        model = self._fitted_model()
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
+        with ordinary_torch():
+            export(model, list(names), path)
+
+    def export_c(self, path: str | os.PathLike, name: str = "model") -> None:
+        """Write a model of numeric inputs as one C99 file that needs only `math.h`.
+
+        It defines `void <name>_predict(const double *x, double *y)` for one row, and
+        `<name>_gradient`, which fills in (outputs, features) derivatives.
+
+        Parameters
+        ----------
+        path : str or path
+            Replaced only once the new file is whole.
+        name : str, default="model"
+            A C identifier, with which every name in the file begins.
+        """
+        source = c_source(cast(ScaledNetwork, self.to_torch()), name)
+        with replacing(path) as draft:
+            draft.write_text(source, "ascii")
 
     def _train(self, data: tuple, validation: tuple | None, streaming: bool) -> Self:
         earlier = self._model if self.__sklearn_is_fitted__() else None
@@ -271,6 +336,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             asked = check_parameters(self.get_params(deep=False) | {"neuron": self._neuron()})
             checked = self._checked_data(data, reset=earlier is None)
             held_out = self._checked_validation(validation, checked) if validation else None
+            check_loss(asked, [part.y for part in (checked, held_out) if part], earlier is None)
             with ordinary_torch():
                 self._adopt(*fit_model(asked, checked, held_out, earlier, streaming))
         except BaseException:
@@ -348,7 +414,10 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = not (
+            self.loss == "quantile" and is_per_layer(self.quantile)
+        )
+        tags.target_tags.positive_only = self.loss in ("poisson", "gamma")
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

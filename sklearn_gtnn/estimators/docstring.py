@@ -32,6 +32,12 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     extrapolation : {"bounded", "free"}, default="bounded"
         Whether predictions level off past the training range. With "free", a TTNN carries on the
         waves that it found.
+    loss : {"squared_error", "absolute_error", "poisson", "gamma", "quantile"}, \
+            default="squared_error"
+        As in `HistGradientBoostingRegressor`. "poisson" (y ≥ 0) and "gamma" (y > 0) estimate the
+        mean through a log link, so their predictions are positive.
+    quantile : float or sequence of float, default=None
+        For `loss="quantile"`, between 0 and 1. A sequence gives a column each, which never cross.
     solver : {"auto", "adam", "muon", "lbfgs", "lm"}, default="auto"
         "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't.
     effort : float, default=1.0
@@ -83,7 +89,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     settings_ : dict
         Every parameter, as resolved.
     loss_curve_ : list of float
-        The weighted mean squared training error of each epoch or step, in the target's units.
+        The weighted mean training loss of each epoch or step, in the target's units.
     validation_loss_curve_ : list of float or None
         The same on the validation rows, if there were any.
     n_iter_ : int
@@ -92,6 +98,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         "converged", "early_stopping", "max_iter", "max_time" or "callback".
     feature_types_ : ndarray of str
         How each column was read: "number", "category", "date", or "ignored" if it has no effect.
+    feature_importances_ : ndarray of shape (n_features,)
+        Shares that sum to 1: how much the training rows' predictions vary when a column is hidden.
     n_features_in_ : int
         Columns seen in `fit`.
     feature_names_in_ : ndarray of str

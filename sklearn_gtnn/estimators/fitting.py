@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+from torch import Tensor
 
 from sklearn_gtnn.model.calibration import calibrate, recalibrate
 from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.recentering import recentered
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
@@ -17,12 +19,12 @@ from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encode
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
-from sklearn_gtnn.preprocessing.scaling import transformed
 from sklearn_gtnn.settings.beginning import choose_recipe
 from sklearn_gtnn.settings.continuing import check_architecture, continued_settings, is_outgrown
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Split
@@ -57,13 +59,13 @@ def fit_model(
             encoder, samples = screened(encoder, samples)
         problem = Problem.of(samples, encoder, streaming)
         settings = resolve_settings(asked, preset, problem, transform=transform)
-        samples = transformed(samples, settings.scaling.logarithmic)
+        samples = settings.scaling.targets(samples)
         preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling)
-        network, flat = None, data.y.ndim == 1
+        network, flat = None, data.y.ndim == 1 and not settings.scaling.quantiles
     else:
         encoder, samples = encode_again(earlier.preprocessor.encoder, data, record.seen, rng)
         settings = continued_settings(asked, earlier, samples, streaming)
-        samples = transformed(samples, settings.scaling.logarithmic)
+        samples = settings.scaling.targets(samples)
         preprocessor = earlier.preprocessor.widened(encoder, samples, settings.scaling)
         network = (
             copy.deepcopy(earlier.network)
@@ -79,13 +81,16 @@ def fit_model(
     )
     with threads_for(len(samples), settings.training.shapes[0].n_params, has_own_threads):
         split, positions = _split(preprocessor, samples, validation, settings, record)
-        fences = preprocessor.fences(samples, split.train.y) if settings.caps_outliers else None
+        loss = _loss(settings, preprocessor, samples, split.train.y)
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
-        solver = settings.solver(settings.training, split, settings.loss(fences), clock, rng)
+        solver = settings.solver(settings.training, split, loss, clock, rng)
         same_solver = record.resolved.get("solver") == settings.resolved["solver"]
         state = record.training_state if same_solver else {}
         net, state = train(solver, network, preprocessor.outputs, state)
         errors = _calibrate(solver, preprocessor, samples, net, earlier, streaming)
+        if settings.recenters:
+            seen = encode(encoder, data) if encoder.effects else samples
+            preprocessor = recentered(preprocessor, net.module_, seen)
 
     record = replace(
         record,
@@ -104,6 +109,14 @@ def fit_model(
     return Model(preprocessor, net.module_, *errors, flat, record), net
 
 
+def _loss(settings: Settings, preprocessor: Preprocessor, samples: Samples, like: Tensor) -> Loss:
+    return settings.loss(
+        fences=preprocessor.fences(samples, like) if settings.caps_outliers else None,
+        scale=preprocessor.outputs.scale.to(like),
+        levels=like.new_tensor(settings.levels),
+    )
+
+
 def _split(
     preprocessor: Preprocessor,
     samples: Samples,
@@ -117,7 +130,7 @@ def _split(
     rows = preprocessor.rows(samples, *place)
     if given is not None:
         validation = preprocessor.rows(
-            transformed(encode(preprocessor.encoder, given), settings.scaling.logarithmic), *place
+            settings.scaling.targets(encode(preprocessor.encoder, given)), *place
         )
         return Split(rows, replace(validation, team=n_members)), None
     if not settings.held_out_fraction:
@@ -152,7 +165,7 @@ def _calibrate(
     n_before, seen = record.n_fitted + record.n_streamed, record.seen.includes(samples).mean()
     share = n_new / (n_new + min(n_before, _STREAM_MEMORY))
     return (
-        recalibrate(earlier.uncertainty, network, split.train, seen, share, n_before + n_new),
+        recalibrate(earlier.uncertainty, network, solver, seen, share, n_before + n_new),
         earlier.unknowns.blended(unknowns, share),
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.model.local_noise import COVERAGE, fit_profiles
 from sklearn_gtnn.model.uncertainty import Uncertainty, last_features
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.scaling import quantiles
@@ -17,7 +18,7 @@ from sklearn_gtnn.training.solvers import Solver
 
 _MAX_ROWS = 4000
 # ±1.645 deviations hold 90% of a normal variable, and are made to hold 90% of held-out errors.
-_COVERAGE, _DEVIATIONS = 0.9, 1.645
+_DEVIATIONS = 1.645
 # Fewer errors than this have no such quantile.
 _FEW_ERRORS = 10
 # The scales were fitted to the rows that are left out too, so the errors on new rows are larger: by
@@ -27,10 +28,18 @@ _USUAL_OPTIMISM, _OPTIMISM_PER_SCALE = 1.25, 0.75
 
 @torch.no_grad()
 def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> Uncertainty:
+    x, outputs, errors, weight = _training_errors(network, solver)
+    uncertainty = _on_average(network, solver, earlier, _variance(errors, weight))
+    return replace(uncertainty, profiles=fit_profiles(x, outputs, errors, weight))
+
+
+def _on_average(
+    network: Network, solver: Solver, earlier: Uncertainty | None, trained: np.ndarray
+) -> Uncertainty:
+    """With the same noise everywhere. `trained` is the training errors' variance."""
     split, fit = solver.split, solver.leave_one_out
     if fit is not None and fit.posterior is not None:
         return _own_posterior(fit)
-    trained = _training_variance(network, split.train)
     if fit is not None:
         variance = _variance(fit.errors, fit.weight) + fit.imitation_loss / len(trained)
     else:
@@ -49,10 +58,11 @@ def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> 
 
 @torch.no_grad()
 def recalibrate(
-    earlier: Uncertainty, network: Network, rows: Rows, seen: float, share: float, n_rows: int
+    earlier: Uncertainty, network: Network, solver: Solver, seen: float, share: float, n_rows: int
 ) -> Uncertainty:
     """Move by a `share` towards what a batch shows. A part of it, `seen`, was fitted before."""
-    trained = _training_variance(network, rows)
+    rows = solver.split.train
+    trained = _variance(*_training_errors(network, solver)[2:])
     variance = seen * earlier.on_new_rows(trained) + (1 - seen) * trained
     variance = share * variance + (1 - share) * earlier.noise**2
     if earlier.factor is None or (gram := _gram(network, rows, n_rows)) is None:
@@ -85,15 +95,16 @@ def _held_out_variance(
         return otherwise
     errors = solver.held_out_errors
     if errors is None:
-        errors = rows.team_means(rows.outputs_of(network)) - rows.y
+        errors = solver.loss.errors(rows.team_means(rows.outputs_of(network)), rows.y)
     share = 1 if is_first else min(1, n_fresh / (2 * _FEW_ERRORS))
     return share * _variance(errors, weight) + (1 - share) * otherwise
 
 
-def _training_variance(network: Network, rows: Rows) -> np.ndarray:
-    rows = rows.thinned(min(_MAX_ROWS, 4 * network.chunk_rows))
-    errors = rows.outputs_of(network).mean(0) - rows.y
-    return _variance(errors, rows.weight.mean(0))
+def _training_errors(network: Network, solver: Solver) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Some training rows' inputs, outputs, errors and weights."""
+    rows = solver.split.train.thinned(min(_MAX_ROWS, 4 * network.chunk_rows))
+    outputs = rows.outputs_of(network).mean(0)
+    return rows.x, outputs, solver.loss.errors(outputs, rows.y), rows.weight.mean(0)
 
 
 def _variance(errors: Tensor, weights: Tensor) -> np.ndarray:
@@ -105,7 +116,7 @@ def _variance(errors: Tensor, weights: Tensor) -> np.ndarray:
     )
     if len(sizes) < _FEW_ERRORS:
         return np.average(sizes**2, axis=0, weights=weight)
-    return (quantiles(sizes, weight, [_COVERAGE])[0] / _DEVIATIONS) ** 2
+    return (quantiles(sizes, weight, [COVERAGE])[0] / _DEVIATIONS) ** 2
 
 
 def _gram(network: Network, rows: Rows, n_rows: int) -> Tensor | None:

@@ -29,13 +29,21 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         n_levels = len(getattr(readers[column], "levels", ()))
         _check(f"the table of column {column}", table, (n_levels + 1, table.shape[1]))
     _check("the dates' spans", np.reshape([*encoder.spans.values(), *encoder.cycles], (-1, 2)))
+    if preprocessor.trend_range is not None:
+        _check("the trends' range", preprocessor.trend_range, (2, shape.n_inputs))
     _check("the unknowns' shifts", model.unknowns.shifts, (len(readers), n_outputs))
     _check("the unknowns' deviations", model.unknowns.deviations, (len(readers), n_outputs))
+    if model.unknowns.importances is not None:
+        _check("the importances", model.unknowns.importances, (len(readers),))
     _check_uncertainty(model.uncertainty, shape)
     is_sound = (
         n_names in (None, len(readers))
         and {*encoder.indicators} == {*encoder.schema.columns("category")} - {*encoder.ignored}
         and all(effect.part in (None, *PARTS) for effect in encoder.effects)
+        and sorted(outputs.ranks) in ([], [*range(n_outputs)])
+        and all(
+            p.output < n_outputs and p.feature < shape.n_inputs for p in model.uncertainty.profiles
+        )
         and all(0 <= column < n_features for column in inputs.flagged.tolist())
         and all((s.scale > 0).all() and (s.reach > 0).all() for s in (inputs, outputs))
     )
@@ -45,6 +53,8 @@ def check_consistency(model: Model, n_names: int | None) -> None:
 
 def _check_uncertainty(uncertainty: Uncertainty, shape: Architecture) -> None:
     _check("the noise", uncertainty.noise, (shape.n_outputs,))
+    for profile in uncertainty.profiles:
+        _check("a profile of the noise", [profile.knots, profile.logarithms])
     if uncertainty.optimism is not None:
         _check("the optimism", uncertainty.optimism, (shape.n_outputs,))
     if (posterior := uncertainty.posterior) is not None:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.nn.scaling import ScaledNetwork
+from sklearn_gtnn.nn.scaling import ScaledNetwork, with_trends_held
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 
 
@@ -36,9 +37,10 @@ class Model:
     def predict(self, table: Any, return_std: bool = False) -> Any:
         means, deviations = [], []
         for x, is_unknown in self.preprocessor.features(table):
-            means.append(self.preprocessor.outputs(self._scaled_mean(x, is_unknown)))
+            means.append(self.preprocessor.outputs(scaled := self._scaled_mean(x, is_unknown)))
             if return_std:
-                deviations.append(self._slope(means[-1]) * self._deviation(x, is_unknown))
+                noise, doubt = self._deviations(x, is_unknown, scaled)
+                deviations.append(self._slope(means[-1]) * noise.hypot(doubt))
         return (
             (self._shaped(means), self._shaped(deviations)) if return_std else self._shaped(means)
         )
@@ -63,7 +65,10 @@ class Model:
         separate = torch.from_numpy(rng.standard_normal((*own.shape, n_samples)))
         draws = sizes[..., None] * (factors @ shared) + own[..., None] * separate
         outputs = self.preprocessor.outputs
-        values = outputs.unscaled(outputs.bound(scaled) + draws.permute(2, 1, 0))
+        if outputs.logarithmic and not outputs.is_link:
+            values = outputs.unscaled(outputs.bound(scaled) + draws.permute(2, 1, 0))
+        else:
+            values = (mean := outputs(scaled)) + self._slope(mean) * draws.permute(2, 1, 0)
         return self._shaped([values.permute(1, 2, 0)])
 
     def predict_gradient(self, table: Any) -> np.ndarray:
@@ -87,7 +92,7 @@ class Model:
         gradient[..., encoder.schema.columns("category", "date")] = np.nan
         return gradient[:, 0] if self.flat else gradient
 
-    def to_torch(self) -> ScaledNetwork:
+    def to_torch(self, keepdim: bool = False) -> ScaledNetwork:
         preprocessor = self.preprocessor
         if columns := preprocessor.encoder.schema.columns("category", "date"):
             raise ValueError(
@@ -98,7 +103,7 @@ class Model:
         encoder = preprocessor.encoder
         module = ScaledNetwork(
             *parts,
-            flat=self.flat,
+            flat=self.flat and not keepdim,
             gap_shifts=torch.tensor(self.unknowns.shifts),
             columns=torch.tensor(encoder.numeric) if encoder.ignored else None,
         )
@@ -115,11 +120,17 @@ class Model:
         return torch.cat([function(chunk) for chunk in z.split(self._chunk_rows)]).cpu().double()
 
     def _scaled_mean(self, x: Tensor, is_unknown: np.ndarray) -> Tensor:
-        scaled = self.evaluate(self.network, self.preprocessor.inputs(x))
+        scaled = self.evaluate(self._network_outputs, self.preprocessor.inputs(x))
         return (
             scaled + torch.from_numpy(is_unknown @ self.unknowns.shifts)
             if is_unknown.any()
             else scaled
+        )
+
+    def _network_outputs(self, z: Tensor) -> Tensor:
+        limits = self.preprocessor.trend_range
+        return (
+            self.network(z) if limits is None else with_trends_held(self.network, z, *limits.to(z))
         )
 
     def _slope(self, mean: Tensor) -> Tensor:
@@ -128,7 +139,7 @@ class Model:
         return outputs.scale * mean if outputs.logarithmic else outputs.scale
 
     def _joint(self, table: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The scaled mean, and the parts of a covariance that has `_deviation` on its diagonal.
+        """The scaled mean, and the parts of a covariance that has the variances on its diagonal.
 
         They are unit factors (outputs or 1, rows, any), and the deviations (outputs, rows) that
         go with the factors and that are each row's own.
@@ -140,30 +151,39 @@ class Model:
             return self.uncertainty.doubt(self.network, z)[0].transpose(0, 1)
 
         factors = self.evaluate(factors_by_row, self.preprocessor.inputs(x)).transpose(0, 1)
-        whole, noise = (
-            self._deviation(x, is_unknown).T,
-            torch.from_numpy(self.uncertainty.noise)[:, None],
-        )
+        scaled = self._scaled_mean(x, is_unknown)
+        noise, doubt = (part.T for part in self._deviations(x, is_unknown, scaled))
         factors = torch.nn.functional.normalize(factors.nan_to_num(0, 0, 0), dim=2, eps=1e-300)
-        sizes = (whole.square() - noise.square()).clamp(min=0).sqrt() * factors.any(2)
-        own = (whole.square() - sizes.square()).clamp(min=0).sqrt()
-        return self._scaled_mean(x, is_unknown), factors, sizes, own
+        is_shared = factors.any(2)
+        return scaled, factors, doubt * is_shared, noise.hypot(doubt * ~is_shared)
 
-    def _deviation(self, x: Tensor, is_unknown: np.ndarray) -> Tensor:
-        inputs, outputs = self.preprocessor.inputs, self.preprocessor.outputs
-        variance = self.evaluate(lambda z: self.uncertainty.variance(self.network, z), inputs(x))
+    def _deviations(
+        self, x: Tensor, is_unknown: np.ndarray, scaled: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """The noise and the model's own doubt, in the network's units."""
+        inputs, outputs, uncertainty = (
+            self.preprocessor.inputs,
+            self.preprocessor.outputs,
+            self.uncertainty,
+        )
+        bounded, span = inputs(x), outputs.high - outputs.low
+        if outputs.is_link:  # whose range is mostly room below
+            span = span.minimum(outputs.high + 1 / outputs.scale)
+        noise = uncertainty.local_noise(bounded, scaled)
+        variance = self.evaluate(partial(uncertainty.doubt_variance, self.network), bounded)
         if is_unknown.any():
             # Unknown columns may be correlated. Together they can hide no more than everything.
             each = self.unknowns.deviations
             hidden = np.minimum(is_unknown @ each, np.maximum(each.max(0), np.hypot.reduce(each)))
             variance += torch.from_numpy(hidden) ** 2
         # Where the scaler levels an input off, the network can't tell how far out it is.
-        z, span = inputs.standardize(x), outputs.high - outputs.low
+        z = inputs.standardize(x)
         beyond = ((z - z.clamp(inputs.low, inputs.high)) / inputs.reach).nan_to_num(0)
         distance = (beyond.abs() * (inputs.high > inputs.low)).amax(1, keepdim=True)
-        return (
-            variance.nan_to_num(torch.inf).minimum(span**2) + (span / 20 * distance.log1p()) ** 2
-        ).sqrt()
+        doubt = variance.nan_to_num(torch.inf).sqrt().minimum(span)
+        return noise if outputs.is_link else noise.minimum(span), doubt.hypot(
+            span / 20 * distance.log1p()
+        )
 
     def _shaped(self, blocks: list[Tensor]) -> np.ndarray:
         values = (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).numpy()

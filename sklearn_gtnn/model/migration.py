@@ -28,6 +28,7 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
     levels, record = dict(state["levels"]), state["record"]
     is_stream = record["resolved"]["max_iter"] == 1
     nothing = np.zeros((len(state["kinds"]), len(state["uncertainty"]["noise"])))
+    loss = {"loss": "squared_error", "quantile": None}
     return state | {
         "columns": [
             {"reader": "format 1", "held": kind, "levels": levels.get(index, [])}
@@ -36,17 +37,18 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
         "labels": None,
         "effects": [(column, None, 0, table) for column, table in state["means"]],
         "ignored": [],
+        "trend_range": None,
         # Its gaps go on meaning what they did.
         "gapped": list(range(len(state["kinds"]))),
-        "uncertainty": state["uncertainty"] | {"optimism": None, "posterior": None},
-        "outputs": state["outputs"] | {"logarithmic": False},
-        "unknowns": {"shifts": nothing, "deviations": nothing},
+        "uncertainty": state["uncertainty"] | {"optimism": None, "posterior": None, "profiles": []},
+        "outputs": state["outputs"] | {"logarithmic": False, "is_link": False, "ranks": ()},
+        "unknowns": {"shifts": nothing, "deviations": nothing, "importances": None},
         "record": record
         | {
             "n_fitted": 0 if is_stream else _ASSUMED_ROWS,
             "n_streamed": _ASSUMED_ROWS if is_stream else 0,
-            "asked": record["asked"] | {"target_transform": "auto"},
-            "resolved": record["resolved"] | {"target_transform": None},
+            "asked": record["asked"] | {"target_transform": "auto"} | loss,
+            "resolved": record["resolved"] | {"target_transform": None} | loss,
             "n_seen": 1,
             "seen": (),
             "training_state": {"solver": record["solver_state"]},

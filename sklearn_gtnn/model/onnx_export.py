@@ -3,21 +3,36 @@
 import math
 import os
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
 from sklearn_gtnn.model.archive import replacing
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.table_network import TableNetwork
 
 try:
     from onnxscript import ir
     from onnxscript import opset18 as op
+
+    from sklearn_gtnn.model.onnx_columns import with_named_inputs
 except ImportError as error:
     raise ImportError("export_onnx needs the 'onnx' extra: pip install onnx onnxscript") from error
 
 
-def export(module: torch.nn.Module, n_features: int, path: str | os.PathLike) -> None:
+def export(model: Model, names: Sequence[str], path: str | os.PathLike) -> None:
+    """`names` are those of the columns."""
+    schema = model.preprocessor.encoder.schema
+    proto = _traced(model.to_torch() if schema.is_numeric else TableNetwork(model), len(names))
+    if not schema.is_numeric:
+        proto = with_named_inputs(proto, schema.readers, names)
+    with replacing(path) as draft:
+        draft.write_bytes(proto.SerializeToString())
+
+
+def _traced(module: torch.nn.Module, n_features: int) -> Any:
     aten = torch.ops.aten
     # onnxruntime has these only in float32, at least in older versions, so they are spelled out.
     activations = {
@@ -43,8 +58,7 @@ def export(module: torch.nn.Module, n_features: int, path: str | os.PathLike) ->
         )
     for node in program.model.graph:  # stack traces, with the paths of this installation
         node.metadata_props.clear()
-    with replacing(path) as draft:
-        draft.write_bytes(program.model_proto.SerializeToString())
+    return program.model_proto
 
 
 def _constant(values: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.local_noise import Profile
 from sklearn_gtnn.model.packing import pack_neurons, unpack_neurons
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
@@ -30,7 +31,8 @@ State = dict[str, Any]
 
 def to_state(model: Model) -> State:
     preprocessor, uncertainty = model.preprocessor, model.uncertainty
-    encoder, inputs = preprocessor.encoder, preprocessor.inputs
+    encoder, inputs, outputs = preprocessor.encoder, preprocessor.inputs, preprocessor.outputs
+    trends = preprocessor.trend_range
     return {
         "columns": list(map(_reader_state, encoder.schema.readers)),
         "labels": encoder.schema.labels,
@@ -42,16 +44,24 @@ def to_state(model: Model) -> State:
         "gapped": encoder.gapped,
         "inputs": _scaler_state(inputs)
         | {"fill": inputs.fill.numpy(), "flagged": inputs.flagged.numpy()},
-        "outputs": _scaler_state(preprocessor.outputs)
-        | {"logarithmic": preprocessor.outputs.logarithmic},
+        "outputs": _scaler_state(outputs)
+        | {"logarithmic": outputs.logarithmic, "is_link": outputs.is_link, "ranks": outputs.ranks},
+        "trend_range": None if trends is None else trends.numpy(),
         **_network_state(model.network),
         "uncertainty": {
             "noise": uncertainty.noise,
             "factor": uncertainty.factor,
             "optimism": uncertainty.optimism,
             "posterior": uncertainty.posterior and _posterior_state(uncertainty.posterior),
+            "profiles": [
+                (p.output, p.feature, p.knots, p.logarithms) for p in uncertainty.profiles
+            ],
         },
-        "unknowns": {"shifts": model.unknowns.shifts, "deviations": model.unknowns.deviations},
+        "unknowns": {
+            "shifts": model.unknowns.shifts,
+            "deviations": model.unknowns.deviations,
+            "importances": model.unknowns.importances,
+        },
         "flat": model.flat,
         "record": _record_state(model.record),
     }
@@ -73,11 +83,13 @@ def from_state(state: State) -> Model:
         gapped=state["gapped"],
     )
     gaps = {"fill": torch.tensor(inputs["fill"]), "flagged": torch.tensor(inputs["flagged"])}
+    form = {name: state["outputs"][name] for name in ("logarithmic", "is_link", "ranks")}
     return Model(
         Preprocessor(
             encoder,
             InputScaler(**_scaling(inputs), **gaps),
-            OutputScaler(**_scaling(state["outputs"]), logarithmic=state["outputs"]["logarithmic"]),
+            OutputScaler(**_scaling(state["outputs"]), **form),
+            None if state["trend_range"] is None else torch.tensor(state["trend_range"]),
         ),
         _network(state),
         Uncertainty(
@@ -85,8 +97,9 @@ def from_state(state: State) -> Model:
             uncertainty["factor"],
             uncertainty["optimism"],
             uncertainty["posterior"] and _posterior(uncertainty["posterior"]),
+            tuple(Profile(*profile) for profile in uncertainty["profiles"]),
         ),
-        Unknowns(unknowns["shifts"], unknowns["deviations"]),
+        Unknowns(unknowns["shifts"], unknowns["deviations"], unknowns["importances"]),
         state["flat"],
         _record(state["record"]),
     )
@@ -98,8 +111,14 @@ def _reader_state(reader: Reader) -> State:
             return {"reader": "numbers", "unit": unit, "decimal": decimal, "gaps": gaps}
         case Dates(units=units, day_first=day_first, gaps=gaps):
             return {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}
-        case Levels(levels=levels, declared=declared, expects_new=new):
-            return {"reader": "levels", "levels": levels, "declared": declared, "expects_new": new}
+        case Levels(levels=levels, declared=declared, expects_new=new, variants=variants):
+            return {
+                "reader": "levels",
+                "levels": levels,
+                "declared": declared,
+                "expects_new": new,
+                "variants": variants,
+            }
         case Format1Reader(held=held, levels=levels):
             return {"reader": "format 1", "held": held, "levels": levels}
     return {"reader": "empty"}
@@ -112,7 +131,9 @@ def _reader(state: State) -> Reader:
         case {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}:
             return Dates(units=units, day_first=day_first, gaps=gaps)
         case {"reader": "levels", "levels": levels, "declared": declared, "expects_new": new}:
-            return Levels(levels=levels, declared=declared, expects_new=new)
+            return Levels(
+                levels=levels, declared=declared, expects_new=new, variants=state["variants"]
+            )
         case {"reader": "format 1", "held": held, "levels": levels}:
             return Format1Reader(held=held, levels=levels)
         case {"reader": "empty"}:
@@ -130,7 +151,7 @@ def _scaler_state(scaler: Scaler) -> State:
     }
 
 
-def _scaling(state: State) -> dict[str, torch.Tensor]:
+def _scaling(state: State) -> State:
     return {name: torch.tensor(state[name]) for name in ("center", "scale", "low", "high", "reach")}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.model.local_noise import Profile, noise_factors
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 from sklearn_gtnn.training.random_features.posterior import Posterior
@@ -27,11 +28,19 @@ class Uncertainty:
     #: What the training errors' variance falls short of noise² by, if that is known.
     optimism: np.ndarray | None
     posterior: Posterior | None = None
+    #: How the noise varies from row to row. Without any, it doesn't.
+    profiles: tuple[Profile, ...] = ()
 
-    def variance(self, network: Network, z: Tensor) -> Tensor:
+    def local_noise(self, z: Tensor, outputs: Tensor) -> Tensor:
+        """(rows, outputs), on the CPU."""
+        return torch.from_numpy(
+            self.noise * noise_factors(self.profiles, z.numpy(), outputs.numpy())
+        )
+
+    def doubt_variance(self, network: Network, z: Tensor) -> Tensor:
         """(rows, inputs) → (rows, outputs)."""
         factors, sizes = self.doubt(network, z)
-        return z.new_tensor(self.noise) ** 2 + (factors.square().sum(2) * sizes[:, None] ** 2).T
+        return (factors.square().sum(2) * sizes[:, None] ** 2).T
 
     def doubt(self, network: Network, z: Tensor) -> tuple[Tensor, Tensor]:
         """Factors (outputs or 1, rows, any), and a size for each output.

@@ -2,6 +2,7 @@
 
 The network gets a typical value in the cell's place. Hiding each column in turn on training rows
 shows by how much that shifts the prediction, which is added back, and how much it scatters.
+That scatter also says how much the column matters.
 """
 
 from dataclasses import dataclass
@@ -21,19 +22,21 @@ _MOST_WORK, _HIDDEN_COLUMNS = 2e9, (4, 100)
 
 @dataclass(frozen=True)
 class Unknowns:
-    """Both are (columns, outputs), in the network's units."""
+    """In the network's units."""
 
+    #: (columns, outputs), and 0 where training has shown what unknown means.
     shifts: np.ndarray
     deviations: np.ndarray
-
-    @classmethod
-    def harmless(cls, n_columns: int, n_outputs: int) -> "Unknowns":
-        return cls(np.zeros((n_columns, n_outputs)), np.zeros((n_columns, n_outputs)))
+    #: (columns,): every column's variance, summed over the outputs. None in a model of format 1.
+    importances: np.ndarray | None
 
     def blended(self, new: "Unknowns", share: float) -> "Unknowns":
+        assert new.importances is not None
+        importances = new.importances if self.importances is None else self.importances
         return Unknowns(
             (1 - share) * self.shifts + share * new.shifts,
             np.sqrt((1 - share) * self.deviations**2 + share * new.deviations**2),
+            (1 - share) * importances + share * new.importances,
         )
 
 
@@ -42,24 +45,25 @@ def measure_unknowns(
     network: Network, preprocessor: Preprocessor, rows: Rows, most_passes: int
 ) -> Unknowns:
     """At a cost of about `most_passes` over the rows, or less."""
-    sources, n_params = preprocessor.encoder.sources, network.architecture.n_params
-    unknowns = Unknowns.harmless(len(preprocessor.encoder.schema.readers), rows.y.shape[1])
-    if not (columns := preprocessor.columns_never_unknown()):
-        return unknowns
+    sources, n_params = preprocessor.sources, network.architecture.n_params
+    shifts, deviations = np.zeros((2, len(kinds := preprocessor.feature_types()), rows.y.shape[1]))
+    if not (columns := [column for column, kind in enumerate(kinds) if kind != "ignored"]):
+        return Unknowns(shifts, deviations, np.zeros(len(kinds)))
     size = int(np.clip(most_passes * len(rows) / len(columns), _FEWEST_ROWS, _MOST_ROWS))
     x, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
     n_hidden = int(np.clip(_MOST_WORK / (max(size, 100) * n_params), *_HIDDEN_COLUMNS))
     if len(columns) > n_hidden:
         slight = _first_order_deviations(network, x, blank, sources)
-        unknowns.deviations[columns] = slight[columns, None]
+        deviations[columns] = slight[columns, None]
         columns = sorted(columns, key=lambda column: -slight[column])[:n_hidden]
     whole = _predict(network, x)
     for column in columns:
         hidden, features = x.clone(), np.flatnonzero(sources == column).tolist()
         hidden[:, features] = blank[features]
         change = (whole - _predict(network, hidden)).nan_to_num(0, 0, 0).cpu().double().numpy()
-        unknowns.shifts[column], unknowns.deviations[column] = change.mean(0), change.std(0)
-    return unknowns
+        shifts[column], deviations[column] = change.mean(0), change.std(0)
+    is_new = np.isin(range(len(kinds)), preprocessor.columns_never_unknown())[:, None]
+    return Unknowns(shifts * is_new, deviations * is_new, (deviations**2).sum(1))
 
 
 def _predict(network: Network, x: Tensor) -> Tensor:
@@ -82,4 +86,4 @@ def _first_order_deviations(
     x = x[:: max(1, len(x) // (2 * _FEWEST_ROWS))].clone().requires_grad_()
     (slopes,) = torch.autograd.grad(network(x).mean(1).sum(), x)
     variances = (slopes * (x.detach() - blank)).nan_to_num(0, 0, 0).square().mean(0).cpu().numpy()
-    return np.sqrt(np.bincount(sources, variances[: len(sources)]))
+    return np.sqrt(np.bincount(sources, variances))

@@ -35,7 +35,9 @@ class Scaler(nn.Module):
     def bound(self, z: Tensor) -> Tensor:
         inside = z.clamp(self.low, self.high)
         beyond = ((z - inside) / self.reach).clamp(-1e8, 1e8)
-        return inside + self.reach * beyond / (1 + beyond * beyond).sqrt()
+        bounded = inside + self.reach * beyond / (1 + beyond * beyond).sqrt()
+        # A constant column must have no slope, even at its one value.
+        return bounded.where(self.low < self.high, self.low) if z.requires_grad else bounded
 
 
 class InputScaler(Scaler):
@@ -58,20 +60,48 @@ class InputScaler(Scaler):
 
 
 class OutputScaler(Scaler):
-    """From the network's outputs to the target's units, which may be `logarithmic`."""
+    """From the network's outputs to the target's units, which may be `logarithmic`.
 
-    logarithmic = False
+    If the logarithm `is_link`, it is that of the prediction, and the targets keep their zeros.
+    Outputs that are quantiles have `ranks`, into which they are sorted so that they never cross.
+    """
 
-    def __init__(self, *, logarithmic: bool = False, **scaling: Tensor) -> None:
+    logarithmic = is_link = False
+    ranks: tuple[int, ...] = ()
+
+    def __init__(
+        self,
+        *,
+        logarithmic: bool = False,
+        is_link: bool = False,
+        ranks: tuple[int, ...] = (),
+        **scaling: Tensor,
+    ) -> None:
         super().__init__(**scaling)
-        self.logarithmic = logarithmic
+        self.logarithmic, self.is_link, self.ranks = logarithmic, is_link, ranks
 
     def forward(self, z: Tensor) -> Tensor:
-        return self.unscaled(self.bound(z))
+        y = self.unscaled(self.bound(z))
+        return y.sort(-1).values[..., list(self.ranks)] if self.ranks else y
 
     def unscaled(self, z: Tensor) -> Tensor:
         y = self.center + self.scale * z
         return y.clamp(max=_LARGEST_EXPONENT).exp() if self.logarithmic else y
+
+    def scaled_targets(self, y: Tensor) -> Tensor:
+        """What a loss compares outputs with. A target to be transformed has been already."""
+        return y / self.center.exp() if self.is_link else self.standardize(y)
+
+    def unscaled_targets(self, y: Tensor) -> Tensor:
+        return y * self.center.exp() if self.is_link else self.unscaled(y)
+
+
+def with_trends_held(network: Network, z: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """The network's outputs, of which only the linear path goes on past `low` and `high`."""
+    held = z.clamp(low, high)
+    if network.skip is None:
+        return network(held)
+    return network(held) + (z - held) @ network.skip.weight.to(z.dtype).mean(0)
 
 
 class ScaledNetwork(nn.Module):

@@ -6,9 +6,17 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gtnn.preprocessing import spellings
-from sklearn_gtnn.preprocessing.cells import Cells
+from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.messages import warn
-from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader, day_order, labels_of
+from sklearn_gtnn.preprocessing.readers import (
+    Dates,
+    Levels,
+    Numbers,
+    Reader,
+    day_order,
+    labels_of,
+    spell,
+)
 
 #: A category of up to this many levels gets an indicator for each, and so loses nothing.
 FEW_LEVELS = 24
@@ -49,7 +57,11 @@ def _mostly(is_read: np.ndarray) -> bool:
 
 def _levels(column: pd.Series, declared: bool) -> Levels:
     labels = set(labels_of(column, declared)[1])
-    return Levels(levels=sorted(labels, key=lambda t: (spellings.fold(t), t)), declared=declared)
+    return Levels(
+        levels=sorted(labels, key=lambda t: (spellings.fold(t), t)),
+        declared=declared,
+        variants=sorted({*distinct_text(column, spell)[1]} - labels),
+    )
 
 
 def _as_numbers(text: pd.Series) -> tuple[Numbers | Dates, np.ndarray, str]:

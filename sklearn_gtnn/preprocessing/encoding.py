@@ -22,6 +22,7 @@ from sklearn_gtnn.preprocessing.readers import Levels
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.screening import useless_columns
+from sklearn_gtnn.preprocessing.spellings import fold
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,11 @@ class Encoder:
     def numeric(self) -> list[int]:
         """The columns of the leading features."""
         return sorted({*self.schema.columns("number", "date")} - {*self.ignored})
+
+    @property
+    def trends(self) -> list[int]:
+        """The features that are dates."""
+        return [feature for feature, column in enumerate(self.numeric) if column in self.spans]
 
     @property
     def n_indicators(self) -> int:
@@ -105,9 +111,9 @@ def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]
             # As in a column of ids. A new level is one more rare one, and none need be kept.
             kept = np.flatnonzero(~is_rare)
             indicators[column] = table[[*kept, is_rare.argmax()]]
-            readers[column] = replace(
-                reader, levels=[reader.levels[i] for i in kept], expects_new=True
-            )
+            levels = [reader.levels[i] for i in kept]
+            variants = [text for text in reader.variants if fold(text) in levels]
+            readers[column] = replace(reader, levels=levels, variants=variants, expects_new=True)
     gapped = np.flatnonzero(np.isnan(samples.x).any(axis=0)).tolist()
     spans = {column: _span(seconds) for column, seconds in dates.items()}
     if readers != schema.readers:

@@ -20,6 +20,7 @@ from sklearn_gtnn.training.rows import Rows
 # Rows are read and scaled about this many cells at a time.
 _BLOCK_CELLS = 2**21
 _CACHED_CELLS = 2**16
+_NO_LIMIT = 1e30
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,21 @@ class Preprocessor:
     encoder: Encoder
     inputs: InputScaler
     outputs: OutputScaler
+    #: (2, inputs): the range of each date's scaled trend, with no limit on the other inputs. Waves
+    #: that were fitted to the past say nothing of the future, so they are held at its ends.
+    trend_range: Tensor | None = None
 
     @classmethod
     def fitted(cls, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
         inputs = scaling.fit_input_scaler(samples, how)
-        return cls(encoder, inputs, scaling.fit_output_scaler(samples, how))
+        outputs = scaling.fit_output_scaler(samples, how)
+        holds_trends = how.statistics == "robust" and how.bounded and encoder.trends
+        return cls(
+            encoder,
+            inputs,
+            outputs,
+            _trend_range(encoder, inputs, samples) if holds_trends else None,
+        )
 
     def widened(self, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
         """A copy whose bounds cover these samples too."""
@@ -44,7 +55,15 @@ class Preprocessor:
             scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
         scaling.widen_inputs(inputs, samples.x, how)
         scaling.widen_outputs(outputs, samples.y, how)
-        return Preprocessor(encoder, inputs, outputs)
+        if (old := self.trend_range) is None:
+            return Preprocessor(encoder, inputs, outputs)
+        both = torch.cat([old, _trend_range(encoder, inputs, samples)])
+        return Preprocessor(encoder, inputs, outputs, torch.stack(both.aminmax(dim=0)))
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The column that each of the network's inputs comes from."""
+        return np.r_[self.encoder.sources, self.encoder.sources[self.inputs.flagged.numpy()]]
 
     def feature_types(self) -> list[str]:
         """For each column, its reader's kind, or "ignored" if it has no effect."""
@@ -85,7 +104,7 @@ class Preprocessor:
         """Scale in float64, and only then cast. Every member gets the same weights."""
         blocks = torch.from_numpy(samples.x).split(1 + _CACHED_CELLS // samples.x.shape[1])
         x = torch.cat([self.inputs(block).to(dtype) for block in blocks])
-        y = self.outputs.standardize(torch.from_numpy(samples.y)).to(dtype)
+        y = self.outputs.scaled_targets(torch.from_numpy(samples.y)).to(dtype)
         weight = torch.from_numpy(samples.weight / samples.weight.sum()).to(dtype)
         x, y, weight = (tensor.to(device) for tensor in (x, y, weight))
         gradient = None
@@ -105,3 +124,11 @@ class Preprocessor:
             return None
         scaled = self.outputs.standardize(torch.from_numpy(np.stack([low, high]))).to(like)
         return scaled[0], scaled[1]
+
+
+def _trend_range(encoder: Encoder, inputs: InputScaler, samples: Samples) -> Tensor:
+    extremes = np.stack([np.fmin.reduce(samples.x), np.fmax.reduce(samples.x)])
+    scaled = inputs(torch.from_numpy(extremes))
+    limits = scaled.new_tensor([[-_NO_LIMIT], [_NO_LIMIT]]).repeat(1, scaled.shape[1])
+    limits[:, encoder.trends] = scaled[:, encoder.trends]
+    return limits

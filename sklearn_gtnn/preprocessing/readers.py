@@ -94,6 +94,12 @@ class Levels(Reader):
     declared: bool = False
     #: Whether most training rows had a level of their own, so that a new one is no news.
     expects_new: bool = False
+    #: How training spelled levels, where that differs from their labels. Exports need it.
+    variants: list[str] = field(default_factory=list)
+
+    def codes_by_spelling(self) -> dict[str, int]:
+        known = self._codes | {text: self._code(spellings.fold(text)) for text in self.variants}
+        return {text: int(code) for text, code in known.items() if code == code}
 
     def read(self, column: pd.Series) -> np.ndarray:
         if not self.levels:
@@ -134,13 +140,13 @@ class Levels(Reader):
 
 def labels_of(column: pd.Series, declared: bool) -> tuple[np.ndarray, list[str]]:
     """Each row's index into a list of labels, which may repeat."""
-
-    def spell(number: Any) -> str:
-        # A gap turns a column of integers into floats; 3.0 must still be the level 3.
-        return str(number).removesuffix(".0")
-
     rows, text = distinct_text(column, spell)
     return rows, [t if declared and t.strip() else spellings.fold(t) for t in text]
+
+
+def spell(number: Any) -> str:
+    # A gap turns a column of integers into floats; 3.0 must still be the level 3.
+    return str(number).removesuffix(".0")
 
 
 def day_order(text: pd.Series) -> tuple[bool | None, str]:

@@ -16,6 +16,8 @@ _STATISTIC_ROWS = 100_000
 # Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
 _INPUT_MARGIN = 0.25
 _OUTPUT_MARGIN = 0.5
+# Under a log link, predictions can span this many natural logarithms.
+_LINK_RANGE = 60
 # Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
 _FREE_REACH = 1e9
 
@@ -27,7 +29,20 @@ class Scaling:
     input_limit: float = math.inf
     #: Whether values level off at all, past the training range.
     bounded: bool = True
+    #: Whether the logarithm is taken of the targets, or by the loss of the predictions.
     logarithmic: bool = False
+    has_log_link: bool = False
+    #: The levels of several quantiles, for each of which the target is repeated.
+    quantiles: tuple[float, ...] = ()
+
+    def targets(self, samples: Samples) -> Samples:
+        """With the targets that are to be scaled."""
+        samples = transformed(samples, self.logarithmic)
+        return (
+            replace(samples, y=samples.y.repeat(len(self.quantiles), 1))
+            if self.quantiles
+            else samples
+        )
 
 
 def transformed(samples: Samples, logarithmic: bool) -> Samples:
@@ -96,13 +111,21 @@ def fit_input_scaler(samples: Samples, scaling: Scaling) -> InputScaler:
 
 def fit_output_scaler(samples: Samples, scaling: Scaling) -> OutputScaler:
     y = samples.y
+    if scaling.has_log_link:
+        mean, spread = moments(y, samples.weight)
+        # The logarithm's spread is the relative one while that is small.
+        arrays = _scaling_arrays(np.log(mean), np.minimum(spread / mean, 1), scaling)
+        return widen_outputs(OutputScaler(**arrays, logarithmic=True, is_link=True), y, scaling)
     trusted = (
         np.where(y == y.clip(*target_fences(samples)), y, np.nan)
         if scaling.statistics == "robust"
         else y
     )
     arrays = _scaling_arrays(*moments(trusted, samples.weight), scaling)
-    return widen_outputs(OutputScaler(**arrays, logarithmic=scaling.logarithmic), y, scaling)
+    ranks = tuple(np.argsort(np.argsort(scaling.quantiles)).tolist())
+    return widen_outputs(
+        OutputScaler(**arrays, logarithmic=scaling.logarithmic, ranks=ranks), y, scaling
+    )
 
 
 def target_fences(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
@@ -139,7 +162,16 @@ def widen_inputs(scaler: InputScaler, x: np.ndarray, scaling: Scaling) -> InputS
 
 
 def widen_outputs(scaler: OutputScaler, y: np.ndarray, scaling: Scaling) -> OutputScaler:
-    _widen(scaler, y, _OUTPUT_MARGIN, np.inf, scaling.bounded)
+    if not scaler.is_link:
+        _widen(scaler, y, _OUTPUT_MARGIN, np.inf, scaling.bounded)
+        return scaler
+    # A rate can be far below the least count, but a margin in decades would be too much above.
+    varies = torch.from_numpy(np.ptp(y, axis=0) > 0) | (scaler.low < scaler.high)
+    top = scaler.standardize(((1 + _OUTPUT_MARGIN) * torch.from_numpy(y.max(0))).log())
+    scaler.high = scaler.high.maximum(top).where(varies, scaler.high)
+    scaler.low = (scaler.high - _LINK_RANGE / scaler.scale).where(varies, scaler.low)
+    reach = _OUTPUT_MARGIN / scaler.scale if scaling.bounded else _FREE_REACH + 0 * scaler.scale
+    scaler.reach = reach.where(varies, 1e-30)
     return scaler
 
 

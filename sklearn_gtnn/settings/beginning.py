@@ -23,6 +23,8 @@ def choose_recipe(
     """The preset and the transform. `is_positive` says that all targets are."""
     problem = Problem.of(samples, encoder, streaming)
     preset, findings = asked["preset"], Findings()
+    if asked["loss"] != "squared_error":  # which is chosen for the data's noise
+        return "table" if preset == "auto" else preset, None
     # Only "function" learns from derivatives, and finds waves that carry on.
     if preset == "auto" and not streaming and (problem.has_derivatives or _forecasts_waves(asked)):
         preset = "function"

@@ -11,11 +11,12 @@ from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import transformed
+from sklearn_gtnn.settings.combinations import several_quantiles
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
-from sklearn_gtnn.training.solvers.growth import UPDATE_SHARE
+from sklearn_gtnn.training.losses import LOSSES
+from sklearn_gtnn.training.solvers.growth import has_random_features, needs_search
 
 # At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
 _USUAL_SENSITIVITY = 100
@@ -28,7 +29,7 @@ def is_outgrown(model: Model, n_rows: int, is_positive: bool) -> bool:
         return True
     # Random features have no weights to keep.
     state = record.training_state.get("solver", {})
-    return bool(state.get("scales")) and n_rows > (1 + UPDATE_SHARE) * state["searched"]
+    return has_random_features(state) and needs_search(state, n_rows)
 
 
 def check_architecture(asked: dict[str, Any], record: Record) -> None:
@@ -44,7 +45,7 @@ def continued_settings(
     asked: dict[str, Any], model: Model, samples: Samples, streaming: bool
 ) -> Settings:
     record, shape, preprocessor = model.record, model.network.architecture, model.preprocessor
-    if samples.y.shape[1] != shape.n_outputs:
+    if samples.y.shape[1] != shape.n_outputs and not several_quantiles(asked):
         raise ValueError(
             f"y has {samples.y.shape[1]} outputs, but the model has {shape.n_outputs}."
         )
@@ -57,12 +58,12 @@ def continued_settings(
     n_flags, preset = len(preprocessor.inputs.flagged), record.resolved["preset"]
     problem = Problem.of(samples, preprocessor.encoder, streaming, n_flags)
     transform = record.resolved["target_transform"]
-    samples = transformed(samples, transform == "log")
-    settings = resolve_settings(
-        asked, preset, problem, shape, _rate_share(model, samples), transform
-    )
+    settings = resolve_settings(asked, preset, problem, shape, transform=transform)
+    if settings.solver.has_learning_rate:
+        share = _rate_share(model, settings.scaling.targets(samples))
+        return resolve_settings(asked, preset, problem, shape, share, transform)
     # A random layer is drawn afresh, and then meets every kind of grown network again.
-    if settings.solver.grows and record.training_state.get("solver", {}).get("scales"):
+    if settings.solver.grows and has_random_features(record.training_state.get("solver", {})):
         return resolve_settings(asked, preset, problem, transform=transform)
     return settings
 
@@ -84,7 +85,10 @@ def _rate_share(model: Model, samples: Samples) -> float:
     share *= min(1, (record.n_streamed + len(samples)) / record.n_fitted)
     if record.resolved["standardize"]:
         outputs = model.evaluate(model.network, x)
-        errors = (outputs - preprocessor.outputs.standardize(torch.from_numpy(few.y))).numpy()
+        loss = LOSSES[record.resolved["loss"]](scale=preprocessor.outputs.scale)
+        errors = loss.errors(
+            outputs, preprocessor.outputs.scaled_targets(torch.from_numpy(few.y))
+        ).numpy()
         share *= np.clip(np.sqrt(np.mean(errors.clip(-1e3, 1e3) ** 2)), 1e-12, 1)
     return float(share)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.nn.neurons import is_count
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.training.callbacks import are_callbacks
+from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.solvers import SOLVERS
 
 #: A description for the error message, and a test.
@@ -38,6 +39,7 @@ _NONE: Rule = "None", lambda value: value is None
 _BOOL: Rule = "a bool", lambda value: isinstance(value, bool | np.bool_)
 _POSITIVE = _number("> 0", lambda value: value > 0)
 _NOT_NEGATIVE = _number(">= 0", lambda value: value >= 0)
+_LEVEL = _number("between 0 and 1", lambda value: 0 < value < 1)
 
 _RULES: dict[str, list[Rule]] = {
     "width": [
@@ -55,6 +57,15 @@ _RULES: dict[str, list[Rule]] = {
     "standardize": [_AUTO, _BOOL],
     "target_transform": [_words("auto", "log"), _NONE],
     "extrapolation": [_words("bounded", "free")],
+    "loss": [(_words(*LOSSES)[0], lambda value: isinstance(value, str) and value in LOSSES)],
+    "quantile": [
+        _NONE,
+        _LEVEL,
+        (
+            "a sequence of such numbers",
+            lambda v: is_per_layer(v) and len(v) > 0 and all(map(_LEVEL[1], v)),
+        ),
+    ],
     "solver": [
         _AUTO,
         (_words(*SOLVERS)[0], lambda value: isinstance(value, str) and value in SOLVERS),
@@ -68,7 +79,7 @@ _RULES: dict[str, list[Rule]] = {
     "tol": [_AUTO, _NOT_NEGATIVE],
     "warm_start": [_BOOL],
     "early_stopping": [_AUTO, _BOOL],
-    "validation_fraction": [_AUTO, _number("between 0 and 1", lambda value: 0 < value < 1)],
+    "validation_fraction": [_AUTO, _LEVEL],
     "n_iter_no_change": [_AUTO, _NONE, _count(1)],
     "device": [("a string such as 'auto', 'cpu' or 'cuda:0'", lambda v: isinstance(v, str))],
     "dtype": [_words("auto", "float32", "float64")],
@@ -93,5 +104,5 @@ def check_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
 
 def _plain(value: Any) -> Any:
     if is_per_layer(value):
-        return tuple(int(item) if isinstance(item, Integral) else item for item in value)
+        return tuple(map(_plain, value))
     return value.item() if isinstance(value, np.generic) else value

@@ -25,7 +25,6 @@ class Preset:
     #: Whether it leaves out the columns of a wide table that seem useless.
     screens: bool = False
     start: Start = "stable"
-    loss: str = "squared_error"
     solver: str
     #: What a solver's name means here, where that isn't the usual.
     own_solvers: dict[str, type[Solver]] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from skorch.callbacks import LRScheduler
 
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.preprocessing.scaling import Scaling
-from sklearn_gtnn.settings.combinations import check_combination
+from sklearn_gtnn.settings.combinations import check_combination, several_quantiles
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
 from sklearn_gtnn.settings.presets import PRESETS, Preset
@@ -25,6 +25,7 @@ from sklearn_gtnn.training.solvers import SOLVERS, Solver
 ARCHITECTURE = (
     *("neuron", "width", "depth", "max_params", "architecture", "preset"),
     *("activation", "n_estimators", "embedding", "standardize", "target_transform"),
+    *("loss", "quantile"),
 )
 _FEWEST_TO_SPLIT = 10
 # In interquartile ranges. An embedding clips for itself, and so can take more.
@@ -46,6 +47,10 @@ class Settings:
     #: Whether the solver may end on the held-out rows too.
     reclaims_validation: bool
     loss: type[Loss]
+    #: Of the quantiles, if the loss has any.
+    levels: float | tuple[float, ...]
+    #: Whether the predictions end by being moved to the targets' mean.
+    recenters: bool
     solver: type[Solver]
     training: Options
     device: str
@@ -84,6 +89,7 @@ def resolve_settings(
     preset, resolved = PRESETS[preset_name], _Resolved(asked | {"preset": preset_name})
     if problem.streaming:
         resolved |= {"max_iter": 1, "early_stopping": False}
+    problem = replace(problem, n_outputs=len(several_quantiles(asked)) or problem.n_outputs)
     name = resolved.settle("solver", _default_solver(asked, preset, problem))
     solver = preset.own_solvers.get(name, SOLVERS[name])
     shapes = [fitted_shape] if fitted_shape else _shapes(asked, preset, solver, problem)
@@ -95,17 +101,22 @@ def resolve_settings(
     scaling = _scaling(resolved, preset, shapes[0], transform)
     training = _options(asked, resolved, solver, shapes, problem, rate_share)
     dtype = resolved.settle("dtype", solver.default_dtype or preset.dtype)
-    check_combination(resolved, solver, shapes, preset.loss, problem)
+    check_combination(resolved, solver, shapes, problem)
     device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
     for shape in [] if fitted_shape and solver.grows else shapes:
         check_size(shape, solver, name, dtype, device)
+    loss = LOSSES[asked["loss"]]
     return Settings(
         scaling=scaling,
-        caps_outliers=preset.scaling == "robust",
+        caps_outliers=preset.scaling == "robust" and not loss.has_log_link,
         held_out_fraction=fraction if early_stopping or (is_watched and can_split) else 0.0,
         team=math.gcd(shapes[0].n_members, team_size(problem)),
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
-        loss=LOSSES[preset.loss],
+        loss=loss,
+        levels=asked["quantile"] if asked["loss"] == "quantile" else 0.5,
+        recenters=loss.estimates_mean
+        and not (scaling.logarithmic or problem.streaming)
+        and (loss.has_log_link or preset.scaling == "robust"),
         solver=solver,
         training=training,
         device=device,
@@ -137,6 +148,8 @@ def _scaling(
         input_limit=limit if is_robust and bounded else math.inf,
         bounded=bounded,
         logarithmic=resolved.settle("target_transform", transform) == "log",
+        has_log_link=LOSSES[resolved["loss"]].has_log_link,
+        quantiles=several_quantiles(resolved),
     )
 
 
@@ -188,8 +201,12 @@ def _options(
 
 def _default_solver(asked: dict[str, Any], preset: Preset, problem: Problem) -> str:
     wants_adam = asked["batch_size"] not in ("auto", None) or asked["learning_rate_init"] != "auto"
-    lacks_batches = not SOLVERS[preset.solver].takes_batches
-    return "adam" if problem.streaming or (wants_adam and lacks_batches) else preset.solver
+    usual = SOLVERS[preset.solver]
+    if problem.streaming or (wants_adam and not usual.takes_batches):
+        return "adam"
+    return (
+        "lbfgs" if usual.needs_squared_error and asked["loss"] != "squared_error" else preset.solver
+    )
 
 
 def _shapes(

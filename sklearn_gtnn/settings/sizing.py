@@ -149,12 +149,17 @@ def _is_branched(asked: dict, preset: Preset, depth: int) -> bool:
     return preset.branches_at_depth_3 and depth == 3 and is_general
 
 
+def usual_waves(problem: Problem) -> int:
+    """For each continuous input."""
+    return min(_MAX_WAVES, _MAX_WAVE_FEATURES // max(problem.n_continuous, 1))
+
+
 def _extras(asked: dict, preset: Preset, problem: Problem) -> list[tuple[int, int | None]]:
     """Pairs of members and waves, each cheaper than the last. No waves at all is None."""
     members = [asked["n_estimators"]]
     if members == ["auto"]:
         members = [n for n in (preset.n_estimators, 4, 2, 1) if n <= preset.n_estimators]
-    most = min(_MAX_WAVES, _MAX_WAVE_FEATURES // max(problem.n_continuous, 1))
+    most = usual_waves(problem)
     waves: list[int | None] = [None]
     if asked["embedding"] == "periodic":
         waves = [max(most, 1), max(most // 2, 1), 1]

@@ -1,7 +1,9 @@
 """What training minimises."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
+import torch
 from torch import Tensor
 
 from sklearn_gtnn.training.rows import Rows
@@ -10,21 +12,51 @@ from sklearn_gtnn.training.rows import Rows
 _SUSPECT_PULL = 0.5
 # A larger error would leave no digits of the loss for the other rows.
 _SUSPECT_ERROR = 100
+_LARGEST_EXPONENT = 30
+_SUSPECT_RATIO = 10
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Loss:
-    """A solver that follows gradients needs nothing more of a loss than `measure`."""
+    """A solver that follows gradients needs nothing more of a loss than `measure`.
+
+    Outputs, and what is derived from them, are (members, rows, outputs).
+    """
+
+    #: With a log link, `Rows.y` is the target over its mean, and is predicted by exp(scale·output).
+    has_log_link: ClassVar[bool] = False
+    estimates_mean: ClassVar[bool] = True
+    #: The loss grows as this power of the target's unit.
+    degree: ClassVar[int] = 2
 
     #: A lower and an upper bound for each output, beyond which a target is suspect.
     fences: tuple[Tensor, Tensor] | None = None
+    #: For each output: the scale of a log link, and the level of a quantile.
+    scale: Tensor | float = 1.0
+    levels: Tensor | float = 0.5
+
+    @staticmethod
+    def fault_of(lowest_target: float) -> str:
+        """What the targets would have to be, if they can't be taken."""
+        return ""
 
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
-        """Each output's loss, summed over members, and the gradient of half their sum.
-
-        `outputs` and the gradient by them are (members, rows, outputs).
-        """
+        """Each output's loss, summed over members, and the gradient of half their sum."""
         raise NotImplementedError
+
+    def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        """In the outputs' units."""
+        return outputs - targets
+
+    def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Targets and weights whose least-squares fit is a step from `outputs` towards the best."""
+        return targets if self.fences is None else targets.clamp(*self.fences), torch.ones_like(
+            targets
+        )
+
+    def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
+        """What to add to each output (rows, outputs) of such a fit, to estimate the right thing."""
+        return outputs.new_zeros(outputs.shape[1])
 
 
 class SquaredError(Loss):
@@ -44,4 +76,89 @@ class SquaredError(Loss):
         return (errors * signal).sum((0, 1)), signal
 
 
-LOSSES: dict[str, type[Loss]] = {"squared_error": SquaredError}
+class Pinball(Loss):
+    """Its minimum is at a quantile."""
+
+    estimates_mean, degree = False, 1
+
+    def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        errors = outputs - rows.y
+        slopes = ((errors > 0).to(errors.dtype) - self.levels) * rows.weight
+        if self.fences is not None:
+            errors = errors.clamp(-_SUSPECT_ERROR, _SUSPECT_ERROR)
+        return (errors * slopes).sum((0, 1)), slopes / 2
+
+    def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
+        misses, order = (rows.y - outputs).sort(0)
+        mass = rows.weight.mean(0)[order, 0].cumsum(0)
+        return misses.gather(0, (mass < self.levels * mass[-1]).sum(0, keepdim=True))[0]
+
+
+class AbsoluteError(Pinball):
+    def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        return super().measure(outputs, replace(rows, weight=2 * rows.weight))
+
+
+class Deviance(Loss):
+    """Of a distribution whose variance is a power of its mean, over scale²."""
+
+    has_log_link = True
+
+    def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """Half of each deviance, and its derivative by the prediction's logarithm."""
+        raise NotImplementedError
+
+    def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        halves, slopes = self.halved(self._logarithms(outputs), rows.y)
+        weight = rows.weight / self.scale
+        return 2 * (halves * weight).sum((0, 1)) / self.scale, slopes * weight
+
+    def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        return (1 - targets * (-self._logarithms(outputs)).exp()) / self.scale
+
+    def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        # Fisher scoring. A target far above its prediction would make it overshoot.
+        steps = self.errors(outputs, targets).clamp(min=-_SUSPECT_RATIO / self.scale)
+        return outputs - steps, (self.degree * self._logarithms(outputs)).exp()
+
+    def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
+        weight = rows.weight.mean(0)
+        ratios = (weight * rows.y).sum(0) / (weight * self._logarithms(outputs).exp()).sum(0)
+        return ratios.log() / self.scale
+
+    def _logarithms(self, outputs: Tensor) -> Tensor:
+        return (outputs * self.scale).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+
+
+class Poisson(Deviance):
+    degree = 1
+
+    @staticmethod
+    def fault_of(lowest_target: float) -> str:
+        return "non-negative" if lowest_target < 0 else ""
+
+    def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        excess = logarithms.exp() - targets
+        return torch.xlogy(targets, targets) - targets * logarithms + excess, excess
+
+
+class Gamma(Deviance):
+    degree = 0
+
+    @staticmethod
+    def fault_of(lowest_target: float) -> str:
+        return "strictly positive" if lowest_target <= 0 else ""
+
+    def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        slopes = 1 - targets * (-logarithms).exp()
+        return logarithms - targets.log() - slopes, slopes
+
+
+#: The values of the `loss` parameter.
+LOSSES: dict[str, type[Loss]] = {
+    "squared_error": SquaredError,
+    "absolute_error": AbsoluteError,
+    "quantile": Pinball,
+    "poisson": Poisson,
+    "gamma": Gamma,
+}

@@ -193,9 +193,9 @@ class GTNNNet(NeuralNetRegressor):
         elif self._datasets[1] is not None and X is self._datasets[1].X:
             rows = self.solver.split.validation
             outputs = rows.team_means(rows.outputs_of(self.module_))
-            yield self.units.unscaled(rows.listed(outputs)).to(device)
+            yield self.units.predictions(rows.listed(outputs)).to(device)
         else:
-            yield from map(self.units.unscaled, super().forward_iter(X, training, device))
+            yield from map(self.units.predictions, super().forward_iter(X, training, device))
 
     def _step_in_view(self, rows: Rows, training: bool, prefix: str, step_fn: Callable) -> Tensor:
         """One step with all of skorch's hooks and records."""
@@ -206,7 +206,9 @@ class GTNNNet(NeuralNetRegressor):
         self.history_.record_batch(f"{prefix}_loss", loss)
         self.history_.record_batch(f"{prefix}_batch_size", len(batch[1]))
         outputs = rows.outputs_of(self.module_) if step["y_pred"] is None else step["y_pred"]
-        y_pred = self.units.unscaled(rows.listed(outputs) if rows.x.ndim == 3 else outputs.mean(0))
+        y_pred = self.units.predictions(
+            rows.listed(outputs) if rows.x.ndim == 3 else outputs.mean(0)
+        )
         self.notify(
             "on_batch_end", batch=batch, training=training, loss=torch.tensor(loss), y_pred=y_pred
         )
@@ -233,13 +235,13 @@ class GTNNNet(NeuralNetRegressor):
 
     def _with_own_units(self, losses: Tensor, outputs: Tensor | None, rows: Rows) -> dict[str, Any]:
         """A step's result. Where the losses can't just be rescaled, a second row has them so."""
-        if self.units.logarithmic:
+        if self.units.is_transformed:
             outputs = rows.outputs_of(self.module_) if outputs is None else outputs
-            losses = torch.stack([losses, self.units.squared_errors(outputs, rows)])
+            losses = torch.stack([losses, self.units.losses(outputs, rows)])
         return {"loss": losses, "y_pred": outputs}
 
     def _batch(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        return rows.listed(rows.x), self.units.unscaled(rows.listed(rows.y))
+        return rows.listed(rows.x), self.units.targets(rows.listed(rows.y))
 
     def _dataset(self, rows: Rows | None) -> Any:
         if rows is None:

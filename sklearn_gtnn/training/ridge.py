@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 from sklearn.linear_model import Ridge, RidgeCV
-from torch import Tensor
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.pace import FLOPS
 from sklearn_gtnn.training.rows import Rows
 
@@ -14,12 +14,12 @@ _ALPHAS = np.logspace(-3, 5, 25)
 _GROUP_FOLDS = 4
 # The passes of rows·inputs·min(rows, inputs) that choosing alpha takes.
 _SEARCH_PASSES = 20
+# Of iteratively reweighted least squares, under a log link.
+_REWEIGHTINGS = 4
 
 
 @torch.no_grad()
-def start_from_ridge(
-    network: Network, rows: Rows, fences: tuple[Tensor, Tensor] | None, seconds: float
-) -> None:
+def start_from_ridge(network: Network, rows: Rows, loss: Loss, seconds: float) -> None:
     """Make each member the ridge regression of its own rows, or of as many as time allows.
 
     The hidden layers then learn only what a line misses. Where that is nothing, early stopping
@@ -27,28 +27,43 @@ def start_from_ridge(
     """
     assert network.skip is not None
     n_rows, n_inputs = min(len(rows), _MAX_ROWS), rows.x.shape[1]
-    passes = _SEARCH_PASSES + 2 * len(rows.weight)
+    n_reweightings = _REWEIGHTINGS * loss.has_log_link
+    passes = _SEARCH_PASSES * (1 + n_reweightings) + 2 * len(rows.weight)
     while n_rows > 100 and passes * n_rows * n_inputs * min(n_rows, n_inputs) > seconds * FLOPS:
         n_rows //= 2
     rows = rows.thinned(n_rows)
-    # A suspect target is drawn in to its fence.
-    targets = rows.y if fences is None else rows.y.clamp(*fences)
-    x, y, weights = (
-        tensor.cpu().double().numpy() for tensor in (rows.x, targets, rows.weight[..., 0])
-    )
-    weights = weights * len(x)
-    used = weights.sum(0) > 0
-    if used.sum() < 3:
+    rows = rows.take(rows.weight.sum(0)[:, 0] > 0)
+    if len(rows) < 3:
         return
-    if rows.groups is None:
-        alpha = RidgeCV(_ALPHAS).fit(x[used], y[used], weights.mean(0)[used]).alpha_
-    else:
-        alpha = _alpha_by_groups(x, y, weights.mean(0), rows.groups.cpu().numpy())
+    x, shares = _array(rows.x), _array(rows.weight[..., 0]) * len(rows)
+    groups = None if rows.groups is None else rows.groups.cpu().numpy()
+    outputs = torch.zeros_like(rows.y)
+    for _ in range(1 + n_reweightings):
+        y, importance = map(_array, loss.linearized(outputs, rows.y))
+        # The outputs share their weights, so that one factorisation serves them all.
+        importance = importance.mean(1) / importance.mean()
+        line = _best_line(x, y, shares.mean(0) * importance, groups)
+        outputs = rows.y.new_tensor(line.predict(x)).view_as(rows.y)
+        outputs += (offsets := loss.offsets(outputs, rows))
+    alpha, weights = getattr(line, "alpha_", None) or line.alpha, shares * importance + 1e-12
     for member, weight in enumerate(weights):
-        line = Ridge(alpha).fit(x, y, weight + 1e-12)
+        # The members of a team have the same rows.
+        if member == 0 or (weight != weights[member - 1]).any():
+            line = Ridge(alpha).fit(x, y, weight)
         network.skip.weight[member] = torch.tensor(line.coef_.reshape(y.shape[1], -1).T)
         if network.output.bias is not None:
-            network.output.bias[member] = torch.tensor(line.intercept_)
+            network.output.bias[member] = offsets.new_tensor(line.intercept_) + offsets
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return tensor.cpu().double().numpy()
+
+
+def _best_line(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None
+) -> Ridge | RidgeCV:
+    line = RidgeCV(_ALPHAS) if groups is None else Ridge(_alpha_by_groups(x, y, weight, groups))
+    return line.fit(x, y, weight + 1e-12)
 
 
 def _alpha_by_groups(x: np.ndarray, y: np.ndarray, weight: np.ndarray, groups: np.ndarray) -> float:

@@ -32,7 +32,7 @@ def train(
     net = GTNNNet(
         network,
         solver=solver,
-        units=Units(outputs.center, outputs.scale, outputs.logarithmic),
+        units=Units(outputs, solver.loss, split.train.y),
         monitors=monitors,
         callbacks=callbacks or None,
         max_epochs=options.max_iter,

@@ -8,7 +8,7 @@ import torch
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.network import packed
 from sklearn_gtnn.training.greedy.starts import placed_network
-from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.losses import Loss, SquaredError
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.ridge import start_from_ridge
@@ -21,11 +21,13 @@ def new_network(
     shape = options.shapes[0]
     if options.start == "placed":
         single = replace(shape, n_members=1)
+        if not isinstance(loss, SquaredError):  # which placement takes for granted
+            rows = replace(rows, y=loss.linearized(torch.zeros_like(rows.y), rows.y)[0])
         return packed([placed_network(single, rows.member(i), rng) for i in range(shape.n_members)])
     generator = torch.Generator().manual_seed(int(rng.integers(2**63)))
     network = Network(
         shape, start=options.start, generator=generator, device=rows.x.device, dtype=rows.x.dtype
     )
     if shape.embedded:
-        start_from_ridge(network, rows, loss.fences, clock.left / 4)
+        start_from_ridge(network, rows, loss, clock.left / 4)
     return network

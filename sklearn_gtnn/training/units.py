@@ -1,30 +1,39 @@
-"""From a network's outputs to the target's own units."""
+"""From a network's outputs, and its losses, to the target's own units."""
 
-from dataclasses import dataclass
+import copy
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
 
+from sklearn_gtnn.nn.scaling import OutputScaler
+from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.rows import Rows
 
 
-@dataclass(frozen=True)
 class Units:
-    center: Tensor
-    scale: Tensor
-    #: Whether it was the target's logarithm that was standardised.
-    logarithmic: bool = False
+    def __init__(self, scaler: OutputScaler, loss: Loss, like: Tensor) -> None:
+        #: Whether the target's logarithm is fitted, so that a loss can't just be rescaled.
+        self.is_transformed = scaler.logarithmic and not scaler.is_link
+        self.loss = replace(loss, fences=None)
+        unit = (scaler.center.exp() if scaler.is_link else scaler.scale) ** loss.degree
+        self.factors = (unit * scaler.scale**2 if scaler.is_link else unit).numpy()
+        # Apple's GPUs lack float64.
+        self.scaler = copy.deepcopy(scaler).to(like if like.device.type == "mps" else like.device)
 
-    def unscaled(self, y: Tensor) -> Tensor:
-        wide = y.float() if y.device.type == "mps" else y.double()
-        values = wide * self.scale.to(wide) + self.center.to(wide)
-        return values.exp() if self.logarithmic else values
+    def predictions(self, outputs: Tensor) -> Tensor:
+        return self.scaler.unscaled(outputs.to(self.scaler.center))
 
-    def squared_errors(self, outputs: Tensor, rows: Rows) -> Tensor:
+    def targets(self, y: Tensor) -> Tensor:
+        return self.scaler.unscaled_targets(y.to(self.scaler.center))
+
+    def losses(self, outputs: Tensor, rows: Rows) -> Tensor:
         """As `Loss.measure` gives them, but in the target's units."""
-        return ((self.unscaled(outputs) - self.unscaled(rows.y)).square() * rows.weight).sum((0, 1))
+        return self.loss.measure(self.predictions(outputs), replace(rows, y=self.targets(rows.y)))[
+            0
+        ]
 
     def rescaled(self, losses: np.ndarray) -> float:
-        """The sum of the outputs' scaled squared errors, which is enough without a logarithm."""
+        """The sum of the outputs' losses, given the scaled ones."""
         with np.errstate(over="ignore", invalid="ignore"):
-            return float(losses @ self.scale.numpy() ** 2)
+            return float(losses @ self.factors)

@@ -1,4 +1,4 @@
-"""Derivatives, uncertainty and export."""
+"""Derivatives, uncertainty and the torch module."""
 
 import numpy as np
 import pandas as pd
@@ -6,8 +6,6 @@ import pytest
 import torch
 from helpers import CUT_SHORT, NEURONS, PRESETS, quick
 from sklearn.datasets import make_friedman1
-
-from sklearn_gtnn.nn import ACTIVATIONS
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -84,37 +82,3 @@ def test_deviations_are_finite_in_the_form_of_y(data, preset):
     )
     assert deviation.shape == (240, 2)
     assert np.isfinite(deviation).all()
-
-
-RECIPES = [
-    {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
-    {"preset": "function", "neuron": "trigonometric", "activation": "gelu"},
-    {"preset": "function", "max_params": None, "target_transform": "log", "activation": "silu"},
-    # Between them, the other neurons and activations.
-    *(
-        {"neuron": NEURONS[i::3], "activation": a, "width": 3}
-        for i, a in enumerate(["elu", "softplus", "silu"])
-    ),
-    *(
-        {"preset": "paper", "neuron": "affine", "activation": a}
-        for a in ("tanh", "logistic", "identity")
-    ),
-]
-
-
-def test_the_recipes_cover_every_activation():
-    assert {recipe.get("activation", "relu") for recipe in RECIPES} == set(ACTIVATIONS)
-
-
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.get("activation", "relu"))
-def test_onnxruntime_equals_predict(data, recipe, tmp_path):
-    runtime = pytest.importorskip("onnxruntime")
-    X, y = data[0] * 60 + 1.7e9, data[1] + 3
-    X[::9, 0] = np.nan
-    model = quick(**recipe, standardize=True, max_iter=10).fit(X, y)
-    model.export_onnx(tmp_path / "model.onnx")
-    session = runtime.InferenceSession(tmp_path / "model.onnx")
-    for rows in (X[:1], X, X + 500, X * [1, np.nan, 1]):
-        np.testing.assert_allclose(
-            session.run(["y"], {"X": rows})[0], model.predict(rows), atol=1e-8
-        )

@@ -5,8 +5,8 @@ from torch import Tensor
 
 from sklearn_gtnn.training.rows import Rows
 
-FEWEST_ROWS = 1500
-_ROWS_PER_PARAMETER = 5
+FEWEST_ROWS = 700
+_ROWS_PER_PARAMETER = 3
 # The share of their attention that rows keep from one round to the next.
 _MEMORY = 0.7
 _ENLARGEMENT = 1.5

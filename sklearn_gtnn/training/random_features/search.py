@@ -44,8 +44,13 @@ class FeatureSearch:
     seed: int
 
     @staticmethod
-    def shape_among(shapes: list[Architecture]) -> Architecture | None:
+    def shape_among(
+        shapes: list[Architecture], is_float64: bool, alpha: float
+    ) -> Architecture | None:
         """The first that a random layer can have."""
+        # Its weights cancel, which takes float64, and its prior leaves no place for a penalty.
+        if alpha or not is_float64:
+            return None
         suits = (s for s in shapes if s.depth == 2 and s.n_members == 1 and not s.embedded)
         return next(suits, None)
 

@@ -38,10 +38,19 @@ _EXACT_LOSS = 1e-15
 _FEWEST_TO_GROW = 50
 # Where widening the random features took the rest of the work, growth would not catch up.
 _LEAST_SHARE_TO_GROW = 0.2
-#: A warm start with up to this share of new rows only adjusts the model.
-UPDATE_SHARE = 0.25
+# A warm start with up to this share of new rows only adjusts the model.
+_UPDATE_SHARE = 0.25
 # More work is advised above this loss, if the last third of the work cut it by this share.
 _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
+
+
+def has_random_features(state: dict[str, Any]) -> bool:
+    return bool(state.get("scales"))
+
+
+def needs_search(state: dict[str, Any], n_rows: int) -> bool:
+    """Whether so many rows are too many for the model of this state to be just adjusted."""
+    return n_rows > (1 + _UPDATE_SHARE) * state["searched"]
 
 
 class Growth(LM):
@@ -81,9 +90,8 @@ class Growth(LM):
         split, earlier = self.split, self._earlier
         self._all_rows = split.whole or split.train
         n_rows = len(self._all_rows)
-        self._is_update = (
-            n_rows > earlier.get("fitted", n_rows)
-            and n_rows <= (1 + UPDATE_SHARE) * earlier["searched"]
+        self._is_update = n_rows > earlier.get("fitted", n_rows) and not needs_search(
+            earlier, n_rows
         )
         self._n_searched = earlier["searched"] if self._is_update else n_rows
         effort = self.options.effort * self.options.shapes[0].n_members
@@ -105,7 +113,9 @@ class Growth(LM):
 
     def _fit(self) -> Any:
         """Yield a better network or None at each step. Return the last, and why it is the last."""
-        is_grown = self.network.was_loaded or (self._goes_on and not self._earlier.get("scales"))
+        is_grown = self.network.was_loaded or (
+            self._goes_on and not has_random_features(self._earlier)
+        )
         has_derivatives = self._all_rows.gradient is not None
         if (has_derivatives or not is_grown) and (search := self._feature_search()):
             yield from self._fit_features(search)
@@ -131,12 +141,10 @@ class Growth(LM):
 
     def _feature_search(self) -> FeatureSearch | None:
         options, rows = self.options, self._all_rows
-        if options.alpha:  # their prior leaves no place for a penalty
-            return None
-        # Their weights cancel, which takes float64.
-        if (
-            shape := FeatureSearch.shape_among(options.shapes)
-        ) is None or rows.x.dtype != torch.float64:
+        shape = FeatureSearch.shape_among(
+            options.shapes, rows.x.dtype == torch.float64, options.alpha
+        )
+        if shape is None:
             return None
         size = FeatureSearch.sized(shape, options.max_params, options.exact_width)
         search = FeatureSearch(*size, rows, options.effort, self._budget, self._seed)

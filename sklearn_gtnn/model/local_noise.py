@@ -1,0 +1,95 @@
+"""How the noise varies: as a product of curves, over the prediction and over single inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from sklearn_gtnn.preprocessing.additive import Factor, backfit
+from sklearn_gtnn.preprocessing.scaling import quantiles
+
+#: The share of errors that an interval is calibrated to hold.
+COVERAGE = 0.9
+_FEWEST_ROWS, _MOST_OUTPUTS, _MOST_INPUTS = 100, 8, 200
+# In deviations of the target. A smaller error is a precise model's misfit, and not noise.
+_LEAST_NOISE = 0.02
+# Of the prediction, and of all inputs together.
+_SIGNIFICANCE = 0.05
+_SCORING_STEPS, _LARGEST_RATIO = 3, 5
+_PREDICTION = -1
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A factor on one output's noise. Its logarithm is linear between knots, and level outside."""
+
+    output: int
+    #: An input of the network, or -1 for that output itself.
+    feature: int
+    knots: np.ndarray
+    logarithms: np.ndarray
+
+
+def noise_factors(profiles: tuple[Profile, ...], x: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """(rows, outputs)."""
+    logarithms = np.zeros(outputs.shape)
+    for each in profiles:
+        values = outputs[:, each.output] if each.feature == _PREDICTION else x[:, each.feature]
+        logarithms[:, each.output] += np.interp(np.nan_to_num(values), each.knots, each.logarithms)
+    return np.exp(logarithms)
+
+
+def fit_profiles(*tensors: Tensor) -> tuple[Profile, ...]:
+    """From the inputs, outputs, errors and weights of training rows."""
+    x, outputs, errors, weight = (tensor.cpu().double().numpy() for tensor in tensors)
+    if len(x) < _FEWEST_ROWS or outputs.shape[1] > _MOST_OUTPUTS:
+        return ()
+    x, weight = x[:, :_MOST_INPUTS], weight[:, 0] / weight.mean()
+    return tuple(
+        profile
+        for output, sizes in enumerate(np.abs(errors).T)
+        for profile in _of_output(output, np.c_[outputs[:, output], x], sizes, weight)
+    )
+
+
+def _of_output(
+    output: int, values: np.ndarray, sizes: np.ndarray, weight: np.ndarray
+) -> list[Profile]:
+    """A gamma regression of the errors' sizes on binned `values`, of which the output is first."""
+    if (usual := _bound(sizes, weight)) < _LEAST_NOISE:
+        return []
+    n_bins, n_inputs = round(len(sizes) ** (1 / 3) / 1.5), values.shape[1] - 1
+    factors = [
+        Factor.binned(column, n_bins, _SIGNIFICANCE / (n_inputs if index else 1))
+        for index, column in enumerate(values.T)
+    ]
+    # The floor keeps the logarithms finite where the fit is exact.
+    sizes, logarithms = sizes + 1e-3 * usual, np.zeros(len(sizes))
+    for _ in range(_SCORING_STEPS):
+        ratios = sizes * np.exp(-logarithms)
+        ratios = np.minimum(ratios / (_bound(ratios, weight) / 2), _LARGEST_RATIO)
+        working = logarithms + ratios / np.average(ratios, weights=weight)
+        working -= np.average(working, weights=weight)
+        tables, residuals = backfit(factors, working[:, None], weight)
+        logarithms = working - residuals[:, 0]
+    curves = [
+        (index + _PREDICTION, *_curve(factor, table, column))
+        for index, (factor, table, column) in enumerate(zip(factors, tables, values.T, strict=True))
+        if table.any()
+    ]
+    if not curves:
+        return []
+    fitted = sum(np.interp(values[:, f - _PREDICTION], knots, logs) for f, knots, logs in curves)
+    # Then the same share of errors lies within the varying bound as within the constant one.
+    level = np.log(_bound(sizes * np.exp(-fitted), weight) / usual) / len(curves)
+    return [Profile(output, feature, knots, logs + level) for feature, knots, logs in curves]
+
+
+def _curve(factor: Factor, table: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each bin's effect, at its mean."""
+    bins, counts = np.unique(factor.codes, return_counts=True)
+    return np.bincount(factor.codes, values)[bins] / counts, table[bins, 0]
+
+
+def _bound(sizes: np.ndarray, weight: np.ndarray) -> float:
+    return float(quantiles(sizes[:, None], weight, [COVERAGE])[0, 0])

@@ -1,0 +1,64 @@
+"""The front of an ONNX graph that takes one named input for each column."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from onnx import ModelProto, TensorProto, compose, helper, numpy_helper
+
+from sklearn_gtnn.preprocessing.readers import Levels, Reader
+
+_ML = "ai.onnx.ml"
+
+
+def with_named_inputs(
+    model: ModelProto, readers: Sequence[Reader], names: Sequence[str]
+) -> ModelProto:
+    """In place of its one input, "X". Names and levels are only ever stored as strings."""
+    if "" in names or len({*names}) < len(names):
+        raise ValueError("An ONNX input needs a name of its own. Give each column one.")
+    # The graph's own names get a prefix that no column has, and so does "y" if a column has it.
+    own, output = "_", "y"
+    while any(name.startswith(own) for name in names):
+        own += "_"
+    while output in names:
+        output += "_"
+    graph = compose.add_prefix_graph(model.graph, own + "network/")
+    inputs, nodes, cells = [], [], []
+    for index, (name, reader) in enumerate(zip(names, readers, strict=True)):
+        kind = TensorProto.STRING if reader.kind == "category" else TensorProto.DOUBLE
+        inputs.append(helper.make_tensor_value_info(name, kind, ["rows", 1]))
+        cells.append(f"{own}{index}" if reader.kind == "category" else name)
+        if reader.kind == "category":
+            nodes += _level_nodes(name, reader, cells[-1])
+    nodes.append(helper.make_node("Concat", cells, [graph.input[0].name], axis=1))
+    nodes += [*graph.node, helper.make_node("Identity", [graph.output[0].name], [output])]
+    outputs = [helper.make_value_info(output, graph.output[0].type)]
+    return helper.make_model(
+        helper.make_graph(nodes, "table", inputs, outputs, graph.initializer),
+        ir_version=model.ir_version,
+        opset_imports=[*model.opset_import, helper.make_opsetid(_ML, 2)],
+        functions=model.functions,
+    )
+
+
+def _level_nodes(name: str, reader: Reader, result: str) -> list:
+    """From text to its level's code as a float, or NaN."""
+    levels = getattr(reader, "levels", [])
+    codes = {level: code for code, level in enumerate(levels)}
+    codes = reader.codes_by_spelling() if isinstance(reader, Levels) else codes
+    codes = {"": len(levels)} | codes
+    floats = numpy_helper.from_array(np.r_[np.arange(len(levels)), np.nan])
+    index, table = f"{result}/index", f"{result}/codes"
+    return [
+        helper.make_node(
+            "LabelEncoder",
+            [name],
+            [index],
+            domain=_ML,
+            keys_strings=list(codes),
+            values_int64s=list(codes.values()),
+            default_int64=len(levels),
+        ),
+        helper.make_node("Constant", [], [table], value=floats),
+        helper.make_node("Gather", [table, index], [result]),
+    ]

@@ -1,0 +1,77 @@
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CUT_SHORT, NEURONS, quick
+
+from sklearn_gtnn.nn import ACTIVATIONS
+
+runtime = pytest.importorskip("onnxruntime")
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+
+RECIPES = [
+    {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
+    {"preset": "function", "neuron": "trigonometric", "activation": "gelu"},
+    {"preset": "function", "max_params": None, "target_transform": "log", "activation": "silu"},
+    # Between them, the other neurons and activations.
+    *(
+        {"neuron": NEURONS[i::3], "activation": a, "width": 3}
+        for i, a in enumerate(["elu", "softplus", "silu"])
+    ),
+    *(
+        {
+            "preset": "paper",
+            "neuron": "affine",
+            "activation": a,
+            "loss": loss,
+            "quantile": [0.5, 0.49, 0.51],
+        }
+        for a, loss in [("tanh", "gamma"), ("logistic", "quantile"), ("identity", "absolute_error")]
+    ),
+]
+
+
+def test_the_recipes_cover_every_activation():
+    assert {recipe.get("activation", "relu") for recipe in RECIPES} == set(ACTIVATIONS)
+
+
+@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.get("activation", "relu"))
+def test_onnxruntime_equals_predict(data, recipe, tmp_path):
+    X, y = data[0] * 60 + 1.7e9, data[1] + 3
+    X[::9, 0] = np.nan
+    model = quick(**recipe, standardize=True, max_iter=10).fit(X, y)
+    model.export_onnx(tmp_path / "model.onnx")
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    for rows in (X[:1], X, X + 500, X * [1, np.nan, 1]):
+        np.testing.assert_allclose(
+            session.run(["y"], {"X": rows})[0], model.predict(rows), atol=1e-8
+        )
+
+
+def test_a_mixed_frame_has_an_input_for_each_column(tmp_path):
+    rng, n = np.random.default_rng(0), 1500
+    odd = ['Say "no"', "two\nlines", " Straße ", "東京", "it's \\", None]
+    when = pd.Timestamp("1968-11-01") + pd.to_timedelta(rng.integers(0, 900 * 24, n), "h")
+    frame = pd.DataFrame(
+        {
+            'the "kind"\n': rng.choice(odd, n),
+            "y": rng.normal(size=n),
+            "_0": [f"Shop {k}" for k in rng.integers(0, 40, n)],
+            "дата": when,
+            "X": pd.Categorical(rng.integers(1, 4, n)),
+        }
+    )
+    y = frame["y"] + 3 * (when.day == 1) + (when.hour > 17) + frame["_0"].str.len()
+    model = quick(max_iter=2).fit(frame, y)
+    assert {e.part for e in model._model.preprocessor.encoder.effects} > {None, "day of the month"}
+    model.export_onnx(tmp_path / "model.onnx")
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    assert [each.name for each in session.get_inputs()] == list(frame)
+
+    new = frame[:200].copy()
+    new.loc[:50, "дата"] += pd.Timedelta(days=400)
+    new.iloc[0], new.loc[1, "_0"] = None, "a new shop"
+    cells = {name: new[name].astype(object).fillna("").map(str) for name in frame}
+    cells["y"], cells["дата"] = new["y"], (new["дата"] - pd.Timestamp(0)).dt.total_seconds()
+    (found,) = session.run(None, {name: c.to_numpy()[:, None] for name, c in cells.items()})
+    np.testing.assert_allclose(found, model.predict(new), atol=1e-8)
