@@ -64,6 +64,12 @@ class Encoder:
         return [feature for feature, column in enumerate(self.numeric) if column in self.spans]
 
     @property
+    def calendar_effects(self) -> list[int]:
+        """Their features, which come just before the indicators."""
+        end = len(self.sources) - self.n_indicators
+        return list(range(end - sum(e.table.shape[1] for e in self.effects if e.part), end))
+
+    @property
     def n_indicators(self) -> int:
         return sum(table.shape[1] for table in self.indicators.values())
 

@@ -36,7 +36,7 @@ class Preprocessor:
 
     @classmethod
     def fitted(cls, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
-        inputs = scaling.fit_input_scaler(samples, how)
+        inputs = scaling.fit_input_scaler(samples, how, encoder.calendar_effects)
         outputs = scaling.fit_output_scaler(samples, how)
         holds_trends = how.statistics == "robust" and how.bounded and encoder.trends
         return cls(

@@ -16,8 +16,12 @@ _STATISTIC_ROWS = 100_000
 # Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
 _INPUT_MARGIN = 0.25
 _OUTPUT_MARGIN = 0.5
+_SPIKE_HEIGHT = 5
 # Under a log link, predictions can span this many natural logarithms.
 _LINK_RANGE = 60
+# A target is taken for a mistake past a gap this many times as long as all before it, measured from
+# the middle of the fences. A real tail thins out, but has no such gap.
+_GAP = 10
 # Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
 _FREE_REACH = 1e9
 
@@ -91,7 +95,8 @@ def flagged_columns(x: np.ndarray) -> np.ndarray:
     return np.array(sorted(patterns.values()), dtype=np.int64)
 
 
-def fit_input_scaler(samples: Samples, scaling: Scaling) -> InputScaler:
+def fit_input_scaler(samples: Samples, scaling: Scaling, spiky: list[int]) -> InputScaler:
+    """The rare extremes of the `spiky` features are what matters in them, and aren't clipped."""
     part = samples.thinned(_STATISTIC_ROWS)
     low, high = _extremes(samples.x)
     if scaling.statistics == "robust":
@@ -99,6 +104,7 @@ def fit_input_scaler(samples: Samples, scaling: Scaling) -> InputScaler:
         scale = np.maximum(q75 - q25, (q95 - q5) / 4)
         is_binary = ((part.x == low) | (part.x == high)).all(axis=0)
         scale = np.where((scale > 0) & ~is_binary, scale, high - low)
+        scale[spiky] = np.maximum(scale, (high - low) / _SPIKE_HEIGHT)[spiky]
     else:
         typical, scale = moments(part.x, part.weight)
     scaler = InputScaler(
@@ -144,6 +150,18 @@ def target_fences(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
         return np.where(spread, step * (1 + growth + growth**2).clip(min=3), np.inf)
 
     return median - distance(below, 1 / ratio), median + distance(above, ratio)
+
+
+def mistaken_targets(samples: Samples) -> np.ndarray:
+    """Whether each is not just suspect, but beyond belief."""
+    mistakes = np.zeros(samples.y.shape, bool)
+    for output, (low, high) in enumerate(zip(*target_fences(samples), strict=True)):
+        if np.isfinite(reach := (high - low) / 2):
+            distances = np.abs(samples.y[:, output] - (low + reach))
+            steps = np.r_[reach, np.sort(distances[distances > reach])]
+            limit = steps[:-1][steps[1:] > _GAP * steps[:-1]].min(initial=np.inf)
+            mistakes[:, output] = distances > limit
+    return mistakes
 
 
 def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) -> None:

@@ -1,12 +1,14 @@
 """Leaving out the columns of a wide table that show no sign of mattering."""
 
+from dataclasses import replace
+
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from sklearn_gtnn.preprocessing import additive
 from sklearn_gtnn.preprocessing.additive import Factor
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import moments
+from sklearn_gtnn.preprocessing.scaling import moments, target_fences
 
 # With fewer features, or more rows for each, a network finds the useful ones by itself.
 _FEWEST_FEATURES, _MOST_ROWS_PER_FEATURE = 32, 100
@@ -26,6 +28,7 @@ def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     if not is_wide or n_rows < _FEWEST_ROWS:
         return []
     samples = samples.thinned(_MOST_ROWS)
+    samples = replace(samples, y=samples.y.clip(*target_fences(samples)))
     targets, weight = additive.standardized_targets(samples), additive.observations(samples)
     factors = [Factor.binned(cells, _N_BINS, _FALSE_FINDS / n_features) for cells in samples.x.T]
     tables, residuals = additive.backfit(factors, targets, weight)

@@ -79,7 +79,7 @@ PRESETS = {
     "table": Preset(
         activations=("silu",),
         depths=(3, 2),
-        width=20,
+        width=16,
         n_estimators=8,
         embedding="periodic",
         full_rank_inputs=6,

@@ -6,6 +6,10 @@ from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.solvers import Solver
 
+# A fit stops after this share of its epochs without a gain.
+_PATIENCE_SHARE, _LEAST_PATIENCE = 0.25, 3
+_MANY_ROWS = 50_000
+
 
 def default_schedule(
     preset: Preset, solver: type[Solver], batch_size: int | None, problem: Problem, effort: float
@@ -13,20 +17,15 @@ def default_schedule(
     """The defaults of `max_iter` and `n_iter_no_change`."""
     if not solver.takes_batches:
         return math.ceil(effort * solver.default_steps), solver.default_patience
-    epochs = (
-        0.5
-        * effort
-        * _n_steps(problem)
-        / math.ceil(problem.n_rows / (batch_size or problem.n_rows))
-    )
-    return math.ceil(effort * preset.epochs if preset.epochs else epochs), max(
-        3, math.ceil(epochs / 2)
-    )
+    n_batches = math.ceil(problem.n_rows / (batch_size or problem.n_rows))
+    epochs = effort * _n_steps(problem) / n_batches
+    patience = max(_LEAST_PATIENCE, math.ceil(_PATIENCE_SHARE * epochs))
+    return math.ceil(effort * preset.epochs if preset.epochs else epochs), patience
 
 
 def default_batch_size(problem: Problem) -> int:
-    if problem.n_rows > 200_000:
-        return 512
+    if problem.n_rows > _MANY_ROWS:
+        return 1024
     return min(problem.n_rows, 256, max(32, problem.n_rows // 4))
 
 
@@ -43,6 +42,6 @@ def team_size(problem: Problem) -> int:
 def _n_steps(problem: Problem) -> int:
     """Mini-batch steps: as the root of the rows up to a plateau, then a few epochs' worth."""
     rows = problem.n_rows
-    steps = max(min(22 * rows**0.5, 2500), min(rows / 25, 10_000))
+    steps = max(min(8 * rows**0.5, 900), min(rows / 80, 4000))
     # On a wide table each step costs more, and overfitting sets in sooner.
-    return int(max(400, steps * min(1, (100 / problem.n_inputs) ** 0.5)))
+    return int(max(300, steps * min(1, (100 / problem.n_inputs) ** 0.5)))

@@ -30,7 +30,8 @@ def test_wild_cells_and_targets_do_little_harm():
     X, y = make_friedman1(1500, n_features=5, noise=1, random_state=0)
     clean = rmse(quick(), X, y, 600)
     X[:600:50, 0], y[1:600:40] = 1e6, 1e4
-    assert rmse(quick(), X, y, 600) < 1.3 * clean
+    with pytest.warns(UserWarning, match=r"such as 10000 .* mistakes \(15 in all\)"):
+        assert rmse(quick(), X, y, 600) < 1.3 * clean
 
 
 @pytest.mark.parametrize("kind", ["rare", "lognormal"])
@@ -38,7 +39,7 @@ def test_a_skewed_target_keeps_its_mean(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 2))
     y = np.exp(X[:, 0] + rng.normal(size=3000)) if kind == "lognormal" else rng.random(3000) < 0.05
-    assert quick(max_iter=15).fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.12)
+    assert quick(max_iter=15).fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.01)
 
 
 @pytest.mark.parametrize("noise", [0, 0.3])

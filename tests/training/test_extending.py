@@ -1,13 +1,10 @@
 """A solver and a loss are each one class and one registry entry, as docs/architecture.md says."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
 from helpers import CUT_SHORT, quick
 
-from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.training.losses import LOSSES, Loss
 from sklearn_gtnn.training.rows import Batches
 from sklearn_gtnn.training.solvers import SOLVERS, Solver
@@ -32,6 +29,8 @@ class Descent(Solver):
 
 
 class AbsoluteError(Loss):
+    estimates_mean, degree = False, 1
+
     def measure(self, outputs, rows):
         errors = outputs - rows.y
         return (errors.abs() * rows.weight).sum((0, 1)), errors.sign() * rows.weight / 2
@@ -44,11 +43,10 @@ def test_a_new_solver(data, monkeypatch):
 
 
 def test_a_new_loss(monkeypatch):
-    monkeypatch.setitem(LOSSES, "absolute_error", AbsoluteError)
-    monkeypatch.setitem(PRESETS, "table", replace(PRESETS["table"], loss="absolute_error"))
+    monkeypatch.setitem(LOSSES, "mine", AbsoluteError)
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(2000, 1)), rng.exponential(size=2000)
-    model = quick(max_iter=20, early_stopping=False).fit(X, y)
+    model = quick(loss="mine", max_iter=20, early_stopping=False).fit(X, y)
     assert model.predict(X).mean() == pytest.approx(np.log(2), abs=0.08)
     with pytest.raises(ValueError, match="solver='lm' needs the squared error"):
-        quick(solver="lm").fit(X, y)
+        quick(loss="mine", solver="lm").fit(X, y)

@@ -1,0 +1,56 @@
+import numpy as np
+import pytest
+import torch
+from helpers import NEURONS, Lorentzian, quick, random_network, random_rows
+
+from sklearn_gtnn.neurons import Cubic, Quadratic, Trigonometric
+from sklearn_gtnn.training.backpropagation import is_written_out
+from sklearn_gtnn.training.losses import SquaredError
+from sklearn_gtnn.training.member_groups import MemberGroups
+from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.solvers import adam
+
+KNOWN = [
+    n for n in NEURONS if is_written_out(random_network([n], (2,), activation="silu").architecture)
+]
+
+
+@pytest.mark.parametrize("neuron", KNOWN, ids=repr)
+@pytest.mark.parametrize(
+    "shape",
+    [{}, {"embedded": True}, {"embedded": True, "n_periodic": 2, "n_waves": 3, "n_outputs": 2}],
+    ids=str,
+)
+def test_gradients_are_autograds(neuron, shape):
+    network = random_network([neuron] * 2, (4, 5), activation="silu", n_members=3, **shape)
+    rows, loss = random_rows(17, shape.get("n_outputs", 1)), SquaredError()
+    rows = Rows(rows.x, rows.y, torch.cat([rows.weight.roll(k) for k in range(3)]))
+    outputs = network.member_outputs(rows.x)
+    losses, signal = loss.measure(outputs.detach(), rows)
+    outputs.backward(signal)
+    expected = {n: None if n == "skip.weight" else p.grad for n, p in network.named_parameters()}
+    network.zero_grad()
+    step = MemberGroups(network, loss, n_threads=2).backpropagate(rows)
+    torch.testing.assert_close(step, (losses, outputs.detach()))
+    torch.testing.assert_close({n: p.grad for n, p in network.named_parameters()}, expected)
+
+
+def test_other_neurons_keep_autograd():
+    class Changed(Quadratic):
+        def psi(self, z):
+            return z * z
+
+    assert len(KNOWN) == 6
+    for neuron in (Changed(), Lorentzian(), Cubic("full"), Trigonometric(2)):
+        assert not is_written_out(random_network([neuron], (2,), activation="silu").architecture)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_seed_gives_one_model_on_any_number_of_threads(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(5003, 3))
+    model, found, asked = quick(batch_size=1300, n_estimators=4, width=7, max_iter=3), [], []
+    for n_threads in (1, 3):
+        monkeypatch.setattr(adam, "allowed_threads", lambda n=n_threads: asked.append(n) or n)
+        found.append(model.fit(X, np.sin(X).sum(1)).predict(X))
+    assert asked == [1, 3]
+    np.testing.assert_array_equal(*found)
