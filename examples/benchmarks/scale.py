@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import torch
 from harness import combinations, command_line, run, timed
 from sklearn.datasets import load_diabetes, make_friedman1
 from sklearn.model_selection import GridSearchCV
@@ -40,6 +41,19 @@ def rows(n: int) -> dict:
     }
 
 
+def threads() -> dict:
+    X, y = make_friedman1(100_000, n_features=20, noise=1, random_state=0)
+    seconds, predictions = {1: [], 2: []}, {}
+    for turn, n_threads in enumerate([1, 2] * 2):
+        torch.set_num_threads(n_threads)
+        model = QTNNRegressor(random_state=0)
+        # A process remembers what it found of a table's noise, so each turn has its own unit of y.
+        seconds[n_threads].append(timed(model.fit, X, y * 2**turn))
+        predictions[n_threads] = model.predict(X[:100]) / 2**turn
+    one, two = map(min, seconds.values())
+    return {"seconds": one, "speedup": one / two, "same": np.array_equal(*predictions.values())}
+
+
 def columns(model: str) -> dict:
     X, y = make_friedman1(2000, n_features=2000, noise=1, random_state=0)
     estimator = getattr(sklearn_gtnn, f"{model}Regressor")(random_state=0)
@@ -48,6 +62,7 @@ def columns(model: str) -> dict:
         "seconds": seconds,
         "peak_mb": megabytes("VmHWM"),
         "test_r2": estimator.score(X[1500:], y[1500:]),
+        "r2_on_the_five": estimator.fit(X[:1500, :5], y[:1500]).score(X[1500:, :5], y[1500:]),
     }
 
 
@@ -118,11 +133,13 @@ TASKS = [
     *combinations(
         measure=["limited"], data=["3,000 columns", "500 outputs"], preset=["table", "function"]
     ),
-    *({"measure": name} for name in ("refusals", "leak", "parallel_search")),
+    *({"measure": name} for name in ("threads", "refusals", "leak", "parallel_search")),
 ]
 
 if __name__ == "__main__":
-    measures = {m.__name__: m for m in (rows, columns, limited, refusals, leak, parallel_search)}
+    measures = {
+        m.__name__: m for m in (rows, threads, columns, limited, refusals, leak, parallel_search)
+    }
     parser = command_line(__doc__)
     parser.add_argument("--only", nargs="+", choices=measures, default=measures)
     arguments = parser.parse_args()

@@ -3,13 +3,18 @@
 Each pair is timed in turns, and the least time of each is kept.
 """
 
+import ctypes
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import torch
-from harness import command_line, run, timed
+from harness import combinations, command_line, run, timed
 from scipy.linalg import blas, cholesky
 from sklearn.neural_network import MLPRegressor
 from skorch import NeuralNetRegressor
@@ -20,6 +25,8 @@ from sklearn_gtnn.datasets import make_gaussian_peaks
 from sklearn_gtnn.neurons import Quadratic
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
+from sklearn_gtnn.training.losses import SquaredError
+from sklearn_gtnn.training.member_groups import MemberGroups
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
@@ -107,29 +114,90 @@ def lm_step_over_gram_and_cholesky() -> dict:
     return {"ratio": steps / bares, "seconds": f"{steps:.3g} / {bares:.3g}"}
 
 
-def one_row_over_mlp() -> dict:
+def autograd_over_written_out(members: int, width: int) -> dict:
+    """The gradient of a batch of 256 rows and 8 inputs."""
+    layers = {"neurons": (Quadratic(),) * 2, "widths": (width,) * 2, "activation": "silu"}
+    waves = {"embedded": True, "n_periodic": 8, "n_waves": 4}
+    module = Network(Architecture(n_inputs=8, n_members=members, **layers, **waves))
+    rows, loss = (
+        Rows(torch.rand(256, 8), torch.rand(256, 1), torch.rand(members, 256, 1)),
+        SquaredError(),
+    )
+    groups = MemberGroups(module, loss, n_threads=1)
+
+    def by_autograd() -> None:
+        module.zero_grad()
+        outputs = module.member_outputs(rows.x)
+        outputs.backward(loss.measure(outputs.detach(), rows)[1])
+
+    return ratio(repeated(by_autograd, 10), repeated(lambda: groups.backpropagate(rows), 10), 30)
+
+
+def repeated(action: Callable, n_times: int) -> Callable:
+    return lambda: [action() for _ in range(n_times)]
+
+
+def small_model(preset: str) -> tuple[QTNNRegressor, np.ndarray]:
+    """Of 2,000 parameters, with one row for it."""
     x = np.random.default_rng(0).normal(size=(200, 10))
-    ours = QTNNRegressor(preset="paper", max_params=2000, max_iter=5, device="cpu").fit(x, x[:, 0])
-    mlp = MLPRegressor(hidden_layer_sizes=(166,)).partial_fit(x, x[:, 0])
+    options = {"max_params": 2000, "max_iter": 5, "device": "cpu", "activation": "silu"}
+    return QTNNRegressor(preset=preset, **options).fit(x, x[:, 0]), x[:1]
+
+
+def one_gradient_over_one_row(preset: str) -> dict:
+    model, x = small_model(preset)
     return ratio(
-        *(lambda m=model: [m.predict(x[:1]) for _ in range(1000)] for model in (ours, mlp))
+        *(repeated(lambda f=f: f(x), 100) for f in (model.predict_gradient, model.predict)), 20
     )
 
 
-MEASURES = {
-    measure.__name__: measure
-    for measure in (
-        full_batch_over_bare_loop,
-        batches_of_256_over_bare_loop,
-        stock_skorch_over_full_batch,
-        last_over_first_of_20000_epochs,
-        lm_step_over_gram_and_cholesky,
-        one_row_over_mlp,
+def one_row_exported(preset: str) -> dict:
+    """In microseconds. C is compiled with -O2, and timed within one call of a loop."""
+    (model, x), folder = small_model(preset), Path(tempfile.mkdtemp())
+    model.export_c(folder / "model.c")
+    model.export_onnx(folder / "model.onnx")
+    (folder / "loop.c").write_text(
+        "void model_predict(const double *, double *);\n"
+        "void loop(double *x) { double y; for (int i = 0; i < 200; i++) model_predict(x, &y); }"
     )
+    subprocess.run(
+        ["cc", "-O2", "-shared", "-fPIC", "model.c", "loop.c", "-lm"], cwd=folder, check=True
+    )
+    library, options = ctypes.CDLL(folder / "a.out"), onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options)
+    loops = {
+        "c": lambda: library.loop(x.ctypes),
+        "onnxruntime": repeated(lambda: session.run(None, {"X": x}), 200),
+        "predict": repeated(lambda: model.predict(x), 200),
+    }
+    least = np.min([list(map(timed, loops.values())) for _ in range(10)], axis=0) / 200 * 1e6
+    return dict(zip(loops, least.round(1), strict=True))
+
+
+def one_row_over_mlp() -> dict:
+    ours, x = small_model("paper")
+    mlp = MLPRegressor(hidden_layer_sizes=(166,)).partial_fit(x, x[:, 0])
+    return ratio(*(repeated(lambda m=model: m.predict(x), 1000) for model in (ours, mlp)))
+
+
+TASKS: dict[Callable, list[dict]] = {
+    full_batch_over_bare_loop: [{}],
+    batches_of_256_over_bare_loop: [{}],
+    stock_skorch_over_full_batch: [{}],
+    last_over_first_of_20000_epochs: [{}],
+    lm_step_over_gram_and_cholesky: [{}],
+    one_row_over_mlp: [{}],
+    autograd_over_written_out: combinations(members=[1, 2, 8], width=[8, 16]),
+    one_gradient_over_one_row: combinations(preset=["paper", "table"]),
+    one_row_exported: combinations(preset=["paper", "table"]),
 }
 
 if __name__ == "__main__":
-    tasks = [{"measure": name} for name in MEASURES]
-    print(
-        run("speed", lambda measure: MEASURES[measure](), tasks, command_line(__doc__).parse_args())
-    )
+    measures = {measure.__name__: measure for measure in TASKS}
+    tasks = [
+        {"measure": name} | task for name, measure in measures.items() for task in TASKS[measure]
+    ]
+    arguments = command_line(__doc__).parse_args()
+    results = run("speed", lambda measure, **task: measures[measure](**task), tasks, arguments)
+    print(results.to_string(na_rep=""))

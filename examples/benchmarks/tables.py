@@ -1,4 +1,4 @@
-"""Errors and fit times on a folder of CSV files, each with its target in the last column.
+"""Errors and fit times on folders of CSV files, each with its target in the last column.
 
 Split s is train_test_split(test_size=0.2, random_state=s), with training cut to 20,000 rows.
 The error is the test RMSE over the standard deviation of the whole target. Our models get the
@@ -28,7 +28,7 @@ PEERS = ("CatBoost", "HGB", "ridge", "RealMLP")
 # The ablation takes one part of the recipe away at a time.
 VARIANTS: dict[str, dict] = {
     "table": {"preset": "table"},
-    "effort-5": {"effort": 5},
+    **{f"effort-{effort}": {"effort": effort} for effort in (0.2, 0.5, 2, 5)},
     "function": {"preset": "function"},
     "no-embedding": {"preset": "table", "embedding": None},
     "one-member": {"preset": "table", "n_estimators": 1},
@@ -92,6 +92,16 @@ def for_peers(X: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def intervals(prediction: np.ndarray, deviation: np.ndarray, y: np.ndarray) -> dict:
+    """The 90% intervals' coverage by quarter of the prediction, and their relative width."""
+    misses = np.abs(prediction - y)
+    is_covered = misses < 1.645 * deviation
+    quarters = enumerate(np.array_split(prediction.argsort(), 4), start=1)
+    coverage = {f"quarter_{index}": is_covered[rows].mean() for index, rows in quarters}
+    # Against a constant interval that covers as many of these test rows.
+    return coverage | {"width": 1.645 * deviation.mean() / np.quantile(misses, is_covered.mean())}
+
+
 def measure(path: Path, model: str, split: int) -> dict:
     X, y = read_table(path)
     if model in PEERS:
@@ -108,16 +118,16 @@ def measure(path: Path, model: str, split: int) -> dict:
     error = root_mean_squared_error(y_test, estimator.predict(X_test)) / y.std(ddof=0)
     result = {"error": error, "seconds": seconds}
     if hasattr(estimator, "settings_"):
-        prediction, deviation = estimator.predict(X_test, return_std=True)
-        coverage = np.mean(np.abs(prediction - y_test) < 1.645 * deviation)
-        result |= {"preset": estimator.settings_["preset"], "coverage": coverage}
+        result["preset"] = estimator.settings_["preset"]
+        result["mean_ratio"] = estimator.predict(X_train[:20_000]).mean() / y_train[:20_000].mean()
+        result |= intervals(*estimator.predict(X_test, return_std=True), y_test.to_numpy())
     return result
 
 
 def plot(ratios: pd.DataFrame, path: Path) -> None:
-    models = [name for name in ratios if name != "HGB"][:3]
+    models = list(ratios)[:3]
     ratios = ratios[models].sort_values(models[0], ascending=False)
-    figure, ax = pyplot.subplots(figsize=(7, 4), layout="constrained")
+    figure, ax = pyplot.subplots(figsize=(7, 1.2 + len(ratios) / 5), layout="constrained")
     for model, marker in zip(models, "os^", strict=False):
         ax.plot(
             ratios[model],
@@ -126,8 +136,8 @@ def plot(ratios: pd.DataFrame, path: Path) -> None:
             label=model,
             fillstyle="full" if marker == "o" else "none",
         )
-    ax.axvline(1, color="0.5", linewidth=1, label="HistGradientBoosting")
-    ax.set(xscale="log", xlabel="test error relative to HistGradientBoosting")
+    ax.axvline(1, color="0.5", linewidth=1, label="CatBoost")
+    ax.set(xscale="log", xlabel="test error relative to CatBoost")
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(lambda x, _: f"{x:g}" if f"{x:e}"[0] in "25" else "")
     ax.grid(axis="y", color="0.92")
@@ -137,26 +147,36 @@ def plot(ratios: pd.DataFrame, path: Path) -> None:
 
 def main() -> None:
     parser = command_line(__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--models", nargs="+", default=["QTNN"], help="such as RealMLP, FNN/plain")
+    parser.add_argument("folders", nargs="+", type=Path)
+    parser.add_argument(
+        "--models", nargs="+", default=["QTNN", "HGB"], help="such as RealMLP, FNN/plain"
+    )
     parser.add_argument("--splits", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--skip", nargs="+", default=[], help="names of files that are no tables")
+    parser.add_argument(
+        "--skip", nargs="+", default=["peers"], help="names of files that are no tables"
+    )
     arguments = parser.parse_args()
-    paths = {path.name.split(".")[0]: path for path in sorted(arguments.folder.glob("*.csv*"))}
+    paths = {
+        path.name.split(".")[0]: path
+        for folder in arguments.folders
+        for path in sorted(folder.glob("*.csv*"))
+    }
     tasks = combinations(
-        model=dict.fromkeys(["HGB", *arguments.models]),
+        model=dict.fromkeys(["CatBoost", *arguments.models]),
         split=arguments.splits,
         table=[name for name in paths if name not in arguments.skip],
     )
     results = run("tables", lambda table, **task: measure(paths[table], **task), tasks, arguments)
     errors = results.pivot_table("error", "table", "model", aggfunc=geometric_mean)
     print(errors.round(4).to_string())
-    ratios = errors[arguments.models].div(errors["HGB"], axis=0)
-    print("\nRelative to HGB\n", ratios.agg([geometric_mean, "max"]).round(3).to_string())
+    ratios = errors[arguments.models].div(errors["CatBoost"], axis=0)
+    print("\nRelative to CatBoost\n", ratios.agg([geometric_mean, "max"]).round(3).to_string())
     plot(ratios, arguments.results / "tables.png")
-    if "coverage" in results:
-        coverage = results.pivot_table("coverage", "table", "model")
-        print("\nShare of test rows within 1.645 std\n", coverage.round(3).to_string())
+    if "width" in results:
+        checks = results.groupby(["model", "table"])[
+            [*results.filter(like="quarter"), "width", "mean_ratio"]
+        ]
+        print("\nIntervals, and the mean prediction\n", checks.mean().dropna().round(3).to_string())
     seconds = results.pivot_table("seconds", "table", "model")
     seconds.loc["total"] = seconds.sum()
     print("\nSeconds\n", seconds.round(1).to_string())

@@ -17,6 +17,8 @@ class Preset:
     #: The width without a budget.
     width: int
     n_estimators: int = 1
+    #: Whether more effort or many rows buy a larger model too, and not only more steps.
+    enlarges: bool = False
     embedding: str | None = None
     #: The widest input that gets a full Q.
     full_rank_inputs: float
@@ -81,6 +83,7 @@ PRESETS = {
         depths=(3, 2),
         width=16,
         n_estimators=8,
+        enlarges=True,
         embedding="periodic",
         full_rank_inputs=6,
         scaling="robust",

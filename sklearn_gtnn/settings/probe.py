@@ -205,7 +205,7 @@ def _growth_fits(rows: Rows, goal: float, rng: np.random.Generator, clock: Clock
     grower = Grower(start(shape, train, limits, rng), train, validation, limits, budget, rng)
     error, was_slow = math.inf, False
     while budget.left > 0:
-        grower.round(budget.total / 4)
+        grower.round(budget.total / 8)
         before, error = error, math.sqrt(grower.best.assessment.held_out_loss / n_outputs)
         is_slow = error > 0.85 * before
         # A network that is already close gets a second round to show that it still improves.

@@ -14,7 +14,7 @@ from sklearn_gtnn.settings.combinations import check_combination, several_quanti
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
 from sklearn_gtnn.settings.presets import PRESETS, Preset
-from sklearn_gtnn.settings.schedule import default_batch_size, default_schedule, team_size
+from sklearn_gtnn.settings.schedule import default_batch_size, default_schedule, enlarged, team_size
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 from sklearn_gtnn.training.callbacks import bare, need_validation
 from sklearn_gtnn.training.losses import LOSSES, Loss
@@ -86,7 +86,8 @@ def resolve_settings(
     transform: str | None = None,
 ) -> Settings:
     """Fill in each "auto" from the preset and the data. `asked` has passed `check_parameters`."""
-    preset, resolved = PRESETS[preset_name], _Resolved(asked | {"preset": preset_name})
+    preset = enlarged(PRESETS[preset_name], problem, asked["effort"])
+    resolved = _Resolved(asked | {"preset": preset_name})
     if problem.streaming:
         resolved |= {"max_iter": 1, "early_stopping": False}
     problem = replace(problem, n_outputs=len(several_quantiles(asked)) or problem.n_outputs)
@@ -99,7 +100,7 @@ def resolve_settings(
     enough = solver.enough_validation_rows / problem.n_rows
     fraction = resolved.settle("validation_fraction", min(preset.validation_fraction, enough))
     scaling = _scaling(resolved, preset, shapes[0], transform)
-    training = _options(asked, resolved, solver, shapes, problem, rate_share)
+    training = _options(asked, resolved, preset, solver, shapes, problem, rate_share)
     dtype = resolved.settle("dtype", solver.default_dtype or preset.dtype)
     check_combination(resolved, solver, shapes, problem)
     device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
@@ -156,12 +157,13 @@ def _scaling(
 def _options(
     asked: dict[str, Any],
     resolved: _Resolved,
+    preset: Preset,
     solver: type[Solver],
     shapes: list[Architecture],
     problem: Problem,
     rate_share: float,
 ) -> Options:
-    preset, streaming, settle = PRESETS[resolved["preset"]], problem.streaming, resolved.settle
+    streaming, settle = problem.streaming, resolved.settle
     in_batches = solver.takes_batches and preset.mini_batches
     batch_size = settle("batch_size", default_batch_size(problem) if in_batches else None)
     max_iter, patience = default_schedule(preset, solver, batch_size, problem, asked["effort"])

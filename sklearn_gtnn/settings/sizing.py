@@ -22,8 +22,9 @@ from sklearn_gtnn.settings.presets import Preset
 _MAX_WAVES = 12
 # The embedding adds at most this many features.
 _MAX_WAVE_FEATURES = 36
-# Under a budget, members and waves are given up until the layers are this wide.
-_USEFUL_WIDTH = 16
+# Under a budget, members and waves are given up until the layers are this wide. The order, and
+# this width, are from examples/benchmarks/budget_split.py.
+_USEFUL_WIDTH = 8
 _GROWN_BRANCHES = 4
 
 
@@ -158,14 +159,16 @@ def _extras(asked: dict, preset: Preset, problem: Problem) -> list[tuple[int, in
     """Pairs of members and waves, each cheaper than the last. No waves at all is None."""
     members = [asked["n_estimators"]]
     if members == ["auto"]:
-        members = [n for n in (preset.n_estimators, 4, 2, 1) if n <= preset.n_estimators]
+        members = [preset.n_estimators, *(n for n in (8, 4, 2, 1) if n < preset.n_estimators)]
     most = usual_waves(problem)
     waves: list[int | None] = [None]
     if asked["embedding"] == "periodic":
         waves = [max(most, 1), max(most // 2, 1), 1]
     elif asked["embedding"] == "auto" and preset.embedding:
         waves = [most, most // 2, most // 4, 0, None]
-    return [(n, waves[0]) for n in members] + [(members[-1], n) for n in waves[1:]]
+    # Half of the waves go first, then the members, and then the other waves.
+    halved = [(n, half) for half in waves[1:2] or waves for n in members]
+    return [(members[0], waves[0]), *halved, *((members[-1], n) for n in waves[2:])]
 
 
 def _with_ranks(shape: Architecture, preset: Preset, widths_known: bool) -> Iterator[Architecture]:

@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -29,7 +29,7 @@ MOST_ROWS = 100_000
 # A step's cost grows with the outputs, so more of them are reduced to this many components.
 _MOST_OUTPUTS = 8
 # Shares of the whole budget.
-_SPLINE_SHARE, _POLISH_SHARE = 0.22, 0.1
+_SPLINE_SHARE, _POLISH_SHARE, _STARTS_SHARE = 0.22, 0.1, 0.62
 
 
 class GreedySearch:
@@ -60,15 +60,40 @@ class GreedySearch:
                 copy.deepcopy(start.member(i)).requires_grad_() for i in range(len(self._train))
             )
             networks = list(map(self._components.to_components, members))
-            yield (winner := Contender(lambda: self._growers(networks)))
+            yield (winner := Contender(lambda: self._growers(networks, budget)))
         else:
-            winner = yield from successive_halving(self._field(), budget)
-            if len(self._train) == 1 and can_cube(self._shapes, winner.growers[0]):
-                yield from winner.rounds(_SPLINE_SHARE * budget.whole, budget)
-                spline = yield from grow_cubed(winner, _SPLINE_SHARE * budget.whole)
-                winner = min(winner, spline, key=lambda contender: contender.score)
+            winner = yield from self._best_start()
         while rounds and (budget.spent == begun or not (winner.is_done or self._work_to_grow <= 0)):
             yield next(winner.rounds(self._work_to_grow, budget))
+
+    def _best_start(self) -> Generator[Contender, None, Contender]:
+        """With work to spare, the best of several searches at the usual effort.
+
+        Luck decides whether growth finds a sharp function's structure, and more rounds rarely do.
+        """
+        budget = self.budget
+        usual = budget.total / self.options.effort
+        n_starts, winners = int(_STARTS_SHARE * budget.whole / usual), []
+        if n_starts < 2:
+            return (yield from self._start(budget))
+        for index in range(n_starts):
+            brief = WorkBudget(usual, budget.clock.part(1 / (n_starts + 1 - index)))
+            winners.append(winner := (yield from self._start(brief)))
+            yield from winner.rounds(brief.left, brief)
+            budget.spent += brief.spent
+            for grower in winner.growers:
+                grower.budget = budget
+            if winner.is_exact or budget.clock.left <= 0:
+                break
+        return min(winners, key=lambda contender: contender.score)
+
+    def _start(self, budget: WorkBudget) -> Generator[Contender, None, Contender]:
+        winner = yield from successive_halving(self._field(budget), budget)
+        if len(self._train) > 1 or not can_cube(self._shapes, winner.growers[0]):
+            return winner
+        yield from winner.rounds(_SPLINE_SHARE * budget.whole, budget)
+        spline = yield from grow_cubed(winner, _SPLINE_SHARE * budget.whole)
+        return min(winner, spline, key=lambda contender: contender.score)
 
     def held_out_loss(self, contender: Contender) -> float:
         """Summed over all outputs."""
@@ -99,25 +124,37 @@ class GreedySearch:
     def _work_to_grow(self) -> float:
         return self.budget.left - _POLISH_SHARE * self.budget.whole
 
-    def _field(self) -> list[Contender]:
+    def _field(self, budget: WorkBudget) -> list[Contender]:
         shapes = self._shapes
-        field = [Contender(partial(self._started, shallow_start, shape)) for shape in shapes]
+        field = [
+            Contender(partial(self._started, budget, shallow_start, shape)) for shape in shapes
+        ]
         deep = [shape for shape in shapes if has_axes_start(shape, self._limits(shape))]
-        field += [Contender(partial(self._started, axes_start, shape)) for shape in deep[:1]]
+        field += [
+            Contender(partial(self._started, budget, axes_start, shape)) for shape in deep[:1]
+        ]
         if can_mirror(shapes, self._limits(shapes[0])):
             plain = replace(shapes[0], activation="identity")
-            field.append(Contender(partial(self._started, shallow_start, plain, 0.5), mirrored))
+            field.append(
+                Contender(partial(self._started, budget, shallow_start, plain, 0.5), mirrored)
+            )
         return field
 
-    def _started(self, start: Callable, shape: Architecture, share: float = 1) -> list[Grower]:
+    def _started(
+        self, budget: WorkBudget, start: Callable, shape: Architecture, share: float = 1
+    ) -> list[Grower]:
         limits = self._limits(shape)
-        return self._growers([start(shape, rows, limits, self.rng) for rows in self._train], share)
+        return self._growers(
+            [start(shape, rows, limits, self.rng) for rows in self._train], budget, share
+        )
 
-    def _growers(self, networks: list[Network], share: float = 1) -> list[Grower]:
+    def _growers(
+        self, networks: list[Network], budget: WorkBudget, share: float = 1
+    ) -> list[Grower]:
         limits = self._limits(networks[0].architecture)
         limits = replace(limits, max_params=share * limits.max_params)
         members = zip(networks, self._train, self._validation, strict=True)
-        return [Grower(*member, limits, self.budget, self.rng) for member in members]
+        return [Grower(*member, limits, budget, self.rng) for member in members]
 
     def _limits(self, shape: Architecture) -> Limits:
         """For one member, which may have fewer outputs than the network that is counted."""
