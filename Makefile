@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The version that development is checked against. The package itself accepts a wide range.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-old-onnxruntime lint docs
+.PHONY: demo test test-old-onnxruntime test-oldest lint docs gallery
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/grid_search.py
@@ -19,6 +19,17 @@ test-old-onnxruntime: $(VENV)/.dev
 	$(BIN)/python -m pip install -q --no-deps --upgrade --target build/old-onnxruntime onnxruntime==1.22.0
 	PYTHONPATH=build/old-onnxruntime $(BIN)/pytest -n auto -q tests/model/test_onnx.py
 
+# The oldest versions that pyproject.toml admits. With EXTRAS=plot,onnx they are those for ONNX.
+EXTRAS ?= plot
+OLDEST := build/oldest
+test-oldest:
+	$(PYTHON) -m venv --clear $(OLDEST)
+	$(OLDEST)/bin/pip install -q uv
+	$(OLDEST)/bin/uv pip compile -q -p $(OLDEST) --no-deps --resolution lowest-direct \
+		--extra $(EXTRAS) pyproject.toml -o $(OLDEST)/versions.txt
+	$(OLDEST)/bin/uv pip install -q -p $(OLDEST) -c $(OLDEST)/versions.txt -e ".[$(EXTRAS),test]"
+	$(OLDEST)/bin/pytest -n auto -q $(TESTS)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -26,6 +37,9 @@ lint: $(VENV)/.dev
 
 docs: $(VENV)/.dev
 	$(BIN)/sphinx-build -q -W --keep-going -b html docs docs/_build
+
+gallery: $(VENV)/.dev
+	cd docs/images && for script in ../../examples/*.py; do $(abspath $(BIN))/python $$script || exit; done
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -1,9 +1,5 @@
-"""A search in which the architecture matters: three neurons at four budgets, on a fast sine.
+"""A search in which the architecture matters: three neurons at four budgets, on a fast sine."""
 
-python budget_search.py [picture.png]
-"""
-
-import sys
 import warnings
 
 from sklearn.exceptions import ConvergenceWarning
@@ -15,14 +11,13 @@ from sklearn_gtnn.plotting import BudgetDisplay
 
 
 def main(
-    path: str = "budget_search.png",
     budgets=(20, 60, 120, 180),
     neurons=("affine", "quadratic", "trigonometric"),
     **options,
 ) -> float:
     X, y = datasets.make_oscillatory(1200, noise=1e-4, random_state=0)
     search = GridSearchCV(
-        GTNNRegressor(preset="function", effort=0.2, random_state=0).set_params(**options),
+        GTNNRegressor(preset="function", effort=0.5, random_state=0).set_params(**options),
         architecture_grid(budgets, neurons=neurons, depths=[2]),
         scoring={"relative_error": neg_relative_l2_scorer, "n_params": n_params_scorer},
         refit=False,
@@ -41,10 +36,10 @@ def main(
     display = BudgetDisplay.from_search(search, group_by=["neuron"])
     display.ax_.set_title(f"sin(30πx) with noise of 1e-4, at effort={search.estimator.effort}")
     display.ax_.legend(loc="center left")
-    display.figure_.savefig(path, dpi=110)
-    print(f"Saved {path}")
+    display.figure_.savefig("budget_search.png", dpi=110)
+    print("Saved budget_search.png")
     return errors.min()
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+from matplotlib import pyplot
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import GridSearchCV, KFold
 
@@ -48,6 +49,12 @@ def main(path: str | None = None, **options) -> float:
     standard_error = deviations[search.best_index_] / np.sqrt(search.n_splits_ - 1)
     n_tied = np.sum(scores >= search.best_score_ - standard_error)
     print(f"{n_tied} of {len(scores)} candidates are within one standard error of it.")
+
+    names = ["{neuron}, depth {depth}".format(**params) for params in results["params"]]
+    figure, ax = pyplot.subplots(figsize=(7, 3), layout="constrained")
+    ax.errorbar(scores, names, xerr=deviations, fmt="o")
+    ax.set(xlabel="R², and its deviation over the folds")
+    figure.savefig("grid_search.png", dpi=90)
     return search.best_score_
 
 

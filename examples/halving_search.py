@@ -5,6 +5,7 @@ from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import HalvingGridSearchCV
 
 from sklearn_gtnn import GTNNRegressor, architecture_grid
+from sklearn_gtnn.plotting import BudgetDisplay
 
 
 def main(**options) -> float:
@@ -23,6 +24,7 @@ def main(**options) -> float:
     for n_candidates, effort in zip(search.n_candidates_, search.n_resources_, strict=True):
         print(f"{n_candidates} candidates at effort={effort}")
     print(f"Best: {search.best_params_}, R² {search.best_score_:.3f}")
+    BudgetDisplay.from_search(search).figure_.savefig("halving_search.png", dpi=90)
     return search.best_score_
 
 

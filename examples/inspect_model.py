@@ -18,7 +18,7 @@ def hill(X: np.ndarray) -> np.ndarray:
     return np.exp(-4 * X[:, 0] ** 2 - 8 * (X[:, 1] - X[:, 0] ** 2) ** 2)
 
 
-def main(path: str = "inspect_model.png", **options) -> float:
+def main(**options) -> float:
     X = np.random.default_rng(0).uniform(-1, 1, (1500, 2))
     model = GTNNRegressor(neuron=Lorentzian(), max_params=150, random_state=0, **options)
     model.fit(X, hill(X))
@@ -30,7 +30,7 @@ def main(path: str = "inspect_model.png", **options) -> float:
     FitDisplay.from_estimator(model, X, hill, ax=axes[0])
     MeshDisplay.from_estimator(model, X, ax=axes[1, 0])
     LossDisplay.from_estimator(model, ax=axes[1, 1])
-    figure.savefig(path, dpi=90)
+    figure.savefig("inspect_model.png", dpi=90)
     return abs(value[0] - np.exp(-0.5))
 
 

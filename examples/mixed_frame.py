@@ -1,7 +1,8 @@
-"""A made-up frame of strings, dates, booleans and gaps: in one line, then in a pipeline."""
+"""A made-up frame of strings, dates, booleans and gaps: in one line, with its intervals."""
 
 import numpy as np
 import pandas as pd
+from matplotlib import pyplot
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import train_test_split
@@ -33,6 +34,14 @@ def main(**options) -> float:
     frame, frame_test, y, y_test = train_test_split(*make_rentals(2000), random_state=0)
     model = QTNNRegressor(random_state=0, **options).fit(frame, y)
     print(f"As it is: R² {model.score(frame_test, y_test):.3f}, by {model.settings_['preset']!r}")
+
+    rent, deviation = model.predict(frame_test, return_std=True)
+    figure, ax = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
+    ax.vlines(rent, -1.645 * deviation, 1.645 * deviation, alpha=0.2, label="90% interval")
+    ax.plot(rent, y_test - rent, "k.", markersize=3, label="test row")
+    ax.set(xlabel="predicted rent", ylabel="true less predicted")
+    ax.legend()
+    figure.savefig("mixed_frame.png", dpi=90)
 
     # Preprocessing of your own works too, sparse or dense.
     encode = make_column_transformer(

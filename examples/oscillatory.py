@@ -17,7 +17,7 @@ def chirp(X: np.ndarray) -> np.ndarray:
     return np.sin(40 * np.pi * X[:, 0] ** 2) * np.exp(-X[:, 0])
 
 
-def main(path: str = "oscillatory.png", mlp_steps: int = 5000, **options) -> float:
+def main(mlp_steps: int = 5000, **options) -> float:
     X = np.random.default_rng(0).uniform(size=(2000, 1))
     X_test = np.linspace(0, 1, 5000)[:, None]
     mlp = MLPRegressor(
@@ -44,8 +44,8 @@ def main(path: str = "oscillatory.png", mlp_steps: int = 5000, **options) -> flo
         ax.set(title=title, ylim=(-1.1, 1.1))
         ax.legend(loc="lower left")
     figure.suptitle("sin(40πx²)·exp(−x) from 2,000 samples, with at most 500 parameters")
-    figure.savefig(path, dpi=100)
-    print(f"Saved {path}")
+    figure.savefig("oscillatory.png", dpi=100)
+    print("Saved oscillatory.png")
     return relative_l2_error(chirp(X_test), models["TTNNRegressor"].predict(X_test))
 
 

@@ -10,7 +10,7 @@ def response(x: np.ndarray) -> np.ndarray:
     return np.sin(14 * x) * np.exp(-1.5 * x) + 0.6 * np.exp(-(((x - 0.55) / 0.12) ** 2))
 
 
-def main(path: str = "surrogate.png", **options) -> float:
+def main(**options) -> float:
     x, grid = np.r_[np.linspace(0, 0.35, 6), np.linspace(0.75, 1, 6)], np.linspace(0, 1, 400)
     slopes = (response(x + 1e-6) - response(x - 1e-6)) / 2e-6
     figure, axes = pyplot.subplots(1, 2, figsize=(9, 3.4), sharey=True, layout="constrained")
@@ -29,7 +29,7 @@ def main(path: str = "surrogate.png", **options) -> float:
         ax.plot(x, response(x), "ko", markersize=4, label="runs")
         ax.set(title=title, xlabel="x")
     axes[1].legend()
-    figure.savefig(path, dpi=100)
+    figure.savefig("surrogate.png", dpi=100)
     return error
 
 

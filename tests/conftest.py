@@ -17,3 +17,9 @@ def data():
     """A smooth, noise-free target that no line fits."""
     X = np.random.default_rng(0).uniform(-1, 1, (240, 3))
     return X, np.sin(2 * X[:, 0]) + 2 * X[:, 1] * X[:, 2]
+
+
+@pytest.fixture
+def uncentered(monkeypatch):
+    """Without the last move to the targets' mean, a model predicts what was validated."""
+    monkeypatch.setattr("sklearn_gtnn.estimators.fitting.recentered", lambda first, *_: first)

@@ -17,7 +17,9 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     "adaptive_sampling": ({"effort": 0.3}, 0, 0.3),
     "budget_search": ({"budgets": [20], "neurons": ["trigonometric"]}, 0, 0.01),
+    "counts_and_quantiles": ({"effort": 0.3}, 0.86, 0.94),
     "curve_output": ({"effort": 0.2}, 0, 0.01),
+    "explain_frame": ({"effort": 0.3}, 0, 0.03),
     "grid_search": ({"effort": 0.1}, 0.4, 0.6),
     "halving_search": ({"max_iter": 3}, 0.5, 1),
     "inspect_model": ({"effort": 0.15}, 0, 0.02),
@@ -46,6 +48,8 @@ def python_blocks(path):
 def test_an_example_gets_its_result(script):
     options, low, high = EXAMPLES[script.stem]
     assert low <= runpy.run_path(str(script))["main"](**options) < high
+    assert Path(f"{script.stem}.png").exists()
+    assert f"images/{script.stem}.png" in (ROOT / "docs/gallery.md").read_text("utf-8")
 
 
 def test_the_grid_search_takes_a_raw_csv_file():

@@ -4,6 +4,7 @@ from typing import TypeVar
 
 Estimator = TypeVar("Estimator", bound=type)
 
+_ADVICE = "Most fits need no more than `effort`, `max_params`, `loss` and `random_state`."
 _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         Neurons in a hidden layer, exactly. "auto" is the most that `max_params` allows, though
         `preset="function"` stops growing when that no longer pays.
@@ -110,6 +111,7 @@ def documented(estimator: Estimator) -> Estimator:
     """Fill the `{common}` of a class's docstring."""
     if estimator.__doc__:
         # From Python 3.13, the compiler strips a docstring's indentation.
-        common = _COMMON if "    {common}" in estimator.__doc__ else _COMMON.replace("\n    ", "\n")
-        estimator.__doc__ = estimator.__doc__.replace("{common}", common)
+        indent = "\n    " if "    {common}" in estimator.__doc__ else "\n"
+        text = estimator.__doc__.replace("{common}", _COMMON.replace("\n    ", indent))
+        estimator.__doc__ = text.replace("Parameters", _ADVICE + "\n" + indent + "Parameters", 1)
     return estimator

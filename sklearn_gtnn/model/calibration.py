@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.model.local_noise import COVERAGE, fit_profiles
+from sklearn_gtnn.model.local_noise import COVERAGE, Profile, fit_profiles, noise_factors
 from sklearn_gtnn.model.uncertainty import Uncertainty, last_features
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.scaling import quantiles
@@ -29,14 +29,19 @@ _USUAL_OPTIMISM, _OPTIMISM_PER_SCALE = 1.25, 0.75
 @torch.no_grad()
 def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> Uncertainty:
     x, outputs, errors, weight = _training_errors(network, solver)
-    uncertainty = _on_average(network, solver, earlier, _variance(errors, weight))
-    return replace(uncertainty, profiles=fit_profiles(x, outputs, errors, weight))
+    profiles = fit_profiles(x, outputs, errors, weight)
+    uncertainty = _on_average(network, solver, earlier, _variance(errors, weight), profiles)
+    return replace(uncertainty, profiles=profiles)
 
 
 def _on_average(
-    network: Network, solver: Solver, earlier: Uncertainty | None, trained: np.ndarray
+    network: Network,
+    solver: Solver,
+    earlier: Uncertainty | None,
+    trained: np.ndarray,
+    profiles: tuple[Profile, ...],
 ) -> Uncertainty:
-    """With the same noise everywhere. `trained` is the training errors' variance."""
+    """With the noise that the `profiles` scale. `trained` is the training errors' variance."""
     split, fit = solver.split, solver.leave_one_out
     if fit is not None and fit.posterior is not None:
         return _own_posterior(fit)
@@ -44,7 +49,7 @@ def _on_average(
         variance = _variance(fit.errors, fit.weight) + fit.imitation_loss / len(trained)
     else:
         variance = trained if earlier is None else earlier.on_new_rows(trained)
-        variance = _held_out_variance(network, solver, variance, earlier is None)
+        variance = _held_out_variance(network, solver, variance, earlier is None, profiles)
     uncertainty = Uncertainty(np.sqrt(variance), None, (variance - trained).clip(0))
     if solver.grows:
         posterior = distance_posterior(
@@ -84,7 +89,11 @@ def _own_posterior(fit: Fit) -> Uncertainty:
 
 
 def _held_out_variance(
-    network: Network, solver: Solver, otherwise: np.ndarray, is_first: bool
+    network: Network,
+    solver: Solver,
+    otherwise: np.ndarray,
+    is_first: bool,
+    profiles: tuple[Profile, ...],
 ) -> np.ndarray:
     """On validation rows that were never trained on, as far as there are any."""
     split: Split = solver.split
@@ -93,9 +102,13 @@ def _held_out_variance(
     weight = rows.weight if split.is_fresh is None else rows.weight * split.is_fresh
     if not (n_fresh := int((weight > 0).sum()) / rows.team):
         return otherwise
+    outputs = rows.team_means(rows.outputs_of(network))
     errors = solver.held_out_errors
-    if errors is None:
-        errors = solver.loss.errors(rows.team_means(rows.outputs_of(network)), rows.y)
+    errors = solver.loss.errors(outputs, rows.y) if errors is None else errors
+    if profiles:
+        members = zip(rows.x.expand(len(outputs), -1, -1).cpu(), outputs.cpu(), strict=True)
+        factors = [noise_factors(profiles, x.numpy(), means.numpy()) for x, means in members]
+        errors = errors / errors.new_tensor(np.stack(factors))
     share = 1 if is_first else min(1, n_fresh / (2 * _FEW_ERRORS))
     return share * _variance(errors, weight) + (1 - share) * otherwise
 

@@ -10,7 +10,7 @@ from sklearn_gtnn.preprocessing.scaling import quantiles
 
 #: The share of errors that an interval is calibrated to hold.
 COVERAGE = 0.9
-_FEWEST_ROWS, _MOST_OUTPUTS, _MOST_INPUTS = 100, 8, 200
+_FEWEST_ROWS, _FEWEST_IN_BIN, _MOST_OUTPUTS, _MOST_INPUTS = 100, 5, 8, 200
 # In deviations of the target. A smaller error is a precise model's misfit, and not noise.
 _LEAST_NOISE = 0.02
 # Of the prediction, and of all inputs together.
@@ -86,8 +86,9 @@ def _of_output(
 
 
 def _curve(factor: Factor, table: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's effect, at its mean."""
+    """Each bin's effect, at its mean. The least value has a bin to itself, which may say little."""
     bins, counts = np.unique(factor.codes, return_counts=True)
+    bins, counts = bins[counts >= _FEWEST_IN_BIN], counts[counts >= _FEWEST_IN_BIN]
     return np.bincount(factor.codes, values)[bins] / counts, table[bins, 0]
 
 

@@ -18,11 +18,11 @@ from sklearn_gtnn.preprocessing.scaling import mistaken_targets
 _MOST_ROWS = 50_000
 
 
-@torch.no_grad()
 def recentered(preprocessor: Preprocessor, network: Network, samples: Samples) -> Preprocessor:
     outputs, like, few = preprocessor.outputs, network.output.weight, samples.thinned(_MOST_ROWS)
     x = preprocessor.rows(few, 1, like.dtype, str(like.device)).x
-    scaled = torch.cat([network(chunk) for chunk in x.split(network.chunk_rows)]).cpu().double()
+    with torch.no_grad():
+        scaled = torch.cat([network(part) for part in x.split(network.chunk_rows)]).cpu().double()
     predicted = np.average(outputs(scaled).numpy(), 0, few.weight)
     y = samples.y
     if not outputs.is_link and (mistakes := mistaken_targets(samples)).any():

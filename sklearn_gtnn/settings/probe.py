@@ -33,8 +33,9 @@ _FEWEST_ROWS, _MOST_ROWS, _MOST_INPUTS, _MOST_OUTPUTS = 5, 20_000, 100, 4
 _MOST_MIXED_INPUTS = 30
 # With fewer rows for each input, a few scales can explain anything.
 _ROWS_PER_INPUT = 2.5
-# Few rows leave an error even without noise. It is put down to them if noise is under this share.
-_NOISE_SHARE = 0.6
+# Few rows leave an error even without noise. It is put down to them if noise is under this share
+# of it, and under this level.
+_NOISE_SHARE, _MOST_SCARCE_NOISE = 0.6, 0.3
 # A curve or a surface is smoothed as a function whatever its noise, unless it has such outliers.
 _CURVE_INPUTS, _OUTLIER = 2, 6
 # The logarithm is taken if its log evidence is greater by the first of these for each row, or by
@@ -106,6 +107,7 @@ def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock
         return Findings(is_function=True)
     if is_small:
         is_scarce = float(plain.noise.norm()) < _NOISE_SHARE * plain.loss**0.5
+        is_scarce &= float(plain.noise.max()) < _MOST_SCARCE_NOISE
         is_tame = float((plain.errors / plain.deviations).abs().max()) < _OUTLIER
         if (is_tame and n_inputs <= _CURVE_INPUTS) or (
             is_scarce and n_rows >= 2 * _ROWS_PER_INPUT * n_inputs

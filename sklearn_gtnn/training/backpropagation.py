@@ -134,10 +134,10 @@ class _Layer:
                 self.pulls = list(map(np.multiply, strengths, self.terms[1:]))
                 self.psi = sum(map(np.multiply, self.pulls, self.terms[1:]), self.psi)
             transformed = np.multiply(self.affine, self.psi, out=self.spare)
-        # The logistic function, by tanh, which can't overflow.
-        gate = np.tanh(np.multiply(transformed, 0.5, out=self.gate), out=self.gate)
-        gate *= 0.5
-        gate += 0.5
+        # The logistic function. Where exp overflows, it is rightly 0.
+        gate = np.exp(np.negative(transformed, out=self.gate), out=self.gate)
+        gate += 1
+        np.divide(1, gate, out=gate)
         np.multiply(transformed, gate, out=result)
 
     def backward(self, result: np.ndarray, gradient: np.ndarray) -> None:

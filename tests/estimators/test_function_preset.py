@@ -129,7 +129,7 @@ def test_effort_scales_the_work_and_a_ceiling_only_cuts_it_short():
 
 
 def test_a_fit_that_is_far_off_and_improving_at_the_end_of_its_budget_names_effort():
-    model = FNNRegressor(preset="function", depth=3, activation="tanh", effort=0.03, random_state=0)
+    model = FNNRegressor(preset="function", depth=3, activation="tanh", effort=0.08, random_state=0)
     with pytest.warns(ConvergenceWarning, match="Raise effort"):
         error(model, lambda X: np.sin(60 * X[:, 0]), 1500)
 
@@ -153,7 +153,7 @@ def test_many_outputs_are_grown_through_their_components_within_the_budget():
     def fields(X):
         return np.tanh(4 * X[:, :1] + np.linspace(-1, 1, 300)) * X[:, 1:]
 
-    model = quick("function", depth=3, max_params=6000, effort=0.3)
+    model = quick("function", depth=3, max_params=6000, effort=0.5)
     assert error(model, fields, 400, 2) < 0.02
     assert model.n_params_ <= 6000
 

@@ -29,8 +29,8 @@ def test_ridge_is_matched_on_a_noisy_line(n_rows, n_columns):
 def test_wild_cells_and_targets_do_little_harm():
     X, y = make_friedman1(1500, n_features=5, noise=1, random_state=0)
     clean = rmse(quick(), X, y, 600)
-    X[:600:50, 0], y[1:600:40] = 1e6, 1e4
-    with pytest.warns(UserWarning, match=r"such as 10000 .* mistakes \(15 in all\)"):
+    X[:600:50, 0], y[1:600:40] = 1e6, np.arange(1000, 1015)
+    with pytest.warns(UserWarning, match=r"such as 10\d\d .* mistakes \(15 in all\)"):
         assert rmse(quick(), X, y, 600) < 1.3 * clean
 
 

@@ -106,7 +106,8 @@ def test_a_small_fit_runs_on_one_thread_of_many(data):
     try:
         for repeats in (1, 20):
             X = np.tile(data[0], (repeats, 1)) + np.arange(240 * repeats)[:, None]
-            quick(max_iter=1, callbacks=[Counter()]).fit(X, np.tile(data[1], repeats))
+            model = quick(max_iter=1, activation="tanh", callbacks=[Counter()])  # by autograd
+            model.fit(X, np.tile(data[1], repeats))
     finally:
         torch.set_num_threads(threads)
     assert counts == [1, 3]
@@ -153,7 +154,7 @@ def test_loss_curves_are_weighted_errors_in_the_targets_units(data, recipe):
     )
 
 
-def test_early_stopping_restores_the_best_weights(data):
+def test_early_stopping_restores_the_best_weights(data, uncentered):
     X, y = data
     y = y + np.random.default_rng(0).normal(size=240)
     model = quick(n_estimators=1, width=64, max_iter=300, n_iter_no_change=10)

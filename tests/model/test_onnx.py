@@ -5,6 +5,7 @@ from helpers import CUT_SHORT, NEURONS, quick
 
 from sklearn_gtnn.nn import ACTIVATIONS
 
+pytest.importorskip("onnxscript")
 runtime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 

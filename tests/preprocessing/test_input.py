@@ -185,10 +185,10 @@ def test_sparse_output_of_a_column_transformer_fits():
 def test_units_do_not_matter(data, preset, x_scale, x_shift, y_scale, y_shift):
     X, y = data
     X_units, y_units = X * x_scale + x_shift, y * y_scale + y_shift
-    expected = quick(preset).fit(X, y).score(X, y)
-    assert quick(preset).fit(X_units, y_units).score(X_units, y_units) == pytest.approx(
-        expected, abs=1e-3
-    )
+    # Growth magnifies rounding, so it must get near its end.
+    model = quick(preset, effort=0.25 if preset == "function" else 1)
+    expected = model.fit(X, y).score(X, y)
+    assert model.fit(X_units, y_units).score(X_units, y_units) == pytest.approx(expected, abs=1e-3)
 
 
 def with_first(values, cell, dtype=float):

@@ -8,7 +8,8 @@ from sklearn_gtnn.training.backpropagation import is_written_out
 from sklearn_gtnn.training.losses import SquaredError
 from sklearn_gtnn.training.member_groups import MemberGroups
 from sklearn_gtnn.training.rows import Rows
-from sklearn_gtnn.training.solvers import adam
+from sklearn_gtnn.training.solvers import adam, adamw
+from sklearn_gtnn.training.solvers.muon import MuonAndAdamW
 
 KNOWN = [
     n for n in NEURONS if is_written_out(random_network([n], (2,), activation="silu").architecture)
@@ -54,3 +55,20 @@ def test_a_seed_gives_one_model_on_any_number_of_threads(monkeypatch):
         found.append(model.fit(X, np.sin(X).sum(1)).predict(X))
     assert asked == [1, 3]
     np.testing.assert_array_equal(*found)
+
+
+@pytest.mark.parametrize("is_matrix", [False, True])
+@pytest.mark.parametrize("shape", [(2, 3, 5), (2, 5, 3)])
+def test_numpy_moves_the_weights_as_torch_does(is_matrix, shape, monkeypatch):
+    def moved(small):
+        monkeypatch.setattr(adamw, "_SMALL", small)
+        weights = torch.ones(shape, dtype=torch.float64)
+        group = {"params": [weights], "weight_decay": 0.3, "is_matrix": is_matrix}
+        optimizer = MuonAndAdamW([group], {"lr": 0.1, "betas": (0.9, 0.95)})
+        for gradient in torch.tensor(np.random.default_rng(0).normal(size=(4, *shape))):
+            weights.grad = gradient
+            optimizer.step()
+        return weights
+
+    torch.testing.assert_close(moved(small=100), moved(small=0))
+    assert (moved(small=100) - 1).abs().mean() > 0.05

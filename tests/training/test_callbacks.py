@@ -103,7 +103,11 @@ def scheduler(fit, is_growing, **_):
         with pytest.warns(UserWarning, match="LRScheduler has no effect.*no learning rate"):
             fit(schedule)
     else:
-        assert fit(schedule).net_.history[:11:5, "event_lr"] == [0.01, 0.005, 0.0025]
+        assert fit(schedule, learning_rate=0.04).net_.history[:11:5, "event_lr"] == [
+            0.04,
+            0.02,
+            0.01,
+        ]
 
 
 def freezer(fit, is_growing, **_):
@@ -139,7 +143,7 @@ def input_shape_setter(fit, **_):
     ],
 )
 @pytest.mark.parametrize("preset", PRESETS)
-def test_stock_callbacks(data, preset, check, tmp_path, capsys):
+def test_stock_callbacks(data, uncentered, preset, check, tmp_path, capsys):
     X, y = data[0], 100 + 30 * data[1]
 
     def fit(*chain, max_iter=20, verbose=0, learning_rate=None, **rows):

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from sklearn_gtnn import GTNNRegressor
 from sklearn_gtnn.neurons import Quadratic
+from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.parameters import check_parameters
 from sklearn_gtnn.settings.resolve import resolve_settings
@@ -66,15 +67,18 @@ def test_training_stays_on_the_device_and_waits_only_to_read_epoch_losses(
         "meta"
     )
     rows, fences = on_meta(random_rows(24)), tuple(torch.ones(2, 1, device="meta"))
-    options = Options(shapes=[], max_iter=2, batch_size=8, averaging=0.1)
+    options = Options(shapes=[network.architecture], max_iter=2, batch_size=8, averaging=0.1)
     solver = kind(
-        options, Split(rows, rows), SquaredError(fences), Clock(), np.random.default_rng(0)
+        options, Split(rows, rows), SquaredError(fences=fences), Clock(), np.random.default_rng(0)
+    )
+    scaler = OutputScaler(
+        **dict.fromkeys(["center", "scale", "low", "high", "reach"], torch.ones(1))
     )
     monitors = [Plateau("valid_loss", 0, 5, restore=True)]
     net = GTNNNet(
         network,
         solver=solver,
-        units=Units(torch.zeros(1), torch.ones(1)),
+        units=Units(scaler, solver.loss, rows.y),
         monitors=monitors,
         max_epochs=2,
         device="meta",
@@ -141,7 +145,9 @@ def test_apples_gpu_is_refused_where_float64_is_needed(data):
     [
         ("function", 200, {}, "cpu"),
         ("table", 500, {"max_params": 1000}, "cpu"),
-        ("table", 20_000, {}, "cuda"),
+        ("table", 20_000, {}, "cpu"),
+        ("table", 20_000, {"effort": 5}, "cuda"),
+        ("table", 100_000, {}, "cuda"),
         ("paper", 200, {}, "cpu"),
         ("paper", 20_000, {}, "cuda"),
     ],

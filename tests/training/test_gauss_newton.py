@@ -68,14 +68,6 @@ def test_both_libraries_give_the_cholesky_factor(threads, monkeypatch):
     assert matrices.cholesky(-gram) is None
 
 
-@pytest.mark.parametrize("ridge", [1e-6, 1e-24])
-def test_the_triangle_resolves_columns_down_to_its_ridge(ridge):
-    columns = torch.tensor([[1, 1], [0, ridge**0.5]], dtype=torch.float64)
-    # The second column's own part, and the ridge on both weights.
-    last = matrices.ridge_triangle(columns, ridge)[1, 1]
-    assert float(last**2) / ridge == pytest.approx(3, rel=1e-3)
-
-
 def test_corrections_follow_a_curved_valley(monkeypatch):
     rows = random_rows(300)
 

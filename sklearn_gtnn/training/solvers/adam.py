@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim.adamw import adamw
 
 from sklearn_gtnn.training.backpropagation import is_written_out
 from sklearn_gtnn.training.member_groups import MemberGroups
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Batches, Rows
-from sklearn_gtnn.training.solvers.base import Hook, LightOptimizer, Solver, Step
+from sklearn_gtnn.training.solvers.adamw import AdamW
+from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 from sklearn_gtnn.training.threads import allowed_threads
 
 # A member's rows times its parameters. Past this, a step is all arithmetic, which torch does well.
@@ -25,48 +25,8 @@ _THREADED_BATCH = 1000
 _EMBEDDING_PACE = 3
 
 
-class AdamW(LightOptimizer):
-    """torch's fused update, without the imports that its optimizer class brings."""
-
-    def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        self.move()
-
-    @torch.no_grad()
-    def move(self) -> None:
-        """`step`, without the hooks that torch wraps it in, and that only callbacks use."""
-        for group in self.param_groups:
-            if parameters := [p for p in group["params"] if p.grad is not None]:
-                self.update(parameters, group)
-
-    def update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
-        states = [self.state[p] for p in parameters]
-        fused = parameters[0].device.type in ("cpu", "cuda")
-        for p, state in zip(parameters, states, strict=True):
-            if not state:
-                state["step"] = torch.zeros(
-                    (), dtype=torch.float32, device=p.device if fused else "cpu"
-                )
-                state["exp_avg"], state["exp_avg_sq"] = torch.zeros_like(p), torch.zeros_like(p)
-        adamw(
-            parameters,
-            [p.grad for p in parameters],  # type: ignore[misc]
-            [state["exp_avg"] for state in states],
-            [state["exp_avg_sq"] for state in states],
-            [],
-            [state["step"] for state in states],
-            fused=fused,
-            amsgrad=False,
-            beta1=group["betas"][0],
-            beta2=group["betas"][1],
-            lr=group["lr"],
-            weight_decay=group["weight_decay"],
-            eps=1e-8,
-            maximize=False,
-        )
-
-
 class Adam(Solver):
-    """Fused Adam with decoupled weight decay: each step shrinks weights by rate·alpha.
+    """Adam with decoupled weight decay: each step shrinks weights by rate·alpha.
 
     The rate falls over `max_iter` epochs, or over the time limit if that ends first.
     """

@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.training.solvers.adam import Adam, AdamW
+from sklearn_gtnn.training.solvers.adam import Adam
+from sklearn_gtnn.training.solvers.adamw import AdamW, is_small
 
 _MOMENTUM = 0.9
 # The root mean square of an update, in learning rates: about Adam's, so that one rate serves both.
@@ -17,18 +18,22 @@ _ITERATIONS = 2
 class MuonAndAdamW(AdamW):
     """Moves each matrix along its momentum with the singular values evened out."""
 
+    def first_state(self, parameter: Tensor, group: dict[str, Any]) -> dict[str, Tensor]:
+        if not group["is_matrix"]:
+            return super().first_state(parameter, group)
+        return {"exp_avg": torch.zeros_like(parameter)}
+
     def update(self, parameters: list[Tensor], group: dict[str, Any]) -> None:
         if not group["is_matrix"]:
             return super().update(parameters, group)
-        for matrix in parameters:
-            gradient, state, rate = matrix.grad, self.state[matrix], group["lr"]
-            assert gradient is not None
-            if not state:
-                state["exp_avg"] = torch.zeros_like(gradient)
-            momentum = state["exp_avg"].lerp_(gradient, 1 - _MOMENTUM)
-            direction = _orthogonalize(gradient.lerp(momentum, _MOMENTUM))
-            scale = _STEP_SIZE * max(direction.shape[1:]) ** 0.5
-            matrix.mul_(1 - rate * group["weight_decay"]).sub_(direction, alpha=rate * scale)
+        rate = float(group["lr"])
+        for parameter in parameters:
+            parts: Any = parameter.detach(), parameter.grad, self.state[parameter]["exp_avg"]
+            matrix, gradient, momentum = map(Tensor.numpy, parts) if is_small(parameter) else parts
+            momentum += (1 - _MOMENTUM) * (gradient - momentum)
+            direction = _orthogonalize(gradient + _MOMENTUM * (momentum - gradient))
+            matrix *= 1 - rate * group["weight_decay"]
+            matrix -= rate * _STEP_SIZE * max(matrix.shape[1:]) ** 0.5 * direction
 
 
 class Muon(Adam):
@@ -38,14 +43,15 @@ class Muon(Adam):
         return super().group_options(name) | {"is_matrix": name.endswith("maps.weight")}
 
 
-def _orthogonalize(matrices: Tensor) -> Tensor:
-    """Newton–Schulz steps, with Jordan's coefficients, towards the nearest orthogonal matrices."""
-    tall = matrices.shape[1] > matrices.shape[2]
-    x = matrices.mT if tall else matrices
-    x = x / (torch.linalg.matrix_norm(x, keepdim=True) + 1e-20)
+def _orthogonalize(matrices: Any) -> Any:
+    """Newton–Schulz steps, with Jordan's coefficients, towards the nearest orthogonal matrices.
+
+    They are a stack, as an array or a tensor.
+    """
+    if matrices.shape[1] < matrices.shape[2]:
+        return _orthogonalize(matrices.swapaxes(1, 2)).swapaxes(1, 2)
+    x = matrices / ((matrices * matrices).sum((1, 2))[:, None, None] ** 0.5 + 1e-20)
     for _ in range(_ITERATIONS):
-        gram = x @ x.mT
-        x = torch.baddbmm(
-            x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445
-        )
-    return x.mT if tall else x
+        gram = x.swapaxes(1, 2) @ x
+        x = 3.4445 * x + x @ (2.0315 * (gram @ gram) - 4.775 * gram)
+    return x
