@@ -72,22 +72,11 @@ class Model:
         return self._shaped([values.permute(1, 2, 0)])
 
     def predict_gradient(self, table: Any) -> np.ndarray:
-        encoder, gradients = self.preprocessor.encoder, []
-        for block, is_unknown in self.preprocessor.features(table):
-            size = self._chunk_rows
-            for start in range(0, len(block), size):
-                x, gaps = (
-                    block[start : start + size].requires_grad_(),
-                    is_unknown[start : start + size],
-                )
-                y = self.preprocessor.outputs(self._scaled_mean(x, gaps))
-                slopes = np.zeros((*y.shape, gaps.shape[1]))
-                for output, total in enumerate(y.sum(0)):
-                    (by_feature,) = torch.autograd.grad(total, x, retain_graph=True)
-                    slopes[:, output, encoder.numeric] = by_feature.numpy()[
-                        :, : len(encoder.numeric)
-                    ]
-                gradients.append(np.where(gaps[:, None], np.nan, slopes))
+        encoder, gradients, size = self.preprocessor.encoder, [], self._chunk_rows
+        for x, is_unknown in self.preprocessor.features(table):
+            for start in range(0, len(x), size):
+                rows = slice(start, start + size)
+                gradients.append(self._gradient(x[rows].requires_grad_(), is_unknown[rows]))
         gradient = np.concatenate(gradients)
         gradient[..., encoder.schema.columns("category", "date")] = np.nan
         return gradient[:, 0] if self.flat else gradient
@@ -126,6 +115,18 @@ class Model:
             if is_unknown.any()
             else scaled
         )
+
+    def _gradient(self, x: Tensor, is_unknown: np.ndarray) -> np.ndarray:
+        """(rows, outputs, columns)."""
+        y = self.preprocessor.outputs(self._scaled_mean(x, is_unknown))
+        slopes, numeric = (
+            np.zeros((*y.shape, is_unknown.shape[1])),
+            self.preprocessor.encoder.numeric,
+        )
+        for output, total in enumerate(y.sum(0) if y.shape[1] > 1 else [y.sum()]):
+            (by_feature,) = torch.autograd.grad(total, x, retain_graph=True)
+            slopes[:, output, numeric] = by_feature.numpy()[:, : len(numeric)]
+        return np.where(is_unknown[:, None], np.nan, slopes)
 
     def _network_outputs(self, z: Tensor) -> Tensor:
         limits = self.preprocessor.trend_range

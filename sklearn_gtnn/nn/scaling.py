@@ -36,8 +36,9 @@ class Scaler(nn.Module):
         inside = z.clamp(self.low, self.high)
         beyond = ((z - inside) / self.reach).clamp(-1e8, 1e8)
         bounded = inside + self.reach * beyond / (1 + beyond * beyond).sqrt()
-        # A constant column must have no slope, even at its one value.
-        return bounded.where(self.low < self.high, self.low) if z.requires_grad else bounded
+        if z.requires_grad and not (varies := self.low < self.high).all():
+            return bounded.where(varies, self.low)  # which has no slope, even at its one value
+        return bounded
 
 
 class InputScaler(Scaler):

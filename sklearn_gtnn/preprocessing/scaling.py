@@ -36,6 +36,8 @@ class Scaling:
     #: Whether the logarithm is taken of the targets, or by the loss of the predictions.
     logarithmic: bool = False
     has_log_link: bool = False
+    #: Whether predictions stop at 0 if the targets do. A low quantile of counts is exactly that.
+    stops_at_zero: bool = False
     #: The levels of several quantiles, for each of which the target is repeated.
     quantiles: tuple[float, ...] = ()
 
@@ -181,7 +183,13 @@ def widen_inputs(scaler: InputScaler, x: np.ndarray, scaling: Scaling) -> InputS
 
 def widen_outputs(scaler: OutputScaler, y: np.ndarray, scaling: Scaling) -> OutputScaler:
     if not scaler.is_link:
+        zero = -scaler.center / scaler.scale * (1 - 1e-15)  # so that it can't round to below 0
+        has_floor = torch.from_numpy(y.min(0) >= 0) & (scaler.low >= zero)
         _widen(scaler, y, _OUTPUT_MARGIN, np.inf, scaling.bounded)
+        if scaling.stops_at_zero and scaling.bounded and not scaler.logarithmic:
+            has_floor &= scaler.low - scaler.reach < zero
+            scaler.low = zero.where(has_floor, scaler.low)
+            scaler.reach[has_floor] = 1e-30
         return scaler
     # A rate can be far below the least count, but a margin in decades would be too much above.
     varies = torch.from_numpy(np.ptp(y, axis=0) > 0) | (scaler.low < scaler.high)

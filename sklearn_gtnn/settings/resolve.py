@@ -150,6 +150,7 @@ def _scaling(
         bounded=bounded,
         logarithmic=resolved.settle("target_transform", transform) == "log",
         has_log_link=LOSSES[resolved["loss"]].has_log_link,
+        stops_at_zero=not LOSSES[resolved["loss"]].estimates_mean,
         quantiles=several_quantiles(resolved),
     )
 

@@ -97,6 +97,16 @@ def test_counts_are_never_predicted_below_zero():
     assert predictions.max() < 1000
 
 
+def test_a_quantile_stops_at_zero_for_as_long_as_the_targets_do():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    y = rng.poisson(np.exp(X[:, 0] - 1))
+    model = model_of("quantile", quantile=0.1).fit(X, y).partial_fit(X, y + 1)
+    assert model.predict(X).min() >= 0
+    assert np.median(model_of("quantile", quantile=0.1).fit(X, y).predict(X)) < 1e-9
+    assert model.set_params(warm_start=True, max_iter=50).fit(X, y - 3).predict(X).min() < -1
+
+
 def test_quantiles_come_in_the_order_given_and_never_cross():
     X, y, _ = waits(3000)
     levels = [0.9, 0.1, 0.5, 0.51]
