@@ -25,7 +25,7 @@ def opened(release, name, suffix):
 
 @pytest.mark.parametrize("suffix", ["npz", "pickle"])
 @pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("release", ["format_1"])
+@pytest.mark.parametrize("release", ["format_1", "format_2"])
 def test_released_models_open_predict_and_train_on(release, preset, suffix):
     model = opened(release, preset, suffix)
     expected = json.loads((RELEASED / release / "expected.json").read_text())
@@ -48,6 +48,18 @@ def test_a_format_1_model_reads_a_frame_as_it_did_even_when_saved_again(suffix, 
     assert model.partial_fit(frame, found[0]).score(frame, found[0]) > 0.9
 
 
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+@pytest.mark.parametrize("name", ["counts", "quantiles", "wide", "surrogate"])
+def test_format_2_keeps_effects_losses_local_noise_and_importances(name, suffix):
+    expected = json.loads((RELEASED / "format_2" / f"{name}.json").read_text())
+    frame, model = pd.DataFrame(expected["X"]), opened("format_2", name, suffix)
+    found = model.predict(frame, return_std=True)
+    np.testing.assert_allclose(found[0], expected["y"], rtol=1e-6)
+    np.testing.assert_allclose(found[1], expected["std"], rtol=1e-3)
+    np.testing.assert_allclose(model.feature_importances_, expected["importances"])
+    assert list(model.feature_types_) == expected["types"]
+
+
 def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
     @dataclass(kw_only=True, repr=False, eq=False)
     class Later(QTNNRegressor):
@@ -60,9 +72,10 @@ def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
     assert later.set_params(warm_start=True).fit(*data).n_iter_ == 4
 
 
-def test_a_released_torch_module_opens():
-    expected = json.loads((RELEASED / "format_1" / "torch_module.json").read_text())
-    module = opened("format_1", "torch_module", "pickle")
+@pytest.mark.parametrize("release", ["format_1", "format_2"])
+def test_a_released_torch_module_opens(release):
+    expected = json.loads((RELEASED / release / "torch_module.json").read_text())
+    module = opened(release, "torch_module", "pickle")
     x = torch.tensor(np.array(expected["X"], dtype=float))
     np.testing.assert_allclose(module(x), expected["y"], rtol=1e-7)
 

@@ -21,11 +21,21 @@ BRIEF = [
 ]
 # With no ceiling, so that a fit runs to its end.
 WHOLE = TTNNRegressor(preset="function", effort=0.05)
+LOSSES = [
+    QTNNRegressor(max_iter=4, n_estimators=2, loss=loss, quantile=0.5)
+    for loss in ("poisson", "gamma", "absolute_error", "quantile")
+]
+
+
+def expected_failures(estimator):
+    reason = "It passes negative targets, whatever the positive_only tag says."
+    return {"check_regressor_multioutput": reason} if estimator.loss in ("poisson", "gamma") else {}
 
 
 # The classes differ only in their neuron, so each meets "auto" and one of the other presets.
 @parametrize_with_checks(
-    [WHOLE, *(cls(**BRIEF[i]) for n, cls in enumerate(CLASSES) for i in (0, 1 + n % 3))]
+    [WHOLE, *LOSSES, *(cls(**BRIEF[i]) for n, cls in enumerate(CLASSES) for i in (0, 1 + n % 3))],
+    expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -149,7 +149,7 @@ def test_stock_callbacks(data, uncentered, preset, check, tmp_path, capsys):
     def fit(*chain, max_iter=20, verbose=0, learning_rate=None, **rows):
         model = quick(preset, callbacks=list(chain), max_iter=max_iter, verbose=verbose)
         if preset == "function":
-            model.set_params(effort=0.5, max_iter=min(max_iter, 12))
+            model.set_params(effort=0.3, max_iter=min(max_iter, 12))
         if learning_rate and preset != "function":
             model.set_params(learning_rate_init=learning_rate)
         return model.set_params(standardize=True).fit(X[:200], y[:200], **rows)

@@ -15,6 +15,8 @@ from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
 _POINTS, _MOST_STEPS = 1500, 20
+# A wide layer's terms for so many rows stay in the processor's cache.
+_CACHED_ROWS = 32
 
 
 @torch.no_grad()
@@ -25,8 +27,8 @@ def distilled(
 
     Its neurons are picked by orthogonal least squares, and then tuned for as long as `work`.
     """
-    train, test = (_imitated(wide, x, n, rng) for n in (max(_POINTS, 2 * width), _POINTS // 3))
-    features = wide.features(train.x[None])[0]
+    train, features = _imitated(wide, x, max(_POINTS, 2 * width), rng)
+    test, _ = _imitated(wide, x, _POINTS // 3, rng)
     basis, ones = (
         Basis(torch.ones_like(features[:, :1]), train.y, 0.0),
         x.new_ones(features.shape[1]),
@@ -42,9 +44,15 @@ def distilled(
     return narrow, float((narrow(test.x) - test.y).square().sum(1).mean())
 
 
-def _imitated(wide: Network, x: Tensor, count: int, rng: np.random.Generator) -> Rows:
-    """Points whose every coordinate lies between those of two rows, or a little beyond."""
+def _imitated(
+    wide: Network, x: Tensor, count: int, rng: np.random.Generator
+) -> tuple[Rows, Tensor]:
+    """Points whose every coordinate lies between those of two rows, or a little beyond.
+
+    With them come the values of the neurons.
+    """
     first, second = (x[rng.integers(len(x), size=count)] for _ in range(2))
     points = first.lerp(second, torch.from_numpy(rng.uniform(-0.3, 1.3, first.shape)))
     points = points.clamp(x.amin(0), x.amax(0))
-    return Rows(points, wide(points), x.new_full([1, count, 1], 1 / count))
+    features = torch.cat([wide.features(part[None]) for part in points.split(_CACHED_ROWS)], 1)
+    return Rows(points, wide.output(features)[0], x.new_full([1, count, 1], 1 / count)), features[0]

@@ -79,15 +79,15 @@ class FeatureSearch:
             len(self.rows) <= MOST_ANCHORS,
         )
         widest = min(widest, self.width) if self.width >= _LEAST_WIDTH else widest
-        width = min(
-            widest, max(USUAL_WIDTH, 2 * self._n_observations) if is_few else USUAL_WIDTH // 2
-        )
+        # With less effort than one whole start takes, the steps are fewer and the layer narrower.
+        share, best = min(1, _STARTS * self.effort), None
+        enough = max(round(share * USUAL_WIDTH), _LEAST_WIDTH, 2 * self._n_observations)
+        width = min(widest, enough if is_few else USUAL_WIDTH // 2)
         n_starts = min(math.ceil(self.effort * (_STARTS if self._is_whole else 1)), _MOST_STARTS)
         starts = [fitting.fresh_start(shape.n_inputs, index) for index in range(n_starts)]
         starts = [] if is_update else starts + ([] if earlier is None else [earlier])
-        share, best = min(1, _STARTS * self.effort), None
         for index, start in enumerate(starts, start=1):
-            size = fitting.search_width(shape, self._n_observations)
+            size = min(fitting.search_width(shape, self._n_observations), enough)
             optimum = self._fit_scales(
                 start, size, self.seed + index, share * _START_SHARE**self._is_whole
             )
