@@ -1,6 +1,7 @@
 """Errors and fit times on folders of CSV files, each with its target in the last column.
 
 Split s is train_test_split(test_size=0.2, random_state=s), with training cut to 20,000 rows.
+Split -1 tests on the latest fifth of a table that has dates.
 The error is the test RMSE over the standard deviation of the whole target. Our models get the
 table as it was read. The peers get text as categories, and a date as its day number, weekday and
 day of the year.
@@ -92,6 +93,10 @@ def for_peers(X: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def days_of(X: pd.DataFrame) -> pd.DataFrame:
+    return for_peers(X).drop(columns=X.columns, errors="ignore").filter(regex="_day$")
+
+
 def intervals(prediction: np.ndarray, deviation: np.ndarray, y: np.ndarray) -> dict:
     """The 90% intervals' coverage by quarter of the prediction, and their relative width."""
     misses = np.abs(prediction - y)
@@ -104,9 +109,13 @@ def intervals(prediction: np.ndarray, deviation: np.ndarray, y: np.ndarray) -> d
 
 def measure(path: Path, model: str, split: int) -> dict:
     X, y = read_table(path)
+    how: dict = {"random_state": split}
+    if split < 0:
+        order = np.argsort(days_of(X).iloc[:, 0].to_numpy(), kind="stable")
+        X, y, how, split = X.iloc[order], y.iloc[order], {"shuffle": False}, 0
     if model in PEERS:
         X = for_peers(X)
-    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, random_state=split)
+    X_train, X_test, y_train, y_test = train_test_split(X, y, test_size=0.2, **how)
     categories = list(X.select_dtypes("category"))
     options = {"cat_features": categories} if model == "CatBoost" else {}
     estimator = make_model(model, split, categories)
@@ -166,6 +175,7 @@ def main() -> None:
         split=arguments.splits,
         table=[name for name in paths if name not in arguments.skip],
     )
+    tasks = [t for t in tasks if t["split"] >= 0 or days_of(read_table(paths[t["table"]])[0]).size]
     results = run("tables", lambda table, **task: measure(paths[table], **task), tasks, arguments)
     errors = results.pivot_table("error", "table", "model", aggfunc=geometric_mean)
     print(errors.round(4).to_string())

@@ -19,6 +19,7 @@ from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encode
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
+from sklearn_gtnn.preprocessing.screening import screening_seconds
 from sklearn_gtnn.settings.beginning import choose_recipe
 from sklearn_gtnn.settings.continuing import check_architecture, continued_settings, is_outgrown
 from sklearn_gtnn.settings.presets import PRESETS
@@ -55,7 +56,8 @@ def fit_model(
     if earlier is None:
         encoder, samples = fit_encoder(data, rng)
         preset, transform = choose_recipe(asked, encoder, samples, clock, streaming, is_positive)
-        if PRESETS[preset].screens and not streaming and clock.left > 0:
+        has_time = screening_seconds(*samples.x.shape) < clock.left
+        if PRESETS[preset].screens and not streaming and has_time:
             encoder, samples = screened(encoder, samples)
         problem = Problem.of(samples, encoder, streaming)
         settings = resolve_settings(asked, preset, problem, transform=transform)

@@ -185,8 +185,6 @@ def _span(seconds: np.ndarray) -> tuple[float, float]:
 
 
 def _recurs(seconds: np.ndarray, period: float) -> bool:
-    """Whether the dates span the period twice over, and fall in different parts of it."""
+    """Whether the dates span the period, and fall in different parts of it."""
     seconds = seconds[~np.isnan(seconds)]
-    return (
-        len(seconds) > 0 and np.ptp(seconds) >= 2 * period and np.ptp(seconds % period) > period / 8
-    )
+    return len(seconds) > 0 and np.ptp(seconds) >= period and np.ptp(seconds % period) > period / 8

@@ -21,6 +21,12 @@ _JOINT_SHARE = 0.03
 _ALPHAS = np.logspace(-2, 6, 17)
 
 
+def screening_seconds(n_rows: int, n_features: int) -> float:
+    """About what it takes on a typical core: a pass for each feature, and a decomposition."""
+    n_rows = min(n_rows, _MOST_ROWS)
+    return n_features * (5e-4 + 3e-7 * n_rows) + 3e-10 * min(n_rows, n_features) ** 3
+
+
 def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     """`sources` has the column that each feature comes from."""
     n_rows, n_features = samples.x.shape

@@ -17,7 +17,7 @@ class Preset:
     #: The width without a budget.
     width: int
     n_estimators: int = 1
-    #: Whether more effort or many rows buy a larger model too, and not only more steps.
+    #: Whether more effort buys a larger model too, and not only more steps.
     enlarges: bool = False
     embedding: str | None = None
     #: The widest input that gets a full Q.

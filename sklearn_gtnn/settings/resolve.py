@@ -86,7 +86,7 @@ def resolve_settings(
     transform: str | None = None,
 ) -> Settings:
     """Fill in each "auto" from the preset and the data. `asked` has passed `check_parameters`."""
-    preset = enlarged(PRESETS[preset_name], problem, asked["effort"])
+    preset = enlarged(PRESETS[preset_name], asked["effort"])
     resolved = _Resolved(asked | {"preset": preset_name})
     if problem.streaming:
         resolved |= {"max_iter": 1, "early_stopping": False}

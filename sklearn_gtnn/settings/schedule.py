@@ -3,8 +3,6 @@
 import math
 from dataclasses import replace
 
-import numpy as np
-
 from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.solvers import Solver
@@ -15,16 +13,16 @@ _MANY_ROWS = 50_000
 _MOST_GROWTH = 4
 
 
-def enlarged(preset: Preset, problem: Problem, effort: float) -> Preset:
+def enlarged(preset: Preset, effort: float) -> Preset:
     """Five times the steps alone gain half as much as they do on twice the members and width."""
     if not preset.enlarges:
         return preset
-    growth, room = max(effort, 1) ** 0.4, np.clip(problem.n_rows / 20_000, 1, 40) ** 0.25
+    growth = min(max(effort, 1) ** 0.4, _MOST_GROWTH)
     return replace(
         preset,
-        width=round(preset.width * min(growth * room, _MOST_GROWTH)),
-        n_estimators=2 * round(preset.n_estimators * min(growth, _MOST_GROWTH) / 2),
-        learning_rate=preset.learning_rate / math.sqrt(min(growth * room, _MOST_GROWTH)),
+        width=round(preset.width * growth),
+        n_estimators=2 * round(preset.n_estimators * growth / 2),
+        learning_rate=preset.learning_rate / math.sqrt(growth),
     )
 
 

@@ -168,3 +168,12 @@ def test_the_default_path_keeps_every_invariance(data):
     repeated = pickle.loads(pickle.dumps(watched.fit(X[rows], y[rows])))
     assert weighted.n_iter_ > 5
     np.testing.assert_array_equal(*(m.predict(X, return_std=True) for m in (weighted, repeated)))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("limit", [{"effort": 1e-6}, {"effort": 0.1}, {"max_time": 1e-9}], ids=str)
+def test_a_single_kind_of_network_gets_a_round_however_little_work_is_left(limit):
+    t = np.linspace(0, 20, 400)[:, None]
+    y = np.sin(2.3 * t[:, 0])
+    model = TTNNRegressor(preset="function", extrapolation="free", random_state=0, **limit)
+    assert model.fit(t, y).score(t, y) > 0

@@ -45,11 +45,18 @@ def test_a_calendar_without_effects_adds_only_its_cycles():
 
 
 def test_only_a_line_goes_on_past_the_last_date():
-    days = pd.date_range("2020-01-06", periods=100, freq="7D")
-    y = np.arange(100) / 20 + np.sin(np.arange(100) / 4)
-    frame = pd.DataFrame({"day": days})
-    model = quick(warm_start=True).fit(frame[:80], y[:80])
-    steps = np.diff(model.predict(frame[80:95]))
+    # Mondays within one year have no cycle.
+    frame = pd.DataFrame({"day": pd.date_range("2020-01-06", periods=50, freq="7D")})
+    y = np.arange(50) / 10 + np.sin(np.arange(50) / 3)
+    model = quick(warm_start=True).fit(frame[:40], y[:40])
+    steps = np.diff(model.predict(frame[40:48]))
     np.testing.assert_allclose(steps, steps[0], atol=1e-6)
-    assert steps[0] == pytest.approx(1 / 20, rel=0.3)
-    assert np.ptp(np.diff(model.fit(frame[:95], y[:95]).predict(frame[80:95]))) > 0.01
+    assert steps[0] == pytest.approx(1 / 10, rel=0.3)
+    assert np.ptp(np.diff(model.fit(frame, y).predict(frame[40:48]))) > 0.01
+
+
+def test_a_season_that_was_seen_once_comes_round_again():
+    days = pd.date_range("2020-01-01", periods=560)
+    frame, season = pd.DataFrame({"day": days}), np.sin(2 * np.pi * np.arange(560) / 365.25)
+    model = quick().fit(frame[:420], season[:420] + np.random.default_rng(0).normal(0, 0.1, 420))
+    assert np.abs(model.predict(frame[420:]) - season[420:]).mean() < 0.2

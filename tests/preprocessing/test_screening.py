@@ -5,6 +5,8 @@ import pytest
 import torch
 from helpers import CUT_SHORT, quick
 
+from sklearn_gtnn.training import pace
+
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 
@@ -30,3 +32,10 @@ def test_many_weak_columns_are_all_kept(wide):
     X, noise = wide
     model = quick(max_iter=1).fit(X[:600], (X[:, 0] + X.sum(1) / 20 + noise)[:600])
     assert "ignored" not in model.feature_types_
+
+
+def test_a_time_limit_that_is_too_short_for_it_skips_it(wide, monkeypatch):
+    monkeypatch.setattr(pace, "perf_counter", lambda: 0.0)
+    X, y = wide[0], wide[0][:, 0]
+    assert "ignored" in quick(max_iter=1, max_time=60).fit(X, y).feature_types_
+    assert "ignored" not in quick(max_iter=1, max_time=0.01).fit(X, y).feature_types_

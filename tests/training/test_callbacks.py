@@ -53,9 +53,9 @@ def load_init_state(fit, rows, folder, **_):
 
 
 def early_stopping(fit, rows, **_):
-    model = fit(callbacks.EarlyStopping(patience=3, threshold=0.5, load_best=True), **rows)
+    model = fit(callbacks.EarlyStopping(patience=2, threshold=0.5, load_best=True), **rows)
     best = dict(model.net_.callbacks_)["EarlyStopping"].best_epoch_
-    assert (model.stop_reason_, model.n_iter_) == ("callback", best + 3)
+    assert (model.stop_reason_, model.n_iter_) == ("callback", best + 2)
     expected = model.validation_loss_curve_[best - 1]
     assert held_out_error(model, rows) == pytest.approx(expected, rel=1e-3)
 

@@ -27,6 +27,7 @@ class Contender:
 
     #: False for a network that is only a step towards one that the settings allow.
     is_shown: bool = True
+    has_had_round: bool = False
 
     @cached_property
     def growers(self) -> list[Grower]:
@@ -54,6 +55,7 @@ class Contender:
             for grower in self.growers:
                 if not grower.is_done:
                     grower.round(work / len(self.growers))
+            self.has_had_round = True
             yield self
             if self.is_done or budget.spent >= end or budget.left <= 0:
                 return

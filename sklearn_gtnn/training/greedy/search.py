@@ -54,7 +54,7 @@ class GreedySearch:
 
     def contenders(self, start: Network | None, rounds: bool) -> Iterator[Contender]:
         """Yield a contender after each of its rounds. From a `start`, that comes first."""
-        budget, begun = self.budget, self.budget.spent
+        budget = self.budget
         if start is not None:
             members = (
                 copy.deepcopy(start.member(i)).requires_grad_() for i in range(len(self._train))
@@ -63,7 +63,7 @@ class GreedySearch:
             yield (winner := Contender(lambda: self._growers(networks, budget)))
         else:
             winner = yield from self._best_start()
-        while rounds and (budget.spent == begun or not (winner.is_done or self._work_to_grow <= 0)):
+        while rounds and not (winner.has_had_round and (winner.is_done or self._work_to_grow <= 0)):
             yield next(winner.rounds(self._work_to_grow, budget))
 
     def _best_start(self) -> Generator[Contender, None, Contender]:
