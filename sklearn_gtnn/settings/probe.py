@@ -36,6 +36,8 @@ _ROWS_PER_INPUT = 2.5
 # Few rows leave an error even without noise. It is put down to them if noise is under this share
 # of it, and under this level.
 _NOISE_SHARE, _MOST_SCARCE_NOISE = 0.6, 0.3
+# Even from a noisy line, the scales gain up to this much log evidence for each input past these.
+_CHANCE_GAIN, _FREE_INPUTS = 2.5, 4
 # A curve or a surface is smoothed as a function whatever its noise, unless it has such outliers.
 _CURVE_INPUTS, _OUTLIER = 2, 6
 # The logarithm is taken if its log evidence is greater by the first of these for each row, or by
@@ -95,19 +97,22 @@ def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock
     spans_decades = bool((few.y.max(0) > 10 * few.y.min(0)).any())
     if is_positive and clock.left > 0 and (is_small or spans_decades or not _is_hopeless(plain)):
         logged, cost = _quick_fit(few, np.log(few.y), is_small, clock)
-        gain = (plain_cost - cost - np.log(few.y).sum()) / few.y.size
+        cost += np.log(few.y).sum()
+        gain = (plain_cost - cost) / few.y.size
         misses = logged.errors.numpy() * moments(np.log(few.y), few.weight)[1]
         errors = few.y * np.expm1(-misses.clip(-50, 50)) / moments(few.y, few.weight)[1]
         is_better = gain > _DECISIVE or (
             gain * few.y.size > _NOTABLE and logged.weight.numpy() @ (errors**2).sum(1) < plain.loss
         )
-        if is_better and float(logged.noise.max()) < _LOW_NOISE and (is_small or _is_exact(logged)):
+        is_clear = _is_exact(logged) or (is_small and _beats_a_line(few, cost))
+        if is_better and float(logged.noise.max()) < _LOW_NOISE and is_clear:
             return Findings(is_function=True, takes_logarithm=True)
     if _is_exact(plain):
         return Findings(is_function=True)
     if is_small:
         is_scarce = float(plain.noise.norm()) < _NOISE_SHARE * plain.loss**0.5
         is_scarce &= float(plain.noise.max()) < _MOST_SCARCE_NOISE
+        is_scarce &= _beats_a_line(few, plain_cost)
         is_tame = float((plain.errors / plain.deviations).abs().max()) < _OUTLIER
         if (is_tame and n_inputs <= _CURVE_INPUTS) or (
             is_scarce and n_rows >= 2 * _ROWS_PER_INPUT * n_inputs
@@ -134,6 +139,31 @@ def _is_exact(fit: fitting.Fit) -> bool:
 
 def _is_hopeless(fit: fitting.Fit) -> bool:
     return float(fit.noise.max()) > _HOPELESS_NOISE
+
+
+def _beats_a_line(samples: Samples, cost: float) -> bool:
+    """Whether a fit of this cost has more evidence than a noisy line, beyond what chance gives it.
+
+    Its own estimate of the noise can't tell: on few rows, rough features pass for noise.
+    """
+    y, line = samples.y, _line_cost(samples, samples.y)
+    if (y > 0).all():
+        line = min(line, _line_cost(samples, np.log(y)) + np.log(y).sum())
+    return bool(line - cost > _CHANCE_GAIN * (samples.x.shape[1] - _FREE_INPUTS))
+
+
+def _line_cost(samples: Samples, y: np.ndarray) -> float:
+    """As `_quick_fit`'s, for ridge regression at its best penalty."""
+    root, spreads = np.sqrt(samples.weight)[:, None], moments(y, samples.weight)[1]
+    y = root * _standardized(y, samples.weight)
+    axes, sizes, _ = np.linalg.svd(root * samples.x, full_matrices=False)
+    along = axes.T @ y
+    # The covariance's eigenvalues, at each ratio of signal to noise.
+    values = 1 + np.logspace(-3, 6, 37)[:, None] * (sizes / sizes[0]) ** 2
+    squares = ((y - axes @ along) ** 2).sum(0) + (1 / values) @ along**2
+    volumes = np.log(values).sum(1, keepdims=True) / 2 - np.log(root).sum()
+    costs = (len(y) / 2 * np.log(squares / len(y)) + volumes).sum(1)
+    return costs.min() + len(y) * np.log(spreads[spreads > 0]).sum()
 
 
 def _quick_fit(

@@ -57,6 +57,17 @@ def test_the_logarithm_is_taken_where_it_fits_better_and_there_is_no_noise(funct
     assert findings(*sampled(function, 80, 3)).takes_logarithm == expected
 
 
+@pytest.mark.parametrize(
+    ("n_rows", "n_inputs", "noise"), [(64, 8, 0.3), (100, 10, 1), (150, 30, 1)]
+)
+@pytest.mark.parametrize("link", [np.positive, np.exp])
+def test_a_noisy_line_on_few_rows_is_no_function(n_rows, n_inputs, noise, link):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(n_rows, n_inputs))
+    y = link(X.sum(1) / n_inputs**0.5 + noise * rng.normal(size=n_rows))
+    assert findings(X, y) == probe.Findings()
+
+
 def test_the_same_data_is_probed_once_unless_it_was_cut_short(monkeypatch):
     probes, counts = [], []
     monkeypatch.setattr(probe, "_findings", {})
