@@ -26,6 +26,8 @@ _LEAST_WIDTH = 250
 # More rows resolve more detail than the scales were found on. So the noise is lowered, and the
 # slopes are raised, by these logarithms for as long as that pays.
 _NOISE_STEP, _SLOPE_STEP, _MOST_STEPS = -10, 0.6, 4
+# Predicting the mean has a loss of 1.
+_WILD_LOSS = 10
 # The width is doubled if the loss is below this, and the last doubling cut it by this factor.
 _PROMISING_LOSS, _DOUBLING_GAIN, _LEAST_WIDENING = 1e-4, 10, 1.25
 # Of the work that is left, for one solve, and for imitating a wide network.
@@ -92,7 +94,7 @@ class FeatureSearch:
                 start, size, self.seed + index, share * _START_SHARE**self._is_whole
             )
             if best is None or optimum.cost < best.cost:
-                best, fit = optimum, self._solve(optimum.vector, width)
+                best, fit = optimum, self._stable_fit(optimum.vector, width)
             yield fit
             if self.budget.clock.left < self.budget.clock.elapsed:
                 return
@@ -102,7 +104,7 @@ class FeatureSearch:
         if self._is_whole:
             vector = self._fit_scales(vector, width, self.seed, share * _LAST_SHARE).vector
         if self._is_whole or is_update:
-            yield (fit := self._solve(vector, width))
+            yield (fit := self._stable_fit(vector, width))
         if not self._is_whole:
             yield from self._refined(fit, widest)
 
@@ -126,6 +128,18 @@ class FeatureSearch:
     def _n_observations(self) -> int:
         gradient = self.rows.gradient
         return len(self.rows) + (0 if gradient is None else int(gradient[:, 0].isfinite().sum()))
+
+    def _stable_fit(self, vector: Tensor, width: int) -> Fit:
+        """With more noise, if its errors are wild.
+
+        The evidence can take the covariance's rounding for noise, which QR would then interpolate.
+        """
+        fits = [self._solve(vector, width)]
+        for _ in range(_MOST_STEPS if fits[0].loss > _WILD_LOSS * self.rows.y.shape[1] else 0):
+            vector = vector.clone()
+            vector[-1] -= _NOISE_STEP
+            fits.append(self._solve(vector, width))
+        return min(fits, key=lambda fit: fit.loss)
 
     def _refined(self, fit: Fit, widest: int) -> Iterator[Fit]:
         width, n_inputs = fit.network.architecture.widths[0], self.shape.n_inputs
