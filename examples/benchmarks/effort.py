@@ -43,6 +43,6 @@ if __name__ == "__main__":
             ax.annotate(label, place, xytext=(5, 5), textcoords="offset points", fontsize="small")
         ax.set(title=title, xlabel="seconds for a fit", ylabel=f"error over {peer}'s")
         ax.margins(0.15)
-        ax.set_xlim(0)
+        ax.set_xlim(0, 1.25 * points.seconds.max())
     axes[1].set_yscale("log")
     figure.savefig(folder / "effort.png", dpi=100)
