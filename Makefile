@@ -20,6 +20,7 @@ test-old-onnxruntime: $(VENV)/.dev
 	PYTHONPATH=build/old-onnxruntime $(BIN)/pytest -n auto -q tests/model/test_onnx.py
 
 # The oldest versions that pyproject.toml admits. With EXTRAS=plot,onnx they are those for ONNX.
+# The newest pyarrow needs NumPy 2, and the search for doctests can't import ONNX's modules without it.
 EXTRAS ?= plot
 OLDEST := build/oldest
 test-oldest:
@@ -27,8 +28,9 @@ test-oldest:
 	$(OLDEST)/bin/pip install -q uv
 	$(OLDEST)/bin/uv pip compile -q -p $(OLDEST) --no-deps --resolution lowest-direct \
 		--extra $(EXTRAS) pyproject.toml -o $(OLDEST)/versions.txt
-	$(OLDEST)/bin/uv pip install -q -p $(OLDEST) -c $(OLDEST)/versions.txt -e ".[$(EXTRAS),test]"
-	$(OLDEST)/bin/pytest -n auto -q $(TESTS)
+	$(OLDEST)/bin/uv pip install -q -p $(OLDEST) -c $(OLDEST)/versions.txt -e ".[$(EXTRAS),test]" \
+		"pyarrow<21"
+	$(OLDEST)/bin/pytest -n auto -q --ignore-glob='*/onnx_*.py' $(TESTS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
