@@ -73,6 +73,8 @@ def test_the_readme_example_gives_what_it_says(capsys):
 )
 def test_a_pages_code_runs(page, monkeypatch):
     """In order, as a reader would type it, but with every fit cut to a tenth of its effort."""
+    if "export_onnx" in "".join(python_blocks(page)):
+        pytest.importorskip("onnxscript")
     fit, fitted = BaseRegressor._train, []
 
     def briefly(self, *arguments, **options):
