@@ -65,32 +65,33 @@ def _constant(values: Any) -> Any:
     return op.Constant(value=ir.tensor(np.asarray(values, dtype=np.float64)))
 
 
-def _cos(x: Any) -> Any:
-    return op.Sin(op.Add(x, _constant(math.pi / 2)))
+# Older versions of torch take a translation only if its argument has the operator's name for it.
+def _cos(self: Any) -> Any:
+    return op.Sin(op.Add(self, _constant(math.pi / 2)))
 
 
-def _silu(x: Any) -> Any:
+def _silu(self: Any) -> Any:
     # Not as x·sigmoid(x), which the runtime fuses into a float32 kernel.
-    half = op.Mul(x, _constant(0.5))
+    half = op.Mul(self, _constant(0.5))
     return op.Add(half, op.Mul(half, op.Tanh(half)))
 
 
-def _elu(x: Any, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Any:
-    return op.Add(op.Relu(x), op.Sub(op.Exp(op.Min(x, _constant(0))), _constant(1)))
+def _elu(self: Any, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Any:
+    return op.Add(op.Relu(self), op.Sub(op.Exp(op.Min(self, _constant(0))), _constant(1)))
 
 
-def _softplus(x: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
-    return op.Sub(op.Relu(x), op.Log(op.Sigmoid(op.Abs(x))))
+def _softplus(self: Any, beta: float = 1.0, threshold: float = 20.0) -> Any:
+    return op.Sub(op.Relu(self), op.Log(op.Sigmoid(op.Abs(self))))
 
 
-def _gelu(x: Any, approximate: str = "none") -> Any:
+def _gelu(self: Any) -> Any:
     """x·Φ(x), with the normal density integrated from 0 to x by Gauss–Legendre quadrature."""
     nodes, weights = np.polynomial.legendre.leggauss(24)
     # Beyond 8.5, Φ is 0 or 1 to the last digit.
-    end = op.Clip(x, _constant(-8.5), _constant(8.5))
+    end = op.Clip(self, _constant(-8.5), _constant(8.5))
     squares = op.Unsqueeze(op.Mul(end, end), [-1])
     density = op.Exp(op.Mul(squares, _constant(-((nodes + 1) ** 2) / 8)))
     mean = op.ReduceSum(
         op.Mul(density, _constant(weights / math.sqrt(8 * math.pi))), [-1], keepdims=0
     )
-    return op.Mul(x, op.Add(_constant(0.5), op.Mul(end, mean)))
+    return op.Mul(self, op.Add(_constant(0.5), op.Mul(end, mean)))
