@@ -76,7 +76,7 @@ class Model:
         for x, is_unknown in self.preprocessor.features(table):
             for start in range(0, len(x), size):
                 rows = slice(start, start + size)
-                gradients.append(self._gradient(x[rows].requires_grad_(), is_unknown[rows]))
+                gradients.append(self._gradient(x[rows], is_unknown[rows]))
         gradient = np.concatenate(gradients)
         gradient[..., encoder.schema.columns("category", "date")] = np.nan
         return gradient[:, 0] if self.flat else gradient
@@ -109,7 +109,10 @@ class Model:
         return torch.cat([function(chunk) for chunk in z.split(self._chunk_rows)]).cpu().double()
 
     def _scaled_mean(self, x: Tensor, is_unknown: np.ndarray) -> Tensor:
-        scaled = self.evaluate(self._network_outputs, self.preprocessor.inputs(x))
+        return self._from_scaled_inputs(self.preprocessor.inputs(x), is_unknown)
+
+    def _from_scaled_inputs(self, z: Tensor, is_unknown: np.ndarray) -> Tensor:
+        scaled = self.evaluate(self._network_outputs, z)
         return (
             scaled + torch.from_numpy(is_unknown @ self.unknowns.shifts)
             if is_unknown.any()
@@ -118,14 +121,14 @@ class Model:
 
     def _gradient(self, x: Tensor, is_unknown: np.ndarray) -> np.ndarray:
         """(rows, outputs, columns)."""
-        y = self.preprocessor.outputs(self._scaled_mean(x, is_unknown))
-        slopes, numeric = (
-            np.zeros((*y.shape, is_unknown.shape[1])),
-            self.preprocessor.encoder.numeric,
-        )
-        for output, total in enumerate(y.sum(0) if y.shape[1] > 1 else [y.sum()]):
-            (by_feature,) = torch.autograd.grad(total, x, retain_graph=True)
-            slopes[:, output, numeric] = by_feature.numpy()[:, : len(numeric)]
+        inputs, numeric = self.preprocessor.inputs, self.preprocessor.encoder.numeric
+        scaled = self._from_scaled_inputs(z := inputs(x).requires_grad_(), is_unknown)
+        totals = scaled.sum(0) if scaled.shape[1] > 1 else [scaled.sum()]
+        by_z = torch.stack([torch.autograd.grad(t, z, retain_graph=True)[0] for t in totals], 1)
+        by_z = self.preprocessor.outputs.chained(scaled.detach(), by_z).numpy()
+        by_x = (inputs.bound_slopes(inputs.standardize(x)) / inputs.scale).numpy()
+        slopes = np.zeros((*scaled.shape, is_unknown.shape[1]))
+        slopes[..., numeric] = by_z[..., : len(numeric)] * by_x[:, None, : len(numeric)]
         return np.where(is_unknown[:, None], np.nan, slopes)
 
     def _network_outputs(self, z: Tensor) -> Tensor:

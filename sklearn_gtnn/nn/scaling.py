@@ -40,6 +40,11 @@ class Scaler(nn.Module):
             return bounded.where(varies, self.low)  # which has no slope, even at its one value
         return bounded
 
+    def bound_slopes(self, z: Tensor) -> Tensor:
+        """The derivative of `bound`, in far fewer steps than autograd takes."""
+        beyond = (z - z.clamp(self.low, self.high)) / self.reach
+        return (1 + beyond * beyond) ** -1.5 * (self.low < self.high)
+
 
 class InputScaler(Scaler):
     """Also replaces NaN with `fill`, in scaled units, and adds a 0/1 for each `flagged` column."""
@@ -84,6 +89,17 @@ class OutputScaler(Scaler):
     def forward(self, z: Tensor) -> Tensor:
         y = self.unscaled(self.bound(z))
         return y.sort(-1).values[..., list(self.ranks)] if self.ranks else y
+
+    def chained(self, z: Tensor, gradient: Tensor) -> Tensor:
+        """From the derivatives (rows, outputs, any) of `z` to those of the outputs."""
+        slopes = self.bound_slopes(z) * self.scale
+        if self.logarithmic:
+            slopes = slopes * self.unscaled(self.bound(z))
+        gradient = gradient * slopes[..., None]
+        if not self.ranks:
+            return gradient
+        order = self.unscaled(self.bound(z)).argsort(-1)[:, list(self.ranks)]
+        return gradient.take_along_dim(order[..., None], 1)
 
     def unscaled(self, z: Tensor) -> Tensor:
         y = self.center + self.scale * z

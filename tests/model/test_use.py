@@ -40,6 +40,21 @@ def test_the_torch_module_equals_predict_and_has_second_derivatives(data, preset
     np.testing.assert_array_equal(model.predict(3 * X), expected)
 
 
+@pytest.mark.parametrize(
+    "recipe",
+    [{"target_transform": "log"}, {"loss": "gamma"}, {"loss": "quantile", "quantile": [0.51, 0.5]}],
+    ids=str,
+)
+def test_gradients_are_autograds_through_links_bounds_and_sorting(data, recipe):
+    X = np.c_[data[0], np.ones(240)]
+    model = quick(max_iter=3, **recipe).fit(X, np.exp(data[1]))
+    model.module_.output.weight.detach().mul_(30)  # so that outputs cross, and reach their bounds
+    points = X[:20] * np.linspace(1, 3, 20)[:, None]
+    module = model.to_torch()
+    expected = torch.autograd.functional.jacobian(lambda x: module(x).sum(0), torch.tensor(points))
+    np.testing.assert_allclose(model.predict_gradient(points), expected.movedim(-2, 0), atol=1e-10)
+
+
 def test_a_missing_cell_has_no_gradient(data):
     X = data[0].copy()
     X[::7, 1] = np.nan
