@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 # The version that development is checked against. The package itself accepts a wide range.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-old-onnxruntime test-oldest lint docs gallery
+.PHONY: demo test test-oldest lint docs gallery
 
 demo: $(VENV)/.demo
 	$(BIN)/python examples/grid_search.py
@@ -14,10 +14,9 @@ demo: $(VENV)/.demo
 test: $(VENV)/.dev
 	$(BIN)/pytest -n auto -q
 
-# Its float64 kernels are fewer than the newest version's.
-test-old-onnxruntime: $(VENV)/.dev
-	$(BIN)/python -m pip install -q --no-deps --upgrade --target build/old-onnxruntime onnxruntime==1.22.0
-	PYTHONPATH=build/old-onnxruntime $(BIN)/pytest -n auto -q tests/model/test_onnx.py
+# Its float64 kernels are fewer than the newest version's. Tests use it too if OLD_ONNXRUNTIME names it.
+build/old-onnxruntime: | $(VENV)/.dev
+	$(BIN)/python -m pip install -q --no-deps --target $@ onnxruntime==1.22.0
 
 # The oldest versions that pyproject.toml admits. With EXTRAS=plot,onnx they are those for ONNX.
 # The newest pyarrow needs NumPy 2, and the search for doctests can't import ONNX's modules without it.

@@ -1,3 +1,8 @@
+import os
+import pickle
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -32,6 +37,24 @@ RECIPES = [
 ]
 
 
+IN_OLD_RUNTIME = """
+import os, pickle, sys, onnxruntime
+assert onnxruntime.__file__.startswith(os.path.abspath(os.environ["PYTHONPATH"]))
+path, inputs = pickle.load(sys.stdin.buffer)
+pickle.dump(onnxruntime.InferenceSession(path).run(None, inputs), sys.stdout.buffer)
+"""
+
+
+def assert_runtimes_give(expected, path, inputs):
+    found = runtime.InferenceSession(path).run(None, inputs)
+    if folder := os.environ.get("OLD_ONNXRUNTIME"):
+        command, env = [sys.executable, "-c", IN_OLD_RUNTIME], os.environ | {"PYTHONPATH": folder}
+        answer = subprocess.check_output(command, input=pickle.dumps((path, inputs)), env=env)
+        found += pickle.loads(answer)
+    for each in found:
+        np.testing.assert_allclose(each, expected, atol=1e-8)
+
+
 def test_the_recipes_cover_every_activation():
     assert {recipe.get("activation", "relu") for recipe in RECIPES} == set(ACTIVATIONS)
 
@@ -43,10 +66,9 @@ def test_onnxruntime_equals_predict(data, recipe, tmp_path):
     model = quick(**recipe, standardize=True, max_iter=10).fit(X, y)
     model.export_onnx(tmp_path / "model.onnx")
     session = runtime.InferenceSession(tmp_path / "model.onnx")
-    for rows in (X[:1], X, X + 500, X * [1, np.nan, 1]):
-        np.testing.assert_allclose(
-            session.run(["y"], {"X": rows})[0], model.predict(rows), atol=1e-8
-        )
+    np.testing.assert_allclose(session.run(["y"], {"X": X[:1]})[0], model.predict(X[:1]), atol=1e-8)
+    rows = np.r_[X, X + 500, X * [1, np.nan, 1]]
+    assert_runtimes_give(model.predict(rows), tmp_path / "model.onnx", {"X": rows})
 
 
 def test_a_mixed_frame_has_an_input_for_each_column(tmp_path):
@@ -74,5 +96,5 @@ def test_a_mixed_frame_has_an_input_for_each_column(tmp_path):
     new.iloc[0], new.loc[1, "_0"] = None, "a new shop"
     cells = {name: new[name].astype(object).fillna("").map(str) for name in frame}
     cells["y"], cells["дата"] = new["y"], (new["дата"] - pd.Timestamp(0)).dt.total_seconds()
-    (found,) = session.run(None, {name: c.to_numpy()[:, None] for name, c in cells.items()})
-    np.testing.assert_allclose(found, model.predict(new), atol=1e-8)
+    inputs = {name: c.to_numpy()[:, None] for name, c in cells.items()}
+    assert_runtimes_give(model.predict(new), tmp_path / "model.onnx", inputs)
