@@ -3,6 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The version that development is checked against. The package itself accepts a wide range.
 TORCH ?= torch==2.13.0
+# Compiling only the modules that are imported, once, is far quicker than compiling all of them.
+INSTALL := $(BIN)/python -m pip install -q --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-oldest lint docs gallery
 
@@ -16,7 +19,7 @@ test: $(VENV)/.dev
 
 # Its float64 kernels are fewer than the newest version's. Tests use it too if OLD_ONNXRUNTIME names it.
 build/old-onnxruntime: | $(VENV)/.dev
-	$(BIN)/python -m pip install -q --no-deps --target $@ onnxruntime==1.22.0
+	$(INSTALL) --no-deps --target $@ onnxruntime==1.22.0
 
 # The oldest versions that pyproject.toml admits. With EXTRAS=plot,onnx they are those for ONNX.
 # The newest pyarrow needs NumPy 2, and the search for doctests can't import ONNX's modules without it.
@@ -46,9 +49,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[plot]"
+	$(INSTALL) "$(TORCH)" -e ".[plot]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install -q "$(TORCH)" -e ".[dev]"
+	$(INSTALL) "$(TORCH)" -e ".[dev]"
 	touch $@
