@@ -125,10 +125,10 @@ class Model:
         scaled = self._from_scaled_inputs(z := inputs(x).requires_grad_(), is_unknown)
         totals = scaled.sum(0) if scaled.shape[1] > 1 else [scaled.sum()]
         by_z = torch.stack([torch.autograd.grad(t, z, retain_graph=True)[0] for t in totals], 1)
-        by_z = self.preprocessor.outputs.chained(scaled.detach(), by_z).numpy()
+        of_y = self.preprocessor.outputs.chained(scaled.detach(), by_z).numpy()
         by_x = (inputs.bound_slopes(inputs.standardize(x)) / inputs.scale).numpy()
         slopes = np.zeros((*scaled.shape, is_unknown.shape[1]))
-        slopes[..., numeric] = by_z[..., : len(numeric)] * by_x[:, None, : len(numeric)]
+        slopes[..., numeric] = of_y[..., : len(numeric)] * by_x[:, None, : len(numeric)]
         return np.where(is_unknown[:, None], np.nan, slopes)
 
     def _network_outputs(self, z: Tensor) -> Tensor:

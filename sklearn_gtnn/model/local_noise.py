@@ -71,14 +71,14 @@ def _of_output(
         working = logarithms + ratios / np.average(ratios, weights=weight)
         working -= np.average(working, weights=weight)
         tables, residuals = backfit(factors, working[:, None], weight)
+        if not any(map(np.any, tables)):
+            return []
         logarithms = working - residuals[:, 0]
     curves = [
         (index + _PREDICTION, *_curve(factor, table, column))
         for index, (factor, table, column) in enumerate(zip(factors, tables, values.T, strict=True))
         if table.any()
     ]
-    if not curves:
-        return []
     fitted = sum(np.interp(values[:, f - _PREDICTION], knots, logs) for f, knots, logs in curves)
     # Then the same share of errors lies within the varying bound as within the constant one.
     level = np.log(_bound(sizes * np.exp(-fitted), weight) / usual) / len(curves)

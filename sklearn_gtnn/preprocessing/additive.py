@@ -68,6 +68,8 @@ def backfit(
             residuals += table[factor.codes]
             table[:-1] = _effects(factor, residuals, weight)
             residuals -= table[factor.codes]
+        if not any(map(np.any, tables)):  # so that another sweep would find the same
+            break
     return tables, residuals
 
 

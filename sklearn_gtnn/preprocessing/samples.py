@@ -102,7 +102,9 @@ def merge_rows(
     """
     y = y.reshape(len(y), -1)
     outcome = y if groups is None else np.c_[y, groups]
-    order = np.lexsort([*outcome.T[::-1], *x.T[::-1]])
+    order = np.argsort(x[:, 0])
+    if not (x[order[1:], 0] > x[order[:-1], 0]).all():  # a sort by every column takes far longer
+        order = np.lexsort([*outcome.T[::-1], *x.T[::-1]])
     x, outcome, weight = np.ascontiguousarray(x[order]), outcome[order], weight[order]
     new_x = np.r_[True, ((x[1:] != x[:-1]) & ~(np.isnan(x[1:]) & np.isnan(x[:-1]))).any(axis=1)]
     starts = np.flatnonzero(new_x | np.r_[True, (outcome[1:] != outcome[:-1]).any(axis=1)])

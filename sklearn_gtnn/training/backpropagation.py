@@ -130,7 +130,8 @@ class _Layer:
                 self.curve(self.terms[0]) if self.curve else (self.terms[0], None)
             )
             if self.rank:
-                strengths = np.split(_transposed(weights[self.strengths_name]), self.rank, 1)
+                strengths = weights[self.strengths_name].reshape(len(result), self.rank, -1, 1)
+                strengths = strengths.swapaxes(0, 1)
                 self.pulls = list(map(np.multiply, strengths, self.terms[1:]))
                 self.psi = sum(map(np.multiply, self.pulls, self.terms[1:]), self.psi)
             transformed = np.multiply(self.affine, self.psi, out=self.spare)

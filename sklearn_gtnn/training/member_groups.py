@@ -4,6 +4,7 @@ Members don't depend on each other, so the result is the same on any number of t
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.backpropagation import Arrays, Backpropagation
 from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.views import Views
 
 
 class MemberGroups:
@@ -26,13 +28,16 @@ class MemberGroups:
         edges = [self.shape.n_members * index // n_groups for index in range(n_groups + 1)]
         self.groups = list(map(slice, edges, edges[1:]))
         self.passes: dict[tuple[int, int], Backpropagation] = {}
+        self.views = Views()
         # Its threads start when they are first needed, and end when it is dropped.
         self.pool = ThreadPoolExecutor(n_groups, initializer=torch.set_num_threads, initargs=(1,))
 
     def backpropagate(self, rows: Rows) -> tuple[Tensor, Tensor]:
         """As `Solver.backpropagate`, but the gradients are replaced."""
-        others = [self.pool.submit(self._run, members, rows) for members in self.groups[1:]]
-        results = [self._run(self.groups[0], rows), *(other.result() for other in others)]
+        views = self.views.of("weights", *self.parameters.values())
+        run = partial(self._run, dict(zip(self.parameters, views, strict=True)), rows)
+        others = [self.pool.submit(run, members) for members in self.groups[1:]]
+        results = [run(self.groups[0]), *(other.result() for other in others)]
         for name, parameter in self.parameters.items():
             is_trained = parameter.requires_grad and name != "skip.weight"
             parameter.grad = self.gradients[name] if is_trained else None
@@ -41,17 +46,16 @@ class MemberGroups:
         losses, outputs = zip(*results, strict=True)
         return torch.stack(losses).sum(0), torch.cat(outputs)
 
-    def _run(self, members: slice, rows: Rows) -> tuple[Tensor, Tensor]:
+    def _run(self, weights: Arrays, rows: Rows, members: slice) -> tuple[Tensor, Tensor]:
+        if len(self.groups) > 1:
+            weights = {name: values[members] for name, values in weights.items()}
+            rows = Rows(rows.x, rows.y, rows.weight[members])
         if (key := (members.start, len(rows))) not in self.passes:
-            gradients = _arrays(self.gradients, members)
+            gradients = {name: each.numpy()[members] for name, each in self.gradients.items()}
             self.passes[key] = Backpropagation(self.shape, gradients, len(rows))
-        weights, backpropagation = _arrays(self.parameters, members), self.passes[key]
+        backpropagation = self.passes[key]
         with np.errstate(all="ignore"):  # a fit that diverges is reported as a whole
             outputs = torch.from_numpy(backpropagation.forward(weights, rows.x.numpy()))
-            losses, signal = self.loss.measure(outputs, Rows(rows.x, rows.y, rows.weight[members]))
+            losses, signal = self.loss.measure(outputs, rows)
             backpropagation.backward(weights, signal.numpy())
         return losses, outputs
-
-
-def _arrays(tensors: dict, members: slice) -> Arrays:
-    return {name: tensor.detach().numpy()[members] for name, tensor in tensors.items()}

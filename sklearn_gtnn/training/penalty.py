@@ -25,12 +25,12 @@ class Penalty:
     prior: float = 0.0
 
     def value(self, network: Network) -> Tensor:
-        terms = [
-            self.prior * p.detach().square().log1p().sum()
-            + self._alpha(name) * p.detach().square().sum()
-            for name, p in network.named_parameters()
-        ]
-        return torch.stack(terms).sum()
+        named = {name: p.detach().flatten() for name, p in network.named_parameters()}
+        value = self.prior * torch.cat([*named.values()]).square().log1p().sum()
+        if not self.alpha:
+            return value
+        weights = torch.cat([p for name, p in named.items() if is_penalised(name)])
+        return value + self.alpha * weights.square().sum()
 
     def ridge(self, name: str, parameter: Tensor) -> Tensor:
         """Strengths r such that Σ r·parameter² has the penalty's gradient here, and bounds it."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import Ridge, RidgeCV, ridge_regression
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.losses import Loss
@@ -49,14 +49,23 @@ def start_from_ridge(network: Network, rows: Rows, loss: Loss, seconds: float) -
     for member, weight in enumerate(weights):
         # The members of a team have the same rows.
         if member == 0 or (weight != weights[member - 1]).any():
-            line = Ridge(alpha).fit(x, y, weight)
-        network.skip.weight[member] = torch.tensor(line.coef_.reshape(y.shape[1], -1).T)
+            slopes, intercept = _line(x, y, weight, alpha)
+        network.skip.weight[member] = torch.tensor(slopes)
         if network.output.bias is not None:
-            network.output.bias[member] = offsets.new_tensor(line.intercept_) + offsets
+            network.output.bias[member] = offsets.new_tensor(intercept) + offsets
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
     return tensor.cpu().double().numpy()
+
+
+def _line(x: np.ndarray, y: np.ndarray, weight: np.ndarray, alpha: float) -> list[np.ndarray]:
+    """As `Ridge`'s slopes and intercept. On a small table, its checks take most of its time."""
+    x_mean, y_mean = (weight @ values / weight.sum() for values in (x, y))
+    root = np.sqrt(weight)[:, None]
+    slopes = ridge_regression(root * (x - x_mean), root * (y - y_mean), alpha, check_input=False)
+    slopes = slopes.reshape(y.shape[1], -1).T
+    return [slopes, y_mean - x_mean @ slopes]
 
 
 def _best_line(

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import NEURONS, Lorentzian, quick, random_network, random_rows
+from skorch.callbacks import Callback
 
 from sklearn_gtnn.neurons import Cubic, Quadratic, Trigonometric
 from sklearn_gtnn.training.backpropagation import is_written_out
@@ -34,6 +35,16 @@ def test_gradients_are_autograds(neuron, shape):
     step = MemberGroups(network, loss, n_threads=2).backpropagate(rows)
     torch.testing.assert_close(step, (losses, outputs.detach()))
     torch.testing.assert_close({n: p.grad for n, p in network.named_parameters()}, expected)
+
+
+def test_weights_whose_memory_a_callback_replaces_are_still_the_ones_trained(data):
+    class Mover(Callback):
+        def on_batch_begin(self, net, **kwargs):
+            for parameter in net.module_.parameters():
+                parameter.data = parameter.data.clone()
+
+    moved, plain = (quick(callbacks=chain, max_iter=3, tol=1) for chain in ([Mover()], None))
+    np.testing.assert_array_equal(*(model.fit(*data).predict(data[0]) for model in (moved, plain)))
 
 
 def test_other_neurons_keep_autograd():

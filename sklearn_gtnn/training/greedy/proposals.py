@@ -146,7 +146,7 @@ def _fresh(
 
 def _deviations(sample: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     # In torch, since NumPy's product would wake a second pool of threads.
-    return (torch.from_numpy(sample) @ torch.from_numpy(vectors).T).std(0).numpy()
+    return (torch.from_numpy(sample) @ torch.from_numpy(vectors).T).numpy().std(0, ddof=1)
 
 
 def _array(tensor: Tensor) -> np.ndarray:

@@ -15,8 +15,8 @@ from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
 _POINTS, _MOST_STEPS = 1500, 20
-# A wide layer's terms for so many rows stay in the processor's cache.
-_CACHED_ROWS = 32
+# So many of a wide layer's values stay in the processor's cache.
+_CACHED_VALUES = 48_000
 
 
 @torch.no_grad()
@@ -54,5 +54,6 @@ def _imitated(
     first, second = (x[rng.integers(len(x), size=count)] for _ in range(2))
     points = first.lerp(second, torch.from_numpy(rng.uniform(-0.3, 1.3, first.shape)))
     points = points.clamp(x.amin(0), x.amax(0))
-    features = torch.cat([wide.features(part[None]) for part in points.split(_CACHED_ROWS)], 1)
+    parts = points.split(_CACHED_VALUES // wide.layers[0].width)
+    features = torch.cat([wide.features(part[None]) for part in parts], 1)
     return Rows(points, wide.output(features)[0], x.new_full([1, count, 1], 1 / count)), features[0]

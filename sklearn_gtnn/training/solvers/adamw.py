@@ -1,5 +1,6 @@
 """Adam's update with decoupled weight decay, as `torch.optim.AdamW` makes it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,12 @@ from torch import Tensor
 from torch.optim.adamw import adamw
 
 from sklearn_gtnn.training.solvers.base import LightOptimizer
+from sklearn_gtnn.training.views import Views
 
 _EPSILON = 1e-8
 # Up to this many numbers, torch's overhead costs more than NumPy's extra passes.
 _SMALL = 20_000
+_STATE = ("step", "exp_avg", "exp_avg_sq")
 
 
 def is_small(tensor: Tensor) -> bool:
@@ -21,18 +24,23 @@ def is_small(tensor: Tensor) -> bool:
 class AdamW(LightOptimizer):
     """Without the imports that torch's optimizer class brings."""
 
+    @cached_property
+    def views(self) -> Views:
+        return Views()
+
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         self.move()
 
     def move(self) -> None:
         """`step`, without the hooks that torch wraps it in, and that only callbacks use."""
         # A fit that diverges is reported as a whole.
-        with torch.no_grad(), np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             for group in self.param_groups:
-                for parameter in group["params"]:
-                    if parameter.grad is not None and not self.state[parameter]:
+                parameters = [p for p in group["params"] if p.grad is not None]
+                for parameter in parameters:
+                    if not self.state[parameter]:
                         self.state[parameter] = self.first_state(parameter, group)
-                if parameters := [p for p in group["params"] if p.grad is not None]:
+                if parameters:
                     self.update(parameters, group)
 
     def first_state(self, parameter: Tensor, group: dict[str, Any]) -> dict[str, Tensor]:
@@ -47,10 +55,11 @@ class AdamW(LightOptimizer):
         states = [self.state[p] for p in parameters]
         if all(map(is_small, parameters)):
             for parameter, state in zip(parameters, states, strict=True):
-                _update_by_numpy(parameter, state, group)
+                tensors: Any = parameter, parameter.grad, *map(state.get, _STATE)
+                _update_by_numpy(self.views.of(id(parameter), *tensors), group)
             return
         adamw(
-            parameters,
+            [p.detach() for p in parameters],
             [p.grad for p in parameters],  # type: ignore[misc]
             [state["exp_avg"] for state in states],
             [state["exp_avg_sq"] for state in states],
@@ -71,10 +80,8 @@ def _is_fused(parameter: Tensor) -> bool:
     return parameter.device.type in ("cpu", "cuda")
 
 
-def _update_by_numpy(parameter: Tensor, state: dict[str, Tensor], group: dict[str, Any]) -> None:
-    assert parameter.grad is not None
-    weights, gradient = parameter.detach().numpy(), parameter.grad.numpy()
-    count, mean, square = (state[name].numpy() for name in ("step", "exp_avg", "exp_avg_sq"))
+def _update_by_numpy(arrays: list[np.ndarray], group: dict[str, Any]) -> None:
+    weights, gradient, count, mean, square = arrays
     (beta1, beta2), rate, n_steps = group["betas"], float(group["lr"]), float(count) + 1
     count[...] = n_steps
     mean += (1 - beta1) * (gradient - mean)

@@ -28,8 +28,12 @@ class MuonAndAdamW(AdamW):
             return super().update(parameters, group)
         rate = float(group["lr"])
         for parameter in parameters:
-            parts: Any = parameter.detach(), parameter.grad, self.state[parameter]["exp_avg"]
-            matrix, gradient, momentum = map(Tensor.numpy, parts) if is_small(parameter) else parts
+            parts: Any = parameter, parameter.grad, self.state[parameter]["exp_avg"]
+            matrix, gradient, momentum = (
+                self.views.of(id(parameter), *parts)
+                if is_small(parameter)
+                else map(Tensor.detach, parts)
+            )
             momentum += (1 - _MOMENTUM) * (gradient - momentum)
             direction = _orthogonalize(gradient + _MOMENTUM * (momentum - gradient))
             matrix *= 1 - rate * group["weight_decay"]
