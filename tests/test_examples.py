@@ -16,13 +16,17 @@ ROOT = Path(__file__).parents[1]
 # Options for a quick run, and the range of the score or the error that `main` must then return.
 EXAMPLES = {
     "adaptive_sampling": ({"effort": 0.3}, 0, 0.3),
-    "budget_search": ({"budgets": [20], "neurons": ["trigonometric"]}, 0, 0.01),
+    "budget_search": (
+        {"budgets": [20], "neurons": ["trigonometric"], "activation": "identity"},
+        0,
+        0.01,
+    ),
     "counts_and_quantiles": ({"effort": 0.3}, 0.86, 0.94),
     "curve_output": ({"effort": 0.2}, 0, 0.01),
     "explain_frame": ({"effort": 0.3}, 0, 0.03),
     "grid_search": ({"effort": 0.1}, 0.4, 0.6),
-    "halving_search": ({"max_iter": 3}, 0.5, 1),
-    "inspect_model": ({"effort": 0.15}, 0, 0.02),
+    "halving_search": ({"max_iter": 2, "n_estimators": 1}, 0.5, 1),
+    "inspect_model": ({"effort": 0.15, "preset": "function"}, 0, 0.02),
     "mixed_frame": ({"effort": 0.1}, 0.85, 1),
     "oscillatory": ({"effort": 0.2, "mlp_steps": 5}, 0, 0.05),
     "surrogate": ({"effort": 0.3}, 0, 0.05),

@@ -70,8 +70,8 @@ def test_processes_give_the_serial_scores(data):
 def test_a_dask_cluster_gives_the_serial_scores(data):
     distributed = pytest.importorskip("distributed")
     options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
+        "n_workers": 1,  # each takes seconds to import torch
+        "threads_per_worker": 2,
         "host": "127.0.0.1",
         "dashboard_address": None,
     }

@@ -98,7 +98,7 @@ def test_scarce_rows_leave_no_spikes():
 
 
 def test_noise_is_averaged_out():
-    model = QTNNRegressor(preset="function", n_iter_no_change=5, random_state=0)
+    model = QTNNRegressor(preset="function", n_iter_no_change=3, tol=0.05, random_state=0)
     assert error(model, lambda X: np.sin(5 * X[:, 0]), 1000, noise=0.05) < 0.02
     assert model.stop_reason_ == "early_stopping"
 

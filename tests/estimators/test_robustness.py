@@ -51,14 +51,14 @@ def test_a_high_learning_rate_gives_a_sound_model_or_the_error(rate):
     assert outcome
 
 
-@pytest.mark.parametrize("fill", [-9999, 1e12, 9.97e36, -1.7e308])
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_fill_value_in_y_leaves_the_clean_fit(preset, fill):
+def test_a_fill_value_in_y_leaves_the_clean_fit(preset):
     X, y = wave(300, 0.1)
-    with pytest.warns(UserWarning, match="fill value, and 2 such rows are left out"):
-        model = quick(preset, max_iter=3).fit(X, np.r_[fill, fill, y[2:]])
     expected = quick(preset, max_iter=3).fit(X[2:], y[2:]).predict(X)
-    np.testing.assert_array_equal(model.predict(X), expected)
+    for fill in (-9999, 1e12, 9.97e36, -1.7e308):
+        with pytest.warns(UserWarning, match="fill value, and 2 such rows are left out"):
+            model = quick(preset, max_iter=3).fit(X, np.r_[fill, fill, y[2:]])
+        np.testing.assert_array_equal(model.predict(X), expected)
 
 
 @pytest.mark.filterwarnings("error::UserWarning", CUT_SHORT)

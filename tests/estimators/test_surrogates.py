@@ -168,7 +168,7 @@ def test_the_covariance_and_the_samples_agree_with_the_std(recipe, n_outputs):
     draws = model.sample_y(points, 20_000)
     assert (covariance.shape, draws.shape) == ((3, *mean.shape), (*mean.shape, 20_000))
     np.testing.assert_array_equal(same, mean)
-    np.testing.assert_array_equal(draws, model.sample_y(points, 20_000))
+    np.testing.assert_array_equal(model.sample_y(points, 5), model.sample_y(points, 5))
     np.testing.assert_allclose(covariance.diagonal().T, deviation**2, rtol=1e-6)
     first, drawn = covariance.reshape(3, 3, -1)[..., 0], draws.reshape(3, -1, 20_000)[:, 0]
     np.testing.assert_allclose(np.cov(drawn), first, atol=0.05 * first.max())

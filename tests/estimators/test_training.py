@@ -24,7 +24,8 @@ SOLVERS = ["adam", "muon", "lbfgs", "lm"]
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_solver_learns_under_every_preset(data, preset, solver):
-    assert quick(preset, solver=solver).fit(*data).score(*data) > 0.9
+    steps = {"max_iter": 20} if solver == "lm" else {}
+    assert quick(preset, solver=solver, **steps).fit(*data).score(*data) > 0.9
 
 
 @pytest.mark.parametrize("solver", SOLVERS)
@@ -68,8 +69,7 @@ def test_a_seed_gives_the_same_model_in_threads(data, preset):
 
     with ThreadPoolExecutor(3) as pool:
         *same, other = pool.map(fit, [0, 0, 0, 1])
-    for predictions in same:
-        np.testing.assert_array_equal(predictions, fit(0))
+    np.testing.assert_array_equal(same, [fit(0)] * 3)
     assert not np.array_equal(other, same[0])
 
 

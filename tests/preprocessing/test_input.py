@@ -178,17 +178,13 @@ def test_sparse_output_of_a_column_transformer_fits():
 
 
 @pytest.mark.parametrize("preset", ["function", "table"])
-@pytest.mark.parametrize(
-    ("x_scale", "x_shift", "y_scale", "y_shift"),
-    [(1e6, 0, 1e5, 3e5), (60, 1.7e9, 1, 1e9), (1e200, 0, 1e-30, 0)],
-)
-def test_units_do_not_matter(data, preset, x_scale, x_shift, y_scale, y_shift):
+def test_units_do_not_matter(data, preset):
     X, y = data
-    X_units, y_units = X * x_scale + x_shift, y * y_scale + y_shift
     # Growth magnifies rounding, so it must get near its end.
     model = quick(preset, effort=0.25 if preset == "function" else 1)
     expected = model.fit(X, y).score(X, y)
-    assert model.fit(X_units, y_units).score(X_units, y_units) == pytest.approx(expected, abs=1e-3)
+    for other in [(1e6 * X, 1e5 * y + 3e5), (60 * X + 1.7e9, y + 1e9), (1e200 * X, 1e-30 * y)]:
+        assert model.fit(*other).score(*other) == pytest.approx(expected, abs=1e-3)
 
 
 def with_first(values, cell, dtype=float):
