@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.model.drift import drift_variance
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
@@ -175,6 +176,8 @@ class Model:
             span = span.minimum(outputs.high + 1 / outputs.scale)
         noise = uncertainty.local_noise(bounded, scaled)
         variance = self.evaluate(partial(uncertainty.doubt_variance, self.network), bounded)
+        if (limits := self.preprocessor.trend_range) is not None:
+            variance += self.evaluate(partial(drift_variance, self.network, limits), bounded)
         if is_unknown.any():
             # Unknown columns may be correlated. Together they can hide no more than everything.
             each = self.unknowns.deviations

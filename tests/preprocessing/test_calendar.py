@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, quick
+from helpers import CUT_SHORT, coverage, quick
 
 from sklearn_gtnn.preprocessing.calendar import PARTS
 
@@ -53,6 +53,19 @@ def test_only_a_line_goes_on_past_the_last_date():
     np.testing.assert_allclose(steps, steps[0], atol=1e-6)
     assert steps[0] == pytest.approx(1 / 10, rel=0.3)
     assert np.ptp(np.diff(model.fit(frame, y).predict(frame[40:48]))) > 0.01
+
+
+def test_intervals_widen_outside_the_dates_only_if_the_level_has_wandered():
+    frame, t = pd.DataFrame({"day": pd.date_range("2010-01-01", periods=3000)}), np.arange(3000)
+    line, seen = t / 1000 + np.random.default_rng(0).normal(0, 0.1, 3000), slice(300, 2700)
+    y = np.c_[line, line + np.sin(t / 150)]
+    model = quick().fit(frame[seen], y[seen])
+    deviation = model.predict(frame, return_std=True)[1]
+    widening = deviation[[0, 2710, 2999]] / np.median(deviation[seen], axis=0)
+    assert (widening[:, 0] < 1.5).all()
+    assert widening[[0, 2], 1].min() > 2 * widening[1, 1]
+    assert coverage(model, frame[2700:], y[2700:]) > 0.8
+    np.testing.assert_allclose(model.predict(frame[-1:], return_std=True)[1], deviation[-1:])
 
 
 def test_a_season_that_was_seen_once_comes_round_again():

@@ -1,0 +1,46 @@
+"""How far the target may drift from a straight trend, outside the training dates.
+
+Held-out rows lie among the training dates, and so can't show it. But the fitted curve over time
+does: it may change as much in the next months as it did in any past stretch of that length.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.nn import Network
+
+# The training dates are divided into this many steps.
+_STEPS = 16
+
+
+def drift_variance(network: Network, limits: Tensor, z: Tensor) -> Tensor:
+    """(rows, outputs), for scaled inputs and a preprocessor's `trend_range`."""
+    low, high = limits.to(z)
+    held, variance = z.clamp(low, high), z.new_zeros(len(z), network.output.weight.shape[2])
+    for feature in ((z != held) & (low < high)).any(0).nonzero()[:, 0]:
+        rows = z[:, feature] != held[:, feature]
+        past, curve = held[rows], []
+        for date in np.linspace(float(low[feature]), float(high[feature]), _STEPS + 1):
+            past[:, feature] = date
+            curve.append(_without_line(network, past))
+        horizons = ((z - held)[rows, feature] / (high - low)[feature]).abs()
+        variance[rows] += _variogram(torch.stack(curve), _STEPS * horizons)
+    return variance
+
+
+def _without_line(network: Network, z: Tensor) -> Tensor:
+    line = 0 if network.skip is None else z @ network.skip.weight.to(z).mean(0)
+    return network(z) - line
+
+
+def _variogram(curve: Tensor, lags: Tensor) -> Tensor:
+    """The mean squared change of each row's curve (dates, rows, outputs) over its lag, in steps.
+
+    It never falls, and stays level past half of the curve, where few pairs are so far apart.
+    """
+    steps = torch.arange(_STEPS // 2).to(lags)
+    squares = [(curve[k:] - curve[:-k]).square().mean(0) for k in range(1, 1 + len(steps))]
+    highest = torch.stack(squares).cummax(0).values
+    rises = highest.diff(dim=0, prepend=torch.zeros_like(highest[:1]))
+    return (rises * (lags - steps[:, None]).clamp(0, 1)[..., None]).sum(0)
