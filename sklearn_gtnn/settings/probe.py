@@ -44,10 +44,10 @@ _CURVE_INPUTS, _OUTLIER = 2, 6
 # the second in all and it predicts better too.
 _DECISIVE, _NOTABLE = 0.7, 3
 # Shares of the usual steps. On many rows, a fit with this much noise after a glance is given up.
-_STEP_SHARE, _GLANCE_SHARE, _HOPELESS_NOISE = 0.7, 0.2, 0.15
-# Where growth has this many times less error than random features, the structure is sharp, and a
-# brief fit needs to get only this far.
-_SHARP_GAIN, _SHARP_NOISE = 8, 0.1
+_STEP_SHARE, _GLANCE_SHARE, _HOPELESS_NOISE = 0.7, 0.3, 0.15
+# Where growth has this many times less error than random features, the structure is sharp. It
+# takes the second of these if neighbouring rows have already disagreed, which suggests noise.
+_SHARP_GAIN, _NOISY_SHARP_GAIN = 5, 8
 _NEIGHBOUR_INPUTS, _GROWTH_INPUTS, _GROWTH_ROWS = 3, 12, 1000
 
 
@@ -120,13 +120,11 @@ def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock
             return Findings(is_function=True)
     # Each test has its own seed, so that the choice rests on the data alone.
     rng, y = np.random.default_rng(0), _standardized(samples.y, samples.weight)
-    if (
-        samples.groups is None
-        and n_inputs <= _NEIGHBOUR_INPUTS
-        and _neighbours_agree(samples.x, y, rng)
-    ):
+    has_neighbours = samples.groups is None and n_inputs <= _NEIGHBOUR_INPUTS
+    if has_neighbours and _neighbours_agree(samples.x, y, rng):
         return Findings(is_function=True)
-    goal = np.clip(math.sqrt(plain.loss / y.shape[1]) / _SHARP_GAIN, _LOW_NOISE, _SHARP_NOISE)
+    sharp_gain = _NOISY_SHARP_GAIN if has_neighbours else _SHARP_GAIN
+    goal = max(math.sqrt(min(plain.loss / y.shape[1], 1)) / sharp_gain, _LOW_NOISE)
     can_grow = n_rows >= _GROWTH_ROWS and n_inputs <= _GROWTH_INPUTS and samples.n_groups > 1
     return Findings(
         is_function=is_numeric and can_grow and _growth_fits(_rows(samples, y), goal, rng, clock)
@@ -241,7 +239,7 @@ def _growth_fits(rows: Rows, goal: float, rng: np.random.Generator, clock: Clock
         before, error = error, math.sqrt(grower.best.assessment.held_out_loss / n_outputs)
         is_slow = error > 0.85 * before
         # A network that is already close gets a second round to show that it still improves.
-        if error < goal or (is_slow and (was_slow or error > 5 * goal)):
+        if error < goal or (is_slow and (was_slow or error > 3 * goal)):
             break
         was_slow = is_slow
     return bool(error < goal)
