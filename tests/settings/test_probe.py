@@ -32,6 +32,7 @@ def sampled(function, n_rows, n_inputs):
             ),
             "table",
         ),
+        (lambda: datasets.make_oscillatory(n_features=5, random_state=0), "function"),
         (lambda: datasets.make_oscillatory(n_features=5, random_state=7), "function"),
         (lambda: make_friedman1(60, n_features=5, random_state=0), "function"),
         (lambda: sampled(lambda X: np.sin(X[:, 0]), 5, 1), "function"),
