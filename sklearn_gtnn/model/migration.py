@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 2
+from sklearn_gtnn.model.reader_state import reader_from_format_2
+
+FORMAT_VERSION = 3
 
 # Format 1 doesn't say how many rows a model has learned from.
 _ASSUMED_ROWS = 1000
@@ -19,7 +21,7 @@ def check_version(version: Any) -> None:
 
 
 def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
-    for step in [_from_format_1][version - 1 :]:
+    for step in [_from_format_1, _from_format_2][version - 1 :]:
         state = step(state)
     return state
 
@@ -54,3 +56,7 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
             "training_state": {"solver": record["solver_state"]},
         },
     }
+
+
+def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:
+    return state | {"columns": list(map(reader_from_format_2, state["columns"]))}

@@ -12,6 +12,7 @@ import torch
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.local_noise import Profile
 from sklearn_gtnn.model.packing import pack_neurons, unpack_neurons
+from sklearn_gtnn.model.reader_state import reader_from_state, reader_state
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
@@ -19,9 +20,7 @@ from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
 from sklearn_gtnn.preprocessing.effects import Effect
 from sklearn_gtnn.preprocessing.encoding import Encoder
-from sklearn_gtnn.preprocessing.format_1 import Format1Reader
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
-from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
 from sklearn_gtnn.preprocessing.samples import SeenRows
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.training.random_features.posterior import Posterior
@@ -34,7 +33,7 @@ def to_state(model: Model) -> State:
     encoder, inputs, outputs = preprocessor.encoder, preprocessor.inputs, preprocessor.outputs
     trends = preprocessor.trend_range
     return {
-        "columns": list(map(_reader_state, encoder.schema.readers)),
+        "columns": list(map(reader_state, encoder.schema.readers)),
         "labels": encoder.schema.labels,
         "spans": list(encoder.spans.items()),
         "cycles": encoder.cycles,
@@ -71,7 +70,7 @@ def from_state(state: State) -> Model:
     """The network is on the CPU."""
     inputs, uncertainty, unknowns = state["inputs"], state["uncertainty"], state["unknowns"]
     encoder = Encoder(
-        schema=Schema(list(map(_reader, state["columns"])), state["labels"]),
+        schema=Schema(list(map(reader_from_state, state["columns"])), state["labels"]),
         spans=dict(state["spans"]),
         cycles=state["cycles"],
         effects=[
@@ -103,42 +102,6 @@ def from_state(state: State) -> Model:
         state["flat"],
         _record(state["record"]),
     )
-
-
-def _reader_state(reader: Reader) -> State:
-    match reader:
-        case Numbers(unit=unit, decimal=decimal, gaps=gaps):
-            return {"reader": "numbers", "unit": unit, "decimal": decimal, "gaps": gaps}
-        case Dates(units=units, day_first=day_first, gaps=gaps):
-            return {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}
-        case Levels(levels=levels, declared=declared, expects_new=new, variants=variants):
-            return {
-                "reader": "levels",
-                "levels": levels,
-                "declared": declared,
-                "expects_new": new,
-                "variants": variants,
-            }
-        case Format1Reader(held=held, levels=levels):
-            return {"reader": "format 1", "held": held, "levels": levels}
-    return {"reader": "empty"}
-
-
-def _reader(state: State) -> Reader:
-    match state:
-        case {"reader": "numbers", "unit": unit, "decimal": decimal, "gaps": gaps}:
-            return Numbers(unit=unit, decimal=decimal, gaps=gaps)
-        case {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}:
-            return Dates(units=units, day_first=day_first, gaps=gaps)
-        case {"reader": "levels", "levels": levels, "declared": declared, "expects_new": new}:
-            return Levels(
-                levels=levels, declared=declared, expects_new=new, variants=state["variants"]
-            )
-        case {"reader": "format 1", "held": held, "levels": levels}:
-            return Format1Reader(held=held, levels=levels)
-        case {"reader": "empty"}:
-            return Reader()
-    raise ValueError(f"A column's reader is unknown: {state!r}.")
 
 
 def _scaler_state(scaler: Scaler) -> State:
