@@ -89,9 +89,10 @@ def choose_shapes(
 
 def _shapes_to_try(fitting: list[Architecture], asked: dict, preset: Preset) -> list[Architecture]:
     """For each depth, the richest shape with room to grow, in every activation."""
-    budget = asked["max_params"] if asked["width"] == "auto" else None
+    budget = asked["max_params"]
     by_depth: dict[int, Architecture] = {}
-    for shape in fitting:
+    # An exact width has one depth, as with every other solver, so that its size is known.
+    for shape in fitting if asked["width"] == "auto" else fitting[:1]:
         last = by_depth.get(shape.depth)
         if last is None or (budget is not None and with_width(last, 4).n_params > budget):
             by_depth[shape.depth] = shape

@@ -42,7 +42,3 @@ class Options:
     warns_at_max_iter: bool = False
     callbacks: tuple = ()
     verbose: int = 0
-
-    def exact_widths(self, depth: int) -> tuple[int, ...]:
-        """The widths that were asked for. One `width` serves the shapes of every depth."""
-        return next(shape.widths for shape in self.shapes if shape.depth == depth)

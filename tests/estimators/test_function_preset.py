@@ -180,9 +180,9 @@ def test_a_single_kind_of_network_gets_a_round_however_little_work_is_left(limit
 
 
 @pytest.mark.parametrize("extras", [{}, {"max_params": 700}, {"n_estimators": 2}], ids=str)
-def test_one_width_serves_whichever_depth_wins(extras):
+def test_an_integer_width_needs_no_depth(extras):
     X = np.random.default_rng(0).uniform(-1, 1, (700, 2))
-    y = np.abs(np.hypot(*X.T) - 0.6)
-    model = quick("function", **{"width": 8, "max_params": None, "effort": 0.3} | extras).fit(X, y)
-    assert set(model.width_) == {8}
+    y = np.abs(X[:, 0] - X[:, 1]) + X[:, 1] ** 2
+    model = quick("function", **{"width": 8, "max_params": None, "effort": 0.1} | extras).fit(X, y)
+    assert model.width_ == (8,)
     assert model.score(X, y) > 0.95

@@ -106,12 +106,10 @@ class GreedySearch:
         widths = tuple(
             map(max, zip(*(member.architecture.widths for member in members), strict=True))
         )
-        if self.options.exact_width:
-            widths = self.options.exact_widths(members[0].architecture.depth)
         for member, rows in zip(members, self._last_rows, strict=True):
             if refits and self._components.basis is not None:
                 solve_output(member, rows, self.options.alpha)
-            pad(member, widths, self.rng)
+            pad(member, self._shapes[0].widths if self.options.exact_width else widths, self.rng)
         return packed(members)
 
     def polished(self, winner: Contender) -> Network:
@@ -163,7 +161,7 @@ class GreedySearch:
         options, whole, widths = self.options, self.options.shapes[0], None
         counted = replace(shape, n_members=whole.n_members, n_outputs=whole.n_outputs)
         if options.exact_width:
-            widths = options.exact_widths(shape.depth)
+            widths = whole.widths
         elif options.max_params and counted != shape:
             # Members are padded to one shape, so each keeps within the same widths.
             even = widest_within(with_width(counted, 1), options.max_params).widths

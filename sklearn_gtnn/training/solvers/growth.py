@@ -162,7 +162,7 @@ class Growth(LM):
     def _adopt(self, fit: Fit) -> Network:
         self.leave_one_out, network = fit, copy.deepcopy(fit.network)
         if self.options.exact_width:
-            pad(network, self.options.exact_widths(network.architecture.depth), self.rng)
+            pad(network, self.options.shapes[0].widths, self.rng)
         return network
 
     def _features_loss(self) -> float:
