@@ -27,7 +27,7 @@ from sklearn_gtnn.model.migration import FORMAT_VERSION, check_version, migrated
 from sklearn_gtnn.model.state import from_state, to_state
 from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.nn.scaling import ScaledNetwork
-from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.data import Data, without_unweighted
 from sklearn_gtnn.preprocessing.tables import as_table
 from sklearn_gtnn.settings.combinations import check_loss, several_quantiles
 from sklearn_gtnn.settings.devices import check_device
@@ -112,9 +112,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
             Columns may hold numbers, strings, categories, booleans, dates and missing cells.
         y : array-like of shape (n_samples,) or (n_samples, n_outputs)
-            Finite targets.
+            Finite targets. A row of weight 0 may hold NaN.
         sample_weight : array-like of shape (n_samples,), default=None
-            Not negative. A weight of 2 is the same as the row twice.
+            Counts, exposures, survey weights or precisions, in any unit. Not negative.
         groups : array-like of shape (n_samples,), default=None
             Rows of one group, such as a subject, stay on one side of every internal split. Give
             it if new rows will come from new groups.
@@ -202,7 +202,10 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         float
             At best 1, and 0 for the best constant.
         """
-        if not (levels := several_quantiles(self._fitted_model().record.resolved)):
+        levels = several_quantiles(self._fitted_model().record.resolved)
+        if sample_weight is not None:
+            y = without_unweighted(y, sample_weight)
+        if not levels:
             return super().score(X, y, sample_weight)
         columns = zip(self.predict(X).T, levels, strict=True)
         return float(

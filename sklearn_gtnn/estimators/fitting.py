@@ -16,7 +16,7 @@ from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encoder, screened
-from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares, hold_out
+from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
 from sklearn_gtnn.preprocessing.screening import screening_seconds
@@ -141,7 +141,7 @@ def _split(
         samples, record.seen, np.random.default_rng([record.seed, 1])
     )
     n_teams, fraction = n_members // settings.team, settings.held_out_fraction
-    split = hold_out(rows, held_out_shares(samples, positions, n_teams, fraction), is_fresh)
+    split = hold_out(rows, held_out_rows(samples, positions, n_teams, fraction), is_fresh)
     if settings.reclaims_validation:
         return replace(split, whole=rows), None
     return split, np.where(is_fresh, positions, np.nan)

@@ -53,8 +53,8 @@ def standardized_targets(samples: Samples) -> np.ndarray:
 
 
 def observations(samples: Samples) -> np.ndarray:
-    """The weights, in units of one observation."""
-    return samples.weight * samples.count.sum() / samples.weight.sum()
+    """The weights, in units of an average row."""
+    return samples.weight / samples.weight.mean()
 
 
 def backfit(

@@ -18,10 +18,10 @@ def codes_of(samples_x: np.ndarray, column: int) -> np.ndarray:
 
 
 def level_counts(codes: np.ndarray, samples: Samples) -> np.ndarray:
-    """Each level's independent observations: groups if there are any, and never mere copies."""
+    """Each level's independent observations: its groups, or else its rows."""
     if samples.groups is not None:
         return np.bincount(np.unique(np.c_[codes, samples.groups], axis=0)[:, 0])
-    return np.bincount(codes, samples.count if samples.recurring else None)
+    return np.bincount(codes)
 
 
 def indicator_table(codes: np.ndarray, samples: Samples) -> np.ndarray:

@@ -43,14 +43,24 @@ class Data:
         y = _checked_targets(y, table.shape[0], f"y{suffix}")
         weight = _checked_weights(weight, len(y), f"sample_weight{suffix}")
         kept = np.flatnonzero(weight)
+        _check_finite(y[kept], f"y{suffix}")
         kept = kept[~_is_filled(y.reshape(len(y), -1)[kept], weight[kept], f"y{suffix}")]
         codes = None if groups is None else _group_codes(groups, len(y), kept)
         if gradient is not None:
             gradient = _checked_gradient(gradient, y, table.shape[1])[kept]
+            if np.isinf(gradient).any():
+                raise ValueError("Input y_gradient contains infinity. Use NaN where it is unknown.")
             gradient = None if np.isnan(gradient).all() else gradient
         if len(kept) == len(y):
             return cls(table, y, weight, codes, gradient)
         return cls(take_rows(table, kept), y[kept], weight[kept], codes, gradient)
+
+
+def without_unweighted(y: Any, weight: Any) -> np.ndarray:
+    """With 0 for the targets of no weight, which may be NaN, so that a metric takes them."""
+    y = _checked_targets(y, len(y), "y")
+    y[_checked_weights(weight, len(y), "sample_weight") == 0] = 0
+    return y
 
 
 def _is_filled(y: np.ndarray, weight: np.ndarray, name: str) -> np.ndarray:
@@ -94,24 +104,21 @@ def _group_codes(groups: Any, n_rows: int, kept: np.ndarray) -> np.ndarray:
 
 
 def _checked_targets(y: Any, n_rows: int, name: str) -> np.ndarray:
-    """Finite float64 targets, (rows,) or (rows, outputs)."""
+    """Float64 targets, (rows,) or (rows, outputs), with NaN for the missing ones."""
     if y is None:
         raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
     if sparse.issparse(y):
         raise ValueError(f"{name} is sparse. Convert it with {name}.toarray().")
-    if np.ma.is_masked(y):
-        raise ValueError(f"{name} has masked entries. Drop those rows.")
     values = np.asarray(y)
     if values.ndim == 0 or values.dtype.kind in "mM":
         raise ValueError(f"{name} must be an array of numbers, got {values!r}.")
     values = check_array(values, dtype=None, ensure_2d=False, ensure_all_finite=False)
     try:
+        is_missing = pd.isna(values) | (np.ma.getmask(y) if np.ma.isMA(y) else False)
+        values = np.where(is_missing, np.nan, values) if is_missing.any() else values
         values = values.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers, with none missing: {error}") from error
-    if not np.isfinite(values).all():
-        cause = "NaN or None" if np.isnan(values).any() else "infinity"
-        raise ValueError(f"Input {name} contains {cause}. Drop those rows.")
+        raise ValueError(f"{name} must hold numbers: {error}") from error
     if len(values) != n_rows:
         raise ValueError(
             f"Inconsistent numbers of samples: {n_rows} rows, {len(values)} in {name}."
@@ -119,8 +126,14 @@ def _checked_targets(y: Any, n_rows: int, name: str) -> np.ndarray:
     return values
 
 
+def _check_finite(y: np.ndarray, name: str) -> None:
+    if not np.isfinite(y).all():
+        cause = "NaN or None" if np.isnan(y).any() else "infinity"
+        raise ValueError(f"Input {name} contains {cause}. Drop those rows, or give them weight 0.")
+
+
 def _checked_gradient(gradient: Any, y: np.ndarray, n_columns: int) -> np.ndarray:
-    options = {"ensure_2d": False, "allow_nd": True, "ensure_all_finite": "allow-nan"}
+    options = {"ensure_2d": False, "allow_nd": True, "ensure_all_finite": False}
     values = check_array(gradient, dtype=np.float64, input_name="y_gradient", **options)
     whole = len(y), y[0].size, n_columns
     # An axis of length 1 may be left out.

@@ -11,10 +11,10 @@ import numpy as np
 from sklearn_gtnn.preprocessing import additive, calendar
 from sklearn_gtnn.preprocessing.additive import Factor
 from sklearn_gtnn.preprocessing.category_tables import level_counts
-from sklearn_gtnn.preprocessing.samples import KEY_STRIDE, Samples
+from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.schema import Schema
 
-_N_FOLDS = KEY_STRIDE
+_N_FOLDS = 8
 #: Effects are of use if this share of the rows have a level that recurs, and has no indicator.
 RECURRING_SHARE = 0.05
 _SIGNIFICANCE = 1e-3
@@ -84,21 +84,10 @@ def _held_out(
     return values
 
 
-def in_folds(samples: Samples, rng: np.random.Generator) -> tuple[Samples, np.ndarray]:
-    """The samples, and a fold for each.
-
-    Equal rows that are separate observations fall into folds separately, so their merged row is
-    split up. If they left together, a level's other rows would hold the opposite targets.
-    """
-    if samples.groups is not None:
-        return samples, (rng.permutation(samples.groups.max() + 1) % _N_FOLDS)[samples.groups]
-    if not samples.recurring:
-        return samples, rng.permutation(len(samples)) % _N_FOLDS
-    counts = rng.multinomial(samples.count.astype(np.int64), [1 / _N_FOLDS] * _N_FOLDS)
-    rows, folds = np.nonzero(counts)
-    parts, count = samples.take(rows), counts[rows, folds].astype(float)
-    weight, keys = parts.weight * count / parts.count, parts.keys + folds.astype(np.uint64)
-    return replace(parts, weight=weight, count=count, keys=keys), folds
+def draw_folds(samples: Samples, rng: np.random.Generator) -> np.ndarray:
+    """A fold for each row. A group shares one."""
+    folds = rng.permutation(samples.n_groups) % _N_FOLDS
+    return folds if samples.groups is None else folds[samples.groups]
 
 
 def _calendar(column: int, samples: Samples) -> list[Effect]:

@@ -14,9 +14,9 @@ from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.effects import (
     RECURRING_SHARE,
     Effect,
+    draw_folds,
     fit_effects,
     held_out_effects,
-    in_folds,
 )
 from sklearn_gtnn.preprocessing.readers import Levels
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
@@ -172,8 +172,7 @@ def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) 
     """Encoded, with each row's effects taken from other rows."""
     values = []
     if effects := encoder.effects:
-        samples, folds = in_folds(samples, rng)
-        held_out = held_out_effects(encoder.schema, samples, effects, folds)
+        held_out = held_out_effects(encoder.schema, samples, effects, draw_folds(samples, rng))
         # A model of format 1 has a mean for each of however many outputs.
         values = held_out if held_out[0].shape[1] == effects[0].table.shape[1] else []
     return replace(samples, x=encoder.transform(samples.x, values))

@@ -31,28 +31,21 @@ def draw_positions(
     return positions[groups], ~np.isin(groups, groups[is_spoiled])
 
 
-def held_out_shares(
+def held_out_rows(
     samples: Samples, positions: np.ndarray, n_teams: int, fraction: float
 ) -> np.ndarray:
-    """(teams, rows): the share of each row's weight that each team validates on.
-
-    A row's observations lie evenly around the circle, unless they belong to a group.
-    """
-    n_parts, count = samples.n_groups, samples.count if samples.groups is None else 1
+    """(teams, rows): whether each team validates on each row."""
+    n_parts = samples.n_groups
     length = np.clip(round(fraction * n_parts), 1, n_parts - 1)
-    shares = np.empty((n_teams, len(samples)), dtype=np.float32)
-    for team in range(n_teams):
-        first = team * n_parts // n_teams
-        edges = (first + length) / n_parts, first / n_parts
-        shares[team] = np.subtract(*(np.floor(edge * count - positions) for edge in edges)) / count
-    return shares
+    firsts = np.arange(n_teams) * n_parts // n_teams
+    return np.array([(positions - first / n_parts) % 1 < length / n_parts for first in firsts])
 
 
-def hold_out(rows: Rows, shares: np.ndarray, is_fresh: np.ndarray) -> Split:
-    """Split by the `shares` of each team."""
+def hold_out(rows: Rows, is_held: np.ndarray, is_fresh: np.ndarray) -> Split:
+    """Split by the rows that each team holds out."""
     n_members = len(rows.weight)
-    team = n_members // len(shares)
-    held = torch.from_numpy(shares).to(rows.x).repeat_interleave(team, 0)[..., None]
+    team = n_members // len(is_held)
+    held = torch.from_numpy(is_held).to(rows.x).repeat_interleave(team, 0)[..., None]
     train = replace(rows, weight=rows.weight * (1 - held))
     # The members with fewer rows are padded with rows of no weight.
     n_held = int((held > 0).sum(1).max())

@@ -1,4 +1,4 @@
-"""Rows as numbers, with repeats merged into weights."""
+"""Rows as numbers: one for each observation, in a canonical order."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -6,32 +6,23 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-#: A row's key is a multiple of this. The parts of a row that is split up add their number to it.
-KEY_STRIDE = 8
-# Inputs recur if they have at most this many distinct values for each distinct row.
-_DISTINCT_SHARE = 0.75
-# Or if this share of the weight is on inputs that come with several targets.
-_SHARED_WEIGHT = 0.075
-_FEW_ROWS = 100
+from sklearn_gtnn.preprocessing.repeats import are_copies, frequencies, hashes
+
 _MOST_KEYS = 100_000
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Distinct rows in a canonical order: x (rows, features), y (rows, outputs), weight (rows,).
+    """Observations in a canonical order: x (rows, features), y (rows, outputs), weight (rows,).
 
-    `count` is how many observations a row stands for, which decides whether its weight can be
-    shared between training and validation. `keys` are hashes, to know a row again by.
+    The largest weight is 1. `keys` are hashes, to know a row again by.
     """
 
     x: np.ndarray
     y: np.ndarray
     weight: np.ndarray
-    count: np.ndarray
     keys: np.ndarray
     groups: np.ndarray | None = None
-    #: Whether equal rows arise by chance, as separate observations, and aren't mere copies.
-    recurring: bool = False
     #: Known derivatives, (rows, outputs, leading features), with NaN for the others.
     gradient: np.ndarray | None = None
 
@@ -80,7 +71,7 @@ class SeenRows:
         """Whether each row was seen. Without keys, a batch of about the same size is assumed so."""
         if len(self.keys) == 0:
             return np.full(len(samples), 2 * len(samples) > self.n_rows > 0)
-        return np.isin(samples.keys // KEY_STRIDE, self.keys // KEY_STRIDE)
+        return np.isin(samples.keys, self.keys)
 
     def positions_of(self, samples: Samples) -> np.ndarray:
         known = pd.Series(self.positions, self.keys)
@@ -95,56 +86,56 @@ def merge_rows(
     categories: Sequence[int] = (),
     gradient: np.ndarray | None = None,
 ) -> Samples:
-    """Merge the equal rows of each group, and sort. Weights must be positive.
+    """Sort the rows, and merge the copies within each group. Weights must be positive.
 
-    Everything downstream then sees the same data, whether a row was repeated or weighted, and
-    in whatever order the rows came. `categories` are the columns that hold levels.
+    Everything downstream then sees the same data, in whatever order the rows came and in whatever
+    unit their weights are. `categories` are the columns that hold levels.
     """
-    y = y.reshape(len(y), -1)
+    y, weight = y.reshape(len(y), -1), weight / weight.max()
     outcome = y if groups is None else np.c_[y, groups]
     order = np.argsort(x[:, 0])
     if not (x[order[1:], 0] > x[order[:-1], 0]).all():  # a sort by every column takes far longer
-        order = np.lexsort([*outcome.T[::-1], *x.T[::-1]])
-    x, outcome, weight = np.ascontiguousarray(x[order]), outcome[order], weight[order]
-    new_x = np.r_[True, ((x[1:] != x[:-1]) & ~(np.isnan(x[1:]) & np.isnan(x[:-1]))).any(axis=1)]
-    starts = np.flatnonzero(new_x | np.r_[True, (outcome[1:] != outcome[:-1]).any(axis=1)])
-    # Weights below 1 aren't counts, so the lightest row stands for one observation.
-    lightest = min(weight.min(), 1.0)
-    if gradient is not None:  # equal rows may each know other derivatives
-        known = np.add.reduceat(1.0 * ~np.isnan(gradient[order]), starts)
-        gradient = np.add.reduceat(np.nan_to_num(gradient[order]), starts) / np.where(
-            known, known, np.nan
-        )
-    if len(starts) < len(x):
-        x, order, weight = x[starts], order[starts], np.add.reduceat(weight, starts)
-    recurring = _inputs_recur(x, new_x[starts], weight, categories)
-    # On a few distinct inputs, new rows repeat old ones, and every member must train on them all.
-    # Elsewhere a typical row is one observation, however large the weights are.
-    unit = lightest if recurring or len(x) <= _FEW_ROWS else float(np.median(weight))
-    count = np.round(weight / unit).clip(1, 1e9)
-    keys = (_hashes(x) ^ _hashes(y[order]) >> np.uint64(1)) // KEY_STRIDE * KEY_STRIDE
-    groups = None if groups is None else groups[order]
-    return Samples(x, y[order], weight / weight.max(), count, keys, groups, recurring, gradient)
+        order = np.lexsort([weight, *outcome.T[::-1], *x.T[::-1]])
+    x, weight = np.ascontiguousarray(x[order]), weight[order]
+    is_new_input = _differs_from_previous(x)
+    is_new = is_new_input | _differs_from_previous(outcome[order])
+    gradient = None if gradient is None else gradient[order]
+    rows: np.ndarray | slice = slice(None)
+    if is_new.all():
+        if (counts := frequencies(is_new_input, y[order], weight)) is not None:
+            rows = np.repeat(np.arange(len(x)), counts)
+            weight = (weight / counts)[rows]
+    elif are_copies(x[is_new], len(x), categories):
+        rows = np.flatnonzero(is_new)
+        weight = np.add.reduceat(weight, rows)
+        if gradient is not None:  # copies may each know other derivatives
+            n_known = np.add.reduceat(1.0 * ~np.isnan(gradient), rows)
+            totals = np.add.reduceat(np.nan_to_num(gradient), rows)
+            gradient[rows] = totals / np.where(n_known, n_known, np.nan)
+    x, order = x[rows], order[rows]
+    return Samples(
+        x,
+        y[order],
+        _without_unit(weight),
+        _keys(x, y[order]),
+        None if groups is None else groups[order],
+        None if gradient is None else gradient[rows],
+    )
 
 
-def _inputs_recur(
-    x: np.ndarray, is_new: np.ndarray, weight: np.ndarray, categories: Sequence[int]
-) -> bool:
-    """Whether inputs come with several targets, or only a category tells repeated rows apart."""
-    if is_new.mean() <= _DISTINCT_SHARE:
-        return True
-    if not categories or (weight == 1).all() or (weight % 1).any():
-        return False
-    shares_input = ~is_new | np.r_[~is_new[1:], False]
-    if np.average(shares_input, weights=weight) > _SHARED_WEIGHT:
-        return True
-    others = (_hashes(np.delete(x, column, axis=1)) for column in categories)
-    return any(len(np.unique(hashes)) <= _DISTINCT_SHARE * len(x) for hashes in others)
+def _differs_from_previous(values: np.ndarray) -> np.ndarray:
+    new, old = values[1:], values[:-1]
+    return np.r_[True, ((new != old) & ~(np.isnan(new) & np.isnan(old))).any(axis=1)]
 
 
-def _hashes(values: np.ndarray) -> np.ndarray:
-    """One for each row."""
-    hashes = np.zeros(len(values), dtype=np.uint64)
-    for column in values.T:
-        hashes = hashes * np.uint64(1_000_003) + pd.util.hash_array(column + 0.0)
-    return hashes
+def _without_unit(weight: np.ndarray) -> np.ndarray:
+    """To seven digits, because a change of unit alters the last, and training magnifies that."""
+    digits, exponents = np.frexp(weight / weight.max())
+    return np.ldexp(digits.astype(np.float32).astype(np.float64), exponents)
+
+
+def _keys(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Equal rows, which are adjacent, are numbered."""
+    keys, index = hashes(x) ^ hashes(y) >> np.uint64(1), np.arange(len(x))
+    first = np.maximum.accumulate(index * np.r_[True, keys[1:] != keys[:-1]])
+    return keys + (index - first).astype(np.uint64)

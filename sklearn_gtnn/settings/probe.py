@@ -91,7 +91,7 @@ def probe(samples: Samples, is_numeric: bool, clock: Clock) -> Findings:
 
 def _examine(samples: Samples, is_numeric: bool, is_positive: bool, clock: Clock) -> Findings:
     few, (n_rows, n_inputs) = samples.thinned(fitting.SCALE_ROWS), samples.x.shape
-    is_small = is_numeric and n_rows <= MOST_ANCHORS and not samples.recurring
+    is_small = is_numeric and n_rows <= MOST_ANCHORS
     plain, plain_cost = _quick_fit(few, few.y, is_small, clock)
     # Over less than a decade, the logarithm is too near a line to save a hopeless fit.
     spans_decades = bool((few.y.max(0) > 10 * few.y.min(0)).any())

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_shares
+from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows
 from sklearn_gtnn.preprocessing.samples import SeenRows, merge_rows
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -29,7 +29,7 @@ def test_weights_and_shuffled_repeats_merge_alike(table, counts):
 def test_members_hold_out_different_rows(data):
     samples = merge_rows(*data, np.ones(240))
     positions, _ = draw_positions(samples, SeenRows(), np.random.default_rng(0))
-    shares = held_out_shares(samples, positions, 8, 1 / 8)
+    shares = held_out_rows(samples, positions, 8, 1 / 8)
     assert (shares.sum(0) == 1).all()
     assert (shares.sum(1) == 30).all()
 
