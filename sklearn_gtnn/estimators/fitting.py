@@ -59,6 +59,12 @@ def fit_model(
         has_time = screening_seconds(*samples.x.shape) < clock.left
         if PRESETS[preset].screens and not streaming and has_time:
             encoder, samples = screened(encoder, samples)
+        from sklearn_gtnn.preprocessing.encoding import with_tails
+        from sklearn_gtnn.preprocessing.tails import tailed_features
+
+        encoder, samples = with_tails(
+            encoder, samples, tailed_features(samples, PRESETS[preset].scaling == "robust")
+        )
         problem = Problem.of(samples, encoder, streaming)
         settings = resolve_settings(asked, preset, problem, transform=transform)
         samples = settings.scaling.targets(samples)
@@ -113,7 +119,6 @@ def fit_model(
 
 def _loss(settings: Settings, preprocessor: Preprocessor, samples: Samples, like: Tensor) -> Loss:
     return settings.loss(
-        fences=preprocessor.fences(samples, like) if settings.caps_outliers else None,
         scale=preprocessor.outputs.scale.to(like),
         levels=like.new_tensor(settings.levels),
     )

@@ -17,6 +17,10 @@ from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.scaling import ScaledNetwork, with_trends_held
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.training.memory import require_memory
+
+# In numbers: 8 GB, or 31,622 rows of one output.
+_LARGEST_COVARIANCE = 10**9
 
 
 @dataclass
@@ -49,13 +53,15 @@ class Model:
     @torch.inference_mode()
     def predict_with_covariance(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
         """The covariance is (rows, rows), or (rows, rows, outputs)."""
+        _check_covariance_size(table.shape[0], self.network.architecture.n_outputs)
         scaled, factors, sizes, own = self._joint(table)
         mean = self.preprocessor.outputs(scaled)
-        covariance = (
-            factors @ factors.mT * sizes[:, :, None] * sizes[:, None] + own.square().diag_embed()
-        )
-        slope = self._slope(mean).expand_as(mean)
-        by_output = (covariance.permute(1, 2, 0) * slope * slope[:, None]).numpy()
+        slopes = self._slope(mean).expand_as(mean).T
+        covariance = mean.new_empty(len(own), len(mean), len(mean))
+        for output, matrix in enumerate(covariance):  # in place, so that the result is the peak
+            half = factors[output % len(factors)] * (sizes[output] * slopes[output])[:, None]
+            torch.mm(half, half.T, out=matrix).diagonal().add_((own[output] * slopes[output]) ** 2)
+        by_output = covariance.permute(1, 2, 0).numpy()
         return self._shaped([mean]), by_output[..., 0] if self.flat else by_output
 
     @torch.inference_mode()
@@ -66,7 +72,13 @@ class Model:
         separate = torch.from_numpy(rng.standard_normal((*own.shape, n_samples)))
         draws = sizes[..., None] * (factors @ shared) + own[..., None] * separate
         outputs = self.preprocessor.outputs
-        if outputs.logarithmic and not outputs.is_link:
+        if outputs.is_link:
+            # Lognormal, which is positive, with the same mean and variance.
+            deviations = sizes.hypot(own).T
+            spreads = (outputs.scale * deviations).square().log1p().sqrt()
+            normal = (draws.permute(2, 1, 0) / deviations).nan_to_num(0)
+            values = outputs(scaled) * (spreads * normal - spreads**2 / 2).exp()
+        elif outputs.logarithmic:
             values = outputs.unscaled(outputs.bound(scaled) + draws.permute(2, 1, 0))
         else:
             values = (mean := outputs(scaled)) + self._slope(mean) * draws.permute(2, 1, 0)
@@ -95,7 +107,7 @@ class Model:
             *parts,
             flat=self.flat and not keepdim,
             gap_shifts=torch.tensor(self.unknowns.shifts),
-            columns=torch.tensor(encoder.numeric) if encoder.ignored else None,
+            columns=torch.tensor(encoder.sources) if encoder.ignored or encoder.tailed else None,
         )
         # In two steps, since Apple's GPUs can't convert to float64.
         return module.cpu().double().requires_grad_(False).eval()
@@ -122,15 +134,14 @@ class Model:
 
     def _gradient(self, x: Tensor, is_unknown: np.ndarray) -> np.ndarray:
         """(rows, outputs, columns)."""
-        inputs, numeric = self.preprocessor.inputs, self.preprocessor.encoder.numeric
+        inputs, sources = self.preprocessor.inputs, self.preprocessor.encoder.sources
         scaled = self._from_scaled_inputs(z := inputs(x).requires_grad_(), is_unknown)
-        totals = scaled.sum(0) if scaled.shape[1] > 1 else [scaled.sum()]
-        by_z = torch.stack([torch.autograd.grad(t, z, retain_graph=True)[0] for t in totals], 1)
-        of_y = self.preprocessor.outputs.chained(scaled.detach(), by_z).numpy()
-        by_x = (inputs.bound_slopes(inputs.standardize(x)) / inputs.scale).numpy()
-        slopes = np.zeros((*scaled.shape, is_unknown.shape[1]))
-        slopes[..., numeric] = of_y[..., : len(numeric)] * by_x[:, None, : len(numeric)]
-        return np.where(is_unknown[:, None], np.nan, slopes)
+        by_z = self.preprocessor.outputs.chained(scaled.detach(), _jacobians(scaled, z))
+        slopes = inputs.bound_slopes(inputs.standardize(x)) / inputs.scale
+        by_x = by_z[..., : len(sources)] * slopes[:, None]
+        by_column = by_x.new_zeros(*scaled.shape, is_unknown.shape[1])
+        by_column.index_add_(2, torch.from_numpy(sources), by_x)
+        return np.where(is_unknown[:, None], np.nan, by_column.numpy())
 
     def _network_outputs(self, z: Tensor) -> Tensor:
         limits = self.preprocessor.trend_range
@@ -186,6 +197,7 @@ class Model:
         # Where the scaler levels an input off, the network can't tell how far out it is.
         z = inputs.standardize(x)
         beyond = ((z - z.clamp(inputs.low, inputs.high)) / inputs.reach).nan_to_num(0)
+        beyond[:, self.preprocessor.encoder.tailed] = 0  # their second feature can tell
         distance = (beyond.abs() * (inputs.high > inputs.low)).amax(1, keepdim=True)
         doubt = variance.nan_to_num(torch.inf).sqrt().minimum(span)
         return noise if outputs.is_link else noise.minimum(span), doubt.hypot(
@@ -195,3 +207,28 @@ class Model:
     def _shaped(self, blocks: list[Tensor]) -> np.ndarray:
         values = (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).numpy()
         return values[:, 0] if self.flat else values
+
+
+def _jacobians(outputs: Tensor, z: Tensor) -> Tensor:
+    """(rows, outputs, inputs), with one pass for each output or each input, whichever are fewer."""
+
+    def by_column(values: Tensor, variable: Tensor) -> Tensor:
+        totals = values.sum(0) if values.shape[1] > 1 else [values.sum()]
+        passes = [torch.autograd.grad(t, variable, retain_graph=True)[0] for t in totals]
+        return torch.stack(passes, 1)
+
+    if outputs.shape[1] <= z.shape[1]:
+        return by_column(outputs, z)
+    # The backward pass is linear in what it starts from, so its own derivative is the Jacobian.
+    start = torch.zeros_like(outputs, requires_grad=True)
+    return by_column(torch.autograd.grad(outputs, z, start, create_graph=True)[0], start).mT
+
+
+def _check_covariance_size(n_rows: int, n_outputs: int) -> None:
+    remedy = "Pass fewer rows, or use return_std=True or sample_y, which take any number"
+    if (size := n_rows**2 * n_outputs) > _LARGEST_COVARIANCE:
+        raise ValueError(
+            f"return_cov=True on {n_rows:,} rows would give {size:,} numbers ({8 * size / 1e9:,.0f} "
+            f"GB of memory), and the limit is {_LARGEST_COVARIANCE:,}. {remedy}."
+        )
+    require_memory(8 * size, f"return_cov=True on {n_rows:,} rows", remedy)

@@ -61,6 +61,7 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
 def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:
     return state | {
         "columns": list(map(reader_from_format_2, state["columns"])),
+        "tailed": [],
         # Its rows' keys were made in another way. As after `load`, their number has to do.
         "record": state["record"] | {"seen": ()},
     }

@@ -13,7 +13,6 @@ import torch
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import mistaken_targets
 
 _MOST_ROWS = 50_000
 
@@ -25,14 +24,6 @@ def recentered(preprocessor: Preprocessor, network: Network, samples: Samples) -
         scaled = torch.cat([network(part) for part in x.split(network.chunk_rows)]).cpu().double()
     predicted = np.average(outputs(scaled).numpy(), 0, few.weight)
     y = samples.y
-    if not outputs.is_link and (mistakes := mistaken_targets(samples)).any():
-        warnings.warn(
-            f"y holds values such as {y[mistakes][0]:g} that lie so far from all others that they "
-            f"are taken for mistakes ({mistakes.sum()} in all), and left out of the mean. If they "
-            "are real, try loss='poisson' or loss='gamma'.",
-            stacklevel=2,
-        )
-        y = np.where(mistakes, predicted, y)
     wanted, outputs = np.average(y, 0, samples.weight), copy.deepcopy(outputs)
     if outputs.is_link:
         outputs.center += torch.from_numpy(np.where(wanted > 0, wanted / predicted, 1)).log()

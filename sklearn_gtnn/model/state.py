@@ -39,6 +39,7 @@ def to_state(model: Model) -> State:
         "cycles": encoder.cycles,
         "effects": [(e.column, e.part, e.first, e.table) for e in encoder.effects],
         "ignored": encoder.ignored,
+        "tailed": encoder.tailed,
         "indicators": list(encoder.indicators.items()),
         "gapped": encoder.gapped,
         "inputs": _scaler_state(inputs)
@@ -78,6 +79,7 @@ def from_state(state: State) -> Model:
             for column, part, first, table in state["effects"]
         ],
         ignored=state["ignored"],
+        tailed=state["tailed"],
         indicators=dict(state["indicators"]),
         gapped=state["gapped"],
     )

@@ -50,7 +50,8 @@ class TableNetwork(nn.Module):
             features.append(_looked_up(torch.tensor(effect.table), levels - effect.first))
         for column, table in encoder.indicators.items():
             features.append(_looked_up(torch.tensor(table), cells[:, column]))
-        return torch.cat(features, 1)
+        whole = torch.cat(features, 1)
+        return torch.cat([whole, whole[:, encoder.tailed]], 1) if encoder.tailed else whole
 
 
 def _looked_up(table: Tensor, levels: Tensor) -> Tensor:

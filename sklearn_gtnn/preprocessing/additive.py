@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 from sklearn.utils.extmath import randomized_svd
 
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import mistaken_targets, moments, target_fences
+from sklearn_gtnn.preprocessing.scaling import moments
 
 _SWEEPS = 3
 # More outputs than this are replaced by their leading principal components.
@@ -42,10 +42,8 @@ class Factor:
 
 
 def standardized_targets(samples: Samples) -> np.ndarray:
-    """With each mistake drawn in to its fence."""
-    y = np.where(mistaken_targets(samples), samples.y.clip(*target_fences(samples)), samples.y)
-    mean, spread = moments(y, samples.weight)
-    targets = (y - mean) / np.where(spread > 0, spread, 1)
+    mean, spread = moments(samples.y, samples.weight)
+    targets = (samples.y - mean) / np.where(spread > 0, spread, 1)
     if targets.shape[1] <= _MOST_OUTPUTS:
         return targets
     axes = randomized_svd(targets, _MOST_OUTPUTS, random_state=0)[2]

@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import sparse, stats
 from sklearn.utils import check_array
 
+from sklearn_gtnn.preprocessing.far_values import bulk_range
 from sklearn_gtnn.preprocessing.tables import take_rows
 
-# A fill value is this many times further from the median than every real target.
-_FILL_GAP = 100
-# Real targets that span more than this, as near a narrow peak, may leave such a gap too.
-_ORDINARY_SPAN = 1000
-_MOST_FILLED_SHARE, _MOST_FILL_VALUES = 0.1, 2
+# A code for "missing" lies this many times the other targets' range outside it.
+_CODE_GAP = 1e6
+# Targets whose range is this many times their typical spread, as on the flanks of a narrow peak,
+# show that measurements can leave such a gap too.
+_ORDINARY_RANGE = 1000
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Data:
         weight = _checked_weights(weight, len(y), f"sample_weight{suffix}")
         kept = np.flatnonzero(weight)
         _check_finite(y[kept], f"y{suffix}")
-        kept = kept[~_is_filled(y.reshape(len(y), -1)[kept], weight[kept], f"y{suffix}")]
+        kept = kept[~_is_filled(y.reshape(len(y), -1)[kept], f"y{suffix}")]
         codes = None if groups is None else _group_codes(groups, len(y), kept)
         if gradient is not None:
             gradient = _checked_gradient(gradient, y, table.shape[1])[kept]
@@ -63,33 +64,22 @@ def without_unweighted(y: Any, weight: Any) -> np.ndarray:
     return y
 
 
-def _is_filled(y: np.ndarray, weight: np.ndarray, name: str) -> np.ndarray:
+def _is_filled(y: np.ndarray, name: str) -> np.ndarray:
     """The rows with a code for "missing", such as 9.97e36, in place of a target."""
-    is_filled = np.zeros(len(y), dtype=bool)
-    for column in y.T:
-        values = np.unique(column)
-        if len(values) < 10:
-            continue
-        distances = np.abs(values / 2 - values[len(values) // 2] / 2)
-        ranked = np.sort(distances)
-        for n_fills in range(_MOST_FILL_VALUES, 0, -1):
-            furthest = ranked[-n_fills - 1]
-            is_ordinary = furthest / _ORDINARY_SPAN < ranked[len(ranked) // 2]
-            if is_ordinary and ranked[-n_fills] / _FILL_GAP > furthest:
-                rows = np.isin(column, values[distances > furthest])
-                if np.average(rows, weights=weight / weight.max()) <= _MOST_FILLED_SHARE:
-                    is_filled |= rows
-                    example = column[rows][0]
-                    break
-    if is_filled.all():
-        raise ValueError(f"Every row of {name} holds a fill value, such as {example:g}.")
-    if is_filled.any():
-        warnings.warn(
-            f"{name} holds {example:g}, over {_FILL_GAP} times further out than the other "
-            f"targets. It is taken for a fill value, and {is_filled.sum()} such rows are left "
-            f"out. If it is real, transform {name}, as with TransformedTargetRegressor.",
-            stacklevel=2,
-        )
+    low, high = bulk_range(y, _CODE_GAP)
+    is_code = (y < low) | (y > high)
+    is_filled = is_code.any(axis=1)
+    # What every row holds is a constant output.
+    if is_filled.all() or not is_filled.any():
+        return np.zeros(len(y), dtype=bool)
+    if high - low > _ORDINARY_RANGE * stats.iqr(np.unique(y[~is_code])):
+        return np.zeros(len(y), dtype=bool)
+    warnings.warn(
+        f"{name} holds {y[is_code][0]:g}, over a million times further out than the other targets. "
+        f"It is taken for a fill value, and {is_filled.sum()} such rows are left out. If it is "
+        f"real, transform {name}, as with TransformedTargetRegressor.",
+        stacklevel=2,
+    )
     return is_filled
 
 

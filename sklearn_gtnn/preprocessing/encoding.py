@@ -27,7 +27,7 @@ from sklearn_gtnn.preprocessing.spellings import fold
 
 @dataclass(frozen=True)
 class Encoder:
-    """Features in this order: numbers and dates, calendar cycles, effects, indicators.
+    """Features in this order: numbers and dates, calendar cycles, effects, indicators, tails.
 
     `indicators` maps a column to a table with one row per level and a last row for unknown
     levels. `cycles` lists the (column, period) pairs that become a sine and a cosine. `spans`
@@ -43,6 +43,9 @@ class Encoder:
     gapped: list[int]
     #: The columns that give no feature.
     ignored: list[int] = field(default_factory=list)
+    #: The features that reach far beyond their bulk. Each comes again at the end, to be scaled by
+    #: its whole range.
+    tailed: list[int] = field(default_factory=list)
 
     def without(self, columns: list[int]) -> "Encoder":
         return replace(
@@ -60,36 +63,48 @@ class Encoder:
 
     @property
     def trends(self) -> list[int]:
-        """The features that are dates."""
-        return [feature for feature, column in enumerate(self.numeric) if column in self.spans]
+        """The features that are dates, but for those with a placeholder, which isn't the future."""
+        dates = (feature for feature, column in enumerate(self.numeric) if column in self.spans)
+        return [feature for feature in dates if feature not in self.tailed]
 
     @property
     def calendar_effects(self) -> list[int]:
         """Their features, which come just before the indicators."""
-        end = len(self.sources) - self.n_indicators
+        end = self.n_continuous + sum(effect.table.shape[1] for effect in self.effects)
         return list(range(end - sum(e.table.shape[1] for e in self.effects if e.part), end))
 
     @property
-    def n_indicators(self) -> int:
-        return sum(table.shape[1] for table in self.indicators.values())
+    def tails(self) -> list[int]:
+        """The last features, which repeat the `tailed` ones."""
+        return list(range(len(self.sources) - len(self.tailed), len(self.sources)))
+
+    @property
+    def n_continuous(self) -> int:
+        """The leading features, which may get waves.
+
+        Effects don't: a row's effect is lower the higher its own fold's targets are, and waves are
+        fine enough to read those targets back from it.
+        """
+        return len(self.numeric) + 2 * len(self.cycles)
 
     @cached_property
     def sources(self) -> np.ndarray:
         """The column that each feature comes from."""
         by_level = [*((e.column, e.table) for e in self.effects), *self.indicators.items()]
-        return np.array(
+        sources = (
             self.numeric
             + [column for column, _ in self.cycles for _ in range(2)]
             + [column for column, table in by_level for _ in table.T]
         )
+        return np.array(sources + [sources[feature] for feature in self.tailed])
 
     def transform(self, x: np.ndarray, effects: list[np.ndarray] | None = None) -> np.ndarray:
         if self.schema.is_numeric:
-            return x[:, self.numeric] if self.ignored else x
+            return x[:, self.sources] if self.ignored or self.tailed else x
         effects = effects or [effect.table[effect.factor(x).codes] for effect in self.effects]
         angles = [2 * np.pi * (x[:, column] % period) / period for column, period in self.cycles]
         spans = np.reshape([self.spans.get(column, (0, 1)) for column in self.numeric], (-1, 2))
-        return np.column_stack(
+        features = np.column_stack(
             [
                 (x[:, self.numeric] - spans[:, 0]) / spans[:, 1],
                 *(wave(angle) for angle in angles for wave in (np.sin, np.cos)),
@@ -97,6 +112,7 @@ class Encoder:
                 *(table[tables.codes_of(x, column)] for column, table in self.indicators.items()),
             ]
         )
+        return np.hstack([features, features[:, self.tailed]]) if self.tailed else features
 
 
 def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]:
@@ -137,6 +153,14 @@ def screened(encoder: Encoder, samples: Samples) -> tuple[Encoder, Samples]:
         return encoder, samples
     is_kept = ~np.isin(encoder.sources, columns)
     return encoder.without(columns), replace(samples, x=np.ascontiguousarray(samples.x[:, is_kept]))
+
+
+def with_tails(encoder: Encoder, samples: Samples, tailed: list[int]) -> tuple[Encoder, Samples]:
+    """With these features once more."""
+    if not tailed:
+        return encoder, samples
+    x = np.hstack([samples.x, samples.x[:, tailed]])
+    return replace(encoder, tailed=tailed), replace(samples, x=x)
 
 
 def encode(encoder: Encoder, data: Data) -> Samples:

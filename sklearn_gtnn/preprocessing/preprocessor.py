@@ -36,7 +36,9 @@ class Preprocessor:
 
     @classmethod
     def fitted(cls, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
-        inputs = scaling.fit_input_scaler(samples, how, encoder.calendar_effects)
+        # A holiday's effect is a rare extreme, and is what matters in its feature.
+        whole = encoder.calendar_effects + encoder.tails
+        inputs = scaling.fit_input_scaler(samples, how, encoder.tailed, whole)
         outputs = scaling.fit_output_scaler(samples, how)
         holds_trends = how.statistics == "robust" and how.bounded and encoder.trends
         return cls(
@@ -53,7 +55,7 @@ class Preprocessor:
             fresh = self.fitted(encoder, samples, how)
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
             scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
-        scaling.widen_inputs(inputs, samples.x, how)
+        scaling.widen_inputs(inputs, samples.x, how, encoder.tailed)
         scaling.widen_outputs(outputs, samples.y, how)
         if (old := self.trend_range) is None:
             return Preprocessor(encoder, inputs, outputs)
@@ -116,14 +118,6 @@ class Preprocessor:
             gradient = functional.pad(scaled, padding, value=torch.nan).to(device, dtype)
         groups = None if samples.groups is None else torch.from_numpy(samples.groups).to(device)
         return Rows(x, y, weight[:, None].expand(n_members, -1, -1), 1, groups, gradient)
-
-    def fences(self, samples: Samples, like: Tensor) -> tuple[Tensor, Tensor] | None:
-        """Scaled bounds beyond which a target is suspect, if any target is."""
-        low, high = scaling.target_fences(samples)
-        if not ((samples.y < low) | (samples.y > high)).any():
-            return None
-        scaled = self.outputs.standardize(torch.from_numpy(np.stack([low, high]))).to(like)
-        return scaled[0], scaled[1]
 
 
 def _trend_range(encoder: Encoder, inputs: InputScaler, samples: Samples) -> Tensor:

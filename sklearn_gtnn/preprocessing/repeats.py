@@ -9,9 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-# Copies: the measurements tell this share of the distinct rows apart, and each has fewer than this
-# many copies on average. A bootstrap sample has 1.6.
-_TOLD_APART, _MOST_COPIES = 0.9, 5
+# Copies are fewer than this for each distinct row, on average. A bootstrap sample has 1.6.
+_MOST_COPIES = 5
 # A frequency table: chance would repeat at least this share of the rows, and none is repeated.
 _EXPECTED_REPEATS = 0.2
 # A frequency table is spread over about this many rows at most.
@@ -21,13 +20,14 @@ _MOST_OBSERVATIONS = 20_000
 def are_copies(distinct: np.ndarray, n_rows: int, categories: Sequence[int]) -> bool:
     """Whether `n_rows` rows with these `distinct` ones' inputs are copies of them.
 
-    Measurements don't come out equal by chance. Levels, flags and the settings of a design do.
+    They are if the measurements tell all distinct rows apart, and so never come out equal by
+    chance, as levels, flags and the settings of a design do.
     """
     if n_rows >= _MOST_COPIES * len(distinct):
         return False
     numbers = np.delete(distinct, categories, axis=1)
     measured = numbers[:, [len(pd.unique(column)) > 2 for column in numbers.T]]
-    return len(pd.unique(hashes(measured))) >= _TOLD_APART * len(distinct)
+    return len(pd.unique(hashes(measured))) == len(distinct)
 
 
 def frequencies(is_new_input: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray | None:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
+from sklearn_gtnn.preprocessing.far_values import bulk_range
 from sklearn_gtnn.preprocessing.samples import Samples
 
 Statistics = Literal["none", "standard", "robust"]
@@ -16,12 +17,14 @@ _STATISTIC_ROWS = 100_000
 # Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
 _INPUT_MARGIN = 0.25
 _OUTPUT_MARGIN = 0.5
-_SPIKE_HEIGHT = 5
+#: In interquartile ranges or deviations. A feature's bulk lies within this, and its tail beyond.
+BULK_LIMIT = 6.0
+# A feature that is scaled by its range takes up this share of the room below the limit.
+_WHOLE_SHARE = 5 / 6
+# A placeholder lies this many times the other values' range outside it.
+_PLACEHOLDER_GAP = 10
 # Under a log link, predictions can span this many natural logarithms.
 _LINK_RANGE = 60
-# A target is taken for a mistake past a gap this many times as long as all before it, measured from
-# the middle of the fences. A real tail thins out, but has no such gap.
-_GAP = 10
 # Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
 _FREE_REACH = 1e9
 
@@ -97,24 +100,41 @@ def flagged_columns(x: np.ndarray) -> np.ndarray:
     return np.array(sorted(patterns.values()), dtype=np.int64)
 
 
-def fit_input_scaler(samples: Samples, scaling: Scaling, spiky: list[int]) -> InputScaler:
-    """The rare extremes of the `spiky` features are what matters in them, and aren't clipped."""
+def without_placeholders(x: np.ndarray) -> np.ndarray:
+    """With NaN for the few values, such as -99999, that would flatten the rest of their column."""
+    low, high = np.array([bulk_range(column, _PLACEHOLDER_GAP) for column in x.T]).T
+    return np.where((x < low) | (x > high), np.nan, x)
+
+
+def robust_statistics(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's median, and a scale that is usually its interquartile range."""
+    low, high = _extremes(x)
+    q5, q25, typical, q75, q95 = quantiles(x, weight, [0.05, 0.25, 0.5, 0.75, 0.95])
+    scale = np.maximum(q75 - q25, (q95 - q5) / 4)
+    is_binary = ((x == low) | (x == high) | np.isnan(x)).all(axis=0)
+    return typical, np.where((scale > 0) & ~is_binary, scale, high - low)
+
+
+def fit_input_scaler(
+    samples: Samples, scaling: Scaling, tailed: list[int], whole: list[int]
+) -> InputScaler:
+    """The `tailed` features are scaled by their bulk, and the `whole` ones by their range."""
     part = samples.thinned(_STATISTIC_ROWS)
-    low, high = _extremes(samples.x)
+    x = part.x.copy() if tailed else part.x
+    if tailed:
+        x[:, tailed] = without_placeholders(x[:, tailed])
+    statistics = robust_statistics if scaling.statistics == "robust" else moments
+    typical, scale = statistics(x, part.weight)
     if scaling.statistics == "robust":
-        q5, q25, typical, q75, q95 = quantiles(part.x, part.weight, [0.05, 0.25, 0.5, 0.75, 0.95])
-        scale = np.maximum(q75 - q25, (q95 - q5) / 4)
-        is_binary = ((part.x == low) | (part.x == high)).all(axis=0)
-        scale = np.where((scale > 0) & ~is_binary, scale, high - low)
-        scale[spiky] = np.maximum(scale, (high - low) / _SPIKE_HEIGHT)[spiky]
-    else:
-        typical, scale = moments(part.x, part.weight)
+        low, high = _extremes(samples.x[:, whole])
+        height = _WHOLE_SHARE * min(scaling.input_limit, BULK_LIMIT)
+        scale[whole] = np.maximum(scale[whole], (high - low) / height)
     scaler = InputScaler(
         **_scaling_arrays(typical, scale, scaling),
         fill=torch.tensor(typical * (scaling.statistics == "none")),
         flagged=torch.tensor(flagged_columns(samples.x)),
     )
-    return widen_inputs(scaler, samples.x, scaling)
+    return widen_inputs(scaler, samples.x, scaling, tailed)
 
 
 def fit_output_scaler(samples: Samples, scaling: Scaling) -> OutputScaler:
@@ -124,46 +144,11 @@ def fit_output_scaler(samples: Samples, scaling: Scaling) -> OutputScaler:
         # The logarithm's spread is the relative one while that is small.
         arrays = _scaling_arrays(np.log(mean), np.minimum(spread / mean, 1), scaling)
         return widen_outputs(OutputScaler(**arrays, logarithmic=True, is_link=True), y, scaling)
-    trusted = (
-        np.where(y == y.clip(*target_fences(samples)), y, np.nan)
-        if scaling.statistics == "robust"
-        else y
-    )
-    arrays = _scaling_arrays(*moments(trusted, samples.weight), scaling)
+    arrays = _scaling_arrays(*moments(y, samples.weight), scaling)
     ranks = tuple(np.argsort(np.argsort(scaling.quantiles)).tolist())
     return widen_outputs(
         OutputScaler(**arrays, logarithmic=scaling.logarithmic, ranks=ranks), y, scaling
     )
-
-
-def target_fences(samples: Samples) -> tuple[np.ndarray, np.ndarray]:
-    """Bounds beyond which a target is suspect: near 4 deviations, and further out on a long tail.
-
-    The steps from the median to the outer deciles grow by the same ratio three times, as they do
-    for a lognormal variable. Where half of the targets are equal, nothing is suspect.
-    """
-    part = samples.thinned(_STATISTIC_ROWS)
-    q10, median, q90 = quantiles(part.y, part.weight, [0.1, 0.5, 0.9])
-    below, above = median - q10, q90 - median
-    spread = (below > 0) & (above > 0) & (len(part) >= 30)
-    ratio = (np.where(spread, above, 1) / np.where(spread, below, 1)).clip(1e-6, 1e6)
-
-    def distance(step: np.ndarray, growth: np.ndarray) -> np.ndarray:
-        return np.where(spread, step * (1 + growth + growth**2).clip(min=3), np.inf)
-
-    return median - distance(below, 1 / ratio), median + distance(above, ratio)
-
-
-def mistaken_targets(samples: Samples) -> np.ndarray:
-    """Whether each is not just suspect, but beyond belief."""
-    mistakes = np.zeros(samples.y.shape, bool)
-    for output, (low, high) in enumerate(zip(*target_fences(samples), strict=True)):
-        if np.isfinite(reach := (high - low) / 2):
-            distances = np.abs(samples.y[:, output] - (low + reach))
-            steps = np.r_[reach, np.sort(distances[distances > reach])]
-            limit = steps[:-1][steps[1:] > _GAP * steps[:-1]].min(initial=np.inf)
-            mistakes[:, output] = distances > limit
-    return mistakes
 
 
 def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) -> None:
@@ -175,9 +160,15 @@ def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) 
     scaler.scale = scale.where(is_closed, scaler.scale)
 
 
-def widen_inputs(scaler: InputScaler, x: np.ndarray, scaling: Scaling) -> InputScaler:
-    """Move the bounds out to cover `x` too. Centres and scales stay."""
-    _widen(scaler, x, _INPUT_MARGIN, scaling.input_limit, scaling.bounded)
+def widen_inputs(
+    scaler: InputScaler, x: np.ndarray, scaling: Scaling, tailed: list[int]
+) -> InputScaler:
+    """Move the bounds out to cover `x` too, but for tails. Centres and scales stay."""
+    limits = torch.full_like(scaler.center, scaling.input_limit)
+    limits[tailed] = min(scaling.input_limit, BULK_LIMIT)
+    _widen(scaler, x, _INPUT_MARGIN, limits)
+    if not scaling.bounded:
+        scaler.reach[(scaler.low < scaler.high) & limits.isinf()] = _FREE_REACH
     return scaler
 
 
@@ -185,7 +176,9 @@ def widen_outputs(scaler: OutputScaler, y: np.ndarray, scaling: Scaling) -> Outp
     if not scaler.is_link:
         zero = -scaler.center / scaler.scale * (1 - 1e-15)  # so that it can't round to below 0
         has_floor = torch.from_numpy(y.min(0) >= 0) & (scaler.low >= zero)
-        _widen(scaler, y, _OUTPUT_MARGIN, np.inf, scaling.bounded)
+        _widen(scaler, y, _OUTPUT_MARGIN, math.inf)
+        if not scaling.bounded:
+            scaler.reach[scaler.low < scaler.high] = _FREE_REACH
         if scaling.stops_at_zero and scaling.bounded and not scaler.logarithmic:
             has_floor &= scaler.low - scaler.reach < zero
             scaler.low = zero.where(has_floor, scaler.low)
@@ -201,7 +194,7 @@ def widen_outputs(scaler: OutputScaler, y: np.ndarray, scaling: Scaling) -> Outp
     return scaler
 
 
-def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: float, bounded: bool) -> None:
+def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: torch.Tensor | float) -> None:
     empty = scaler.center.new_tensor(np.isnan(values).all(axis=0)).bool()
     low, high = (
         scaler.standardize(scaler.center.new_tensor(edge)).where(~empty, scaler.low)
@@ -211,8 +204,6 @@ def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: float, boun
     scaler.low = torch.minimum(scaler.low, low - room).clamp(min=-limit)
     scaler.high = torch.maximum(scaler.high, high + room).clamp(max=limit)
     scaler.reach = ((scaler.high - scaler.low) * margin / (1 + 2 * margin)).clamp(min=1e-30)
-    if not bounded:
-        scaler.reach[scaler.low < scaler.high] = _FREE_REACH
 
 
 def _scaling_arrays(typical: np.ndarray, scale: np.ndarray, scaling: Scaling) -> dict:

@@ -1,14 +1,12 @@
 """Leaving out the columns of a wide table that show no sign of mattering."""
 
-from dataclasses import replace
-
 import numpy as np
 from sklearn.linear_model import RidgeCV
 
 from sklearn_gtnn.preprocessing import additive
 from sklearn_gtnn.preprocessing.additive import Factor
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import moments, target_fences
+from sklearn_gtnn.preprocessing.scaling import moments
 
 # With fewer features, or more rows for each, a network finds the useful ones by itself.
 _FEWEST_FEATURES, _MOST_ROWS_PER_FEATURE = 32, 100
@@ -34,7 +32,6 @@ def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     if not is_wide or n_rows < _FEWEST_ROWS:
         return []
     samples = samples.thinned(_MOST_ROWS)
-    samples = replace(samples, y=samples.y.clip(*target_fences(samples)))
     targets, weight = additive.standardized_targets(samples), additive.observations(samples)
     factors = [Factor.binned(cells, _N_BINS, _FALSE_FINDS / n_features) for cells in samples.x.T]
     tables, residuals = additive.backfit(factors, targets, weight)
@@ -42,6 +39,8 @@ def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     sizes = np.abs(residuals) - np.average(np.abs(residuals), 0, weight)
     pairs = zip(tables, additive.backfit(factors, sizes, weight)[0], strict=True)
     is_chosen = np.isin(sources, sources[[mean.any() or size.any() for mean, size in pairs]])
+    # A constant column adds no noise, and may yet vary in a warm start.
+    is_chosen |= np.isin(sources, sources[~(np.fmin.reduce(samples.x) < np.fmax.reduce(samples.x))])
     if is_chosen.all() or not is_chosen.any():
         return []
     mean, spread = moments(samples.x, weight)

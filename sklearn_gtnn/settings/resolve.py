@@ -9,7 +9,7 @@ import torch
 from skorch.callbacks import LRScheduler
 
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.preprocessing.scaling import Scaling
+from sklearn_gtnn.preprocessing.scaling import BULK_LIMIT, Scaling
 from sklearn_gtnn.settings.combinations import check_combination, several_quantiles
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
@@ -29,7 +29,7 @@ ARCHITECTURE = (
 )
 _FEWEST_TO_SPLIT = 10
 # In interquartile ranges. An embedding clips for itself, and so can take more.
-_INPUT_LIMIT, _EMBEDDED_INPUT_LIMIT = 2.5, 6.0
+_INPUT_LIMIT = 2.5
 # In a stream the learning rate never falls, so it starts at this share.
 _STREAM_RATE = 0.3
 
@@ -39,7 +39,6 @@ class Settings:
     """How to scale, what to build, and how to train it."""
 
     scaling: Scaling
-    caps_outliers: bool
     #: The share of rows that each member validates on; 0 for none.
     held_out_fraction: float
     #: How many members hold out the same rows, and are validated as an ensemble.
@@ -109,7 +108,6 @@ def resolve_settings(
     loss = LOSSES[asked["loss"]]
     return Settings(
         scaling=scaling,
-        caps_outliers=preset.scaling == "robust" and not loss.has_log_link,
         held_out_fraction=fraction if early_stopping or (is_watched and can_split) else 0.0,
         team=math.gcd(shapes[0].n_members, team_size(problem)),
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
@@ -143,7 +141,7 @@ def _scaling(
         standardize and preset.scaling == "robust",
         resolved["extrapolation"] == "bounded",
     )
-    limit = _EMBEDDED_INPUT_LIMIT if shape.embedded else _INPUT_LIMIT
+    limit = BULK_LIMIT if shape.embedded else _INPUT_LIMIT
     return Scaling(
         "robust" if is_robust else "standard" if standardize else "none",
         input_limit=limit if is_robust and bounded else math.inf,

@@ -52,7 +52,7 @@ class Problem:
         return cls(
             n_rows=len(samples),
             n_inputs=n_features + n_flags,
-            n_continuous=n_features - encoder.n_indicators,
+            n_continuous=encoder.n_continuous,
             n_outputs=samples.y.shape[1],
             streaming=streaming,
             has_derivatives=samples.gradient is not None,

@@ -8,12 +8,11 @@ from torch import Tensor
 
 from sklearn_gtnn.training.rows import Rows
 
-# In deviations of the target.
-_SUSPECT_PULL = 0.5
-# A larger error would leave no digits of the loss for the other rows.
-_SUSPECT_ERROR = 100
 _LARGEST_EXPONENT = 30
-_SUSPECT_RATIO = 10
+# In one step of Fisher scoring, of a prediction's logarithm.
+_LONGEST_STEP = 10
+# A count of 0 starts at this share of the mean.
+_ZERO_START = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,8 +28,6 @@ class Loss:
     #: The loss grows as this power of the target's unit.
     degree: ClassVar[int] = 2
 
-    #: A lower and an upper bound for each output, beyond which a target is suspect.
-    fences: tuple[Tensor, Tensor] | None = None
     #: For each output: the scale of a log link, and the level of a quantile.
     scale: Tensor | float = 1.0
     levels: Tensor | float = 0.5
@@ -48,11 +45,13 @@ class Loss:
         """In the outputs' units."""
         return outputs - targets
 
+    def first_outputs(self, targets: Tensor) -> Tensor:
+        """Where to linearize the loss first."""
+        return torch.zeros_like(targets)
+
     def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Targets and weights whose least-squares fit is a step from `outputs` towards the best."""
-        return targets if self.fences is None else targets.clamp(*self.fences), torch.ones_like(
-            targets
-        )
+        return targets, torch.ones_like(targets)
 
     def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
         """What to add to each output (rows, outputs) of such a fit, to estimate the right thing."""
@@ -60,19 +59,11 @@ class Loss:
 
 
 class SquaredError(Loss):
-    """The weighted mean squared error.
-
-    A suspect target's pull on the fit is capped. A real extreme is still learned, and a wild one
-    does no harm.
-    """
+    """The weighted mean squared error."""
 
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
-        errors = pulls = outputs - rows.y
-        if self.fences is not None:
-            trusted = rows.y == rows.y.clamp(*self.fences)
-            errors = errors.where(trusted, errors.clamp(-_SUSPECT_ERROR, _SUSPECT_ERROR))
-            pulls = errors.where(trusted, errors.clamp(-_SUSPECT_PULL, _SUSPECT_PULL))
-        signal = pulls * rows.weight
+        errors = outputs - rows.y
+        signal = errors * rows.weight
         return (errors * signal).sum((0, 1)), signal
 
 
@@ -84,8 +75,6 @@ class Pinball(Loss):
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         errors = outputs - rows.y
         slopes = ((errors > 0).to(errors.dtype) - self.levels) * rows.weight
-        if self.fences is not None:
-            errors = errors.clamp(-_SUSPECT_ERROR, _SUSPECT_ERROR)
         return (errors * slopes).sum((0, 1)), slopes / 2
 
     def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
@@ -116,9 +105,14 @@ class Deviance(Loss):
     def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (1 - targets * (-self._logarithms(outputs)).exp()) / self.scale
 
+    def first_outputs(self, targets: Tensor) -> Tensor:
+        # At each row's own target, as for any generalized linear model. From the mean, the first
+        # step would overshoot a dear segment, and the later ones come back only slowly.
+        return (targets + _ZERO_START * self.degree).log() / self.scale
+
     def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         # Fisher scoring. A target far above its prediction would make it overshoot.
-        steps = self.errors(outputs, targets).clamp(min=-_SUSPECT_RATIO / self.scale)
+        steps = self.errors(outputs, targets).clamp(min=-_LONGEST_STEP / self.scale)
         return outputs - steps, (self.degree * self._logarithms(outputs)).exp()
 
     def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:

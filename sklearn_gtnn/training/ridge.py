@@ -37,7 +37,7 @@ def start_from_ridge(network: Network, rows: Rows, loss: Loss, seconds: float) -
         return
     x, shares = _array(rows.x), _array(rows.weight[..., 0]) * len(rows)
     groups = None if rows.groups is None else rows.groups.cpu().numpy()
-    outputs = torch.zeros_like(rows.y)
+    outputs = loss.first_outputs(rows.y)
     for _ in range(1 + n_reweightings):
         y, importance = map(_array, loss.linearized(outputs, rows.y))
         # The outputs share their weights, so that one factorisation serves them all.

@@ -15,7 +15,7 @@ class Units:
     def __init__(self, scaler: OutputScaler, loss: Loss, like: Tensor) -> None:
         #: Whether the target's logarithm is fitted, so that a loss can't just be rescaled.
         self.is_transformed = scaler.logarithmic and not scaler.is_link
-        self.loss = replace(loss, fences=None)
+        self.loss = loss
         unit = (scaler.center.exp() if scaler.is_link else scaler.scale) ** loss.degree
         self.factors = (unit * scaler.scale**2 if scaler.is_link else unit).numpy()
         # Apple's GPUs lack float64.

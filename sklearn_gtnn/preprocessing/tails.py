@@ -1,0 +1,61 @@
+"""Finding the features for which one scale is too few.
+
+Scaled by its bulk, a feature levels off long before its far values. Scaled by its range, its bulk
+is flat. Such a feature goes to the network twice, once in each way.
+"""
+
+import numpy as np
+from sklearn.linear_model import ridge_regression
+
+from sklearn_gtnn.preprocessing import additive, scaling
+from sklearn_gtnn.preprocessing.samples import Samples
+
+_MOST_ROWS = 20_000
+# A tail must explain this share of a line's squared error. Wild cells explain none of it, and a
+# network that saw them would react to the next ones.
+_LEAST_GAIN = 0.01
+
+
+def tailed_features(samples: Samples, levels_off: bool) -> list[int]:
+    """Those with a placeholder and, if scaling `levels_off` long tails, those whose tail matters."""
+    samples = samples.thinned(_MOST_ROWS)
+    bulk = scaling.without_placeholders(samples.x)
+    is_tailed = (np.isnan(bulk) != np.isnan(samples.x)).any(0)
+    if levels_off:
+        typical, scale = scaling.robust_statistics(bulk, samples.weight)
+        z = np.nan_to_num((bulk - typical) / np.where(scale > 0, scale, 1))
+        inside = z.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT)
+        if (is_long := (z != inside).any(0)).any():
+            gains = _gains(inside, (z - inside)[:, is_long], samples)
+            is_tailed[is_long] |= gains > _LEAST_GAIN
+    return np.flatnonzero(is_tailed).tolist()
+
+
+def _gains(inside: np.ndarray, tails: np.ndarray, samples: Samples) -> np.ndarray:
+    """For each tail, the share of a line's squared error that it explains, for the best output."""
+    weight = additive.observations(samples)
+    x, y = inside - np.average(inside, 0, weight), additive.standardized_targets(samples)
+    root = np.sqrt(weight)[:, None]
+    slopes = ridge_regression(root * x, root * y, x.shape[1], check_input=False)
+    errors = y - x @ slopes.reshape(y.shape[1], -1).T
+    gains = [
+        sum(_gain(tail[side], errors[side], weight[side]) for side in (tail > 0, tail < 0))
+        for tail in (tails / np.abs(tails).max(0)).T
+    ]
+    return (np.array(gains) / (weight @ errors**2).clip(1e-300)).max(1)
+
+
+def _gain(distance: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """How much less leave-one-out error a line through a tail has than its mean.
+
+    The mean is what a network can learn from a feature that has levelled off.
+    """
+    if len(np.unique(distance)) < 3:
+        return np.zeros(errors.shape[1])
+    share = weight / weight.sum()
+    distance, errors = distance - share @ distance, errors - share @ errors
+    pull = share * distance / max(share @ distance**2, 1e-300)
+    by_mean = errors / (1 - share).clip(1e-12)[:, None]
+    leverage = share + pull * distance
+    by_line = (errors - np.outer(distance, pull @ errors)) / (1 - leverage).clip(1e-12)[:, None]
+    return (weight @ (by_mean**2 - by_line**2)).clip(0)
