@@ -19,7 +19,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from sklearn_gtnn.estimators.fitting import fit_model
-from sklearn_gtnn.estimators.modes import cpu_by_default, ordinary_torch
+from sklearn_gtnn.estimators.modes import ordinary_tensors, ordinary_torch
 from sklearn_gtnn.model.archive import replacing, write_archive
 from sklearn_gtnn.model.c_export import c_source
 from sklearn_gtnn.model.fitted import Model
@@ -182,7 +182,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             raise RuntimeError("At most one of return_std and return_cov can be requested.")
         model = self._fitted_model()
         table = self._checked_table(X, reset=False)
-        with cpu_by_default():
+        with ordinary_tensors():
             return (
                 model.predict_with_covariance(table)
                 if return_cov
@@ -241,7 +241,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         model = self._fitted_model()
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         rng = np.random.RandomState() if random_state is None else check_random_state(random_state)
-        with cpu_by_default():
+        with ordinary_tensors():
             return model.sample(self._checked_table(X, reset=False), n_samples, rng)
 
     def predict_gradient(self, X: ArrayLike) -> np.ndarray:

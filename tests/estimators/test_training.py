@@ -129,6 +129,19 @@ def test_the_callers_modes_change_nothing(data, preset):
         torch.set_default_dtype(torch.float32)
 
 
+@pytest.mark.parametrize("preset", ["paper", "table"])  # which train in float32
+def test_the_callers_autocast_changes_nothing(data, preset):
+    def answers():
+        model = quick(preset, max_iter=3, warm_start=True).fit(*data).partial_fit(*data)
+        X = data[0][:5]
+        return model.predict(X, return_std=True), model.predict_gradient(X), model.sample_y(X)
+
+    with torch.autocast("cpu"):
+        inside = answers()
+        assert torch.is_autocast_enabled("cpu")
+    np.testing.assert_equal(inside, answers())
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_second_fit_starts_afresh(data, preset):
     X, y = data
