@@ -1,6 +1,8 @@
 """Model files: an uncompressed .npz archive of arrays, one of which is a JSON header."""
 
+import io
 import json
+import math
 import os
 import shutil
 import tempfile
@@ -87,23 +89,24 @@ def _read_arrays(file: Any) -> dict[str, np.ndarray]:
     with zipfile.ZipFile(file) as archive:
         if "header.npy" not in archive.namelist():
             raise ValueError("it has no header.")
-        # NumPy allocates what an entry declares, so each size is checked against the file's first.
-        room = os.fstat(file.fileno()).st_size
-        arrays = {}
-        for name in archive.namelist():
-            with archive.open(name) as entry:
-                np.lib.format.read_magic(entry)
-                shape, _, dtype = np.lib.format.read_array_header_1_0(entry)
-                room -= dtype.itemsize * np.prod(shape, dtype=object)
-                if room < 0:
-                    raise ValueError(
-                        f"it declares an array of shape {shape}, a size larger than the file."
-                    )
-                entry.seek(0)
-                arrays[name.removesuffix(".npy")] = np.lib.format.read_array(
-                    entry, allow_pickle=False
-                )
-    return arrays
+        # Entries may be compressed, or overlap, and so claim far more memory than the file has.
+        if sum(entry.file_size for entry in archive.infolist()) > os.fstat(file.fileno()).st_size:
+            raise ValueError("its entries declare a size larger than the file.")
+        # zipfile compares an entry with its checksum only at its end, so each is read whole.
+        return {
+            name.removesuffix(".npy"): _array(archive.read(name)) for name in archive.namelist()
+        }
+
+
+def _array(content: bytes) -> np.ndarray:
+    entry = io.BytesIO(content)
+    np.lib.format.read_magic(entry)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(entry)
+    # NumPy allocates what an entry declares.
+    if dtype.itemsize * math.prod(shape) > len(content):
+        raise ValueError(f"it declares an array of shape {shape}, a size larger than the file.")
+    entry.seek(0)
+    return np.lib.format.read_array(entry, allow_pickle=False)
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:

@@ -120,6 +120,22 @@ def test_a_bad_file_gets_a_clear_error(saved, spoil, message):
         load(saved)
 
 
+def test_a_flipped_bit_in_the_description_of_an_array_is_refused(data, tmp_path):
+    path = tmp_path / "model"
+    quick(width=64, max_iter=1).fit(*data).save(path)
+    whole = path.read_bytes()
+    # zipfile reads ahead, so only a large entry can be left before its end.
+    with zipfile.ZipFile(path) as archive:
+        largest = max(archive.infolist(), key=lambda entry: entry.file_size)
+    start = whole.index(b"\x93NUMPY", largest.header_offset)
+    for position in range(start, start + 24):
+        damaged = bytearray(whole)
+        damaged[position] ^= 4
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match="CRC"):
+            load(path)
+
+
 def test_a_newer_pickle_is_refused():
     with pytest.raises(ValueError, match="format version 99"):
         quick().__setstate__(quick().__getstate__() | {"format_version": 99})
