@@ -5,9 +5,11 @@ search's worker processes as in the main one.
 """
 
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 import torch
 from threadpoolctl import ThreadpoolController
@@ -15,11 +17,7 @@ from threadpoolctl import ThreadpoolController
 _SMALL_ROWS = 4000
 _SMALL_PARAMS = 500_000
 
-# torch keeps a count for each thread, but hands the last one set to threads that start later.
-# Fits that overlap must therefore all restore the count from before the first of them.
-_lock = threading.Lock()
-_outer_counts: list[int] = []
-_blas_limit = ExitStack()
+_outer_count: ContextVar[int] = ContextVar("outer_count")
 
 
 def threads_for(n_rows: int, n_params: int, has_own_threads: bool) -> AbstractContextManager:
@@ -29,27 +27,91 @@ def threads_for(n_rows: int, n_params: int, has_own_threads: bool) -> AbstractCo
 
 def allowed_threads() -> int:
     """torch's count outside any fit. In a search's worker, it is the worker's share."""
-    with _lock:
-        return _outer_counts[0] if _outer_counts else torch.get_num_threads()
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+    return _outer_count.get(0) or torch.get_num_threads()
 
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    with _lock:
-        current = torch.get_num_threads()
-        if not _outer_counts:
-            _blas_limit.enter_context(_blas().limit(limits=1))
-        _outer_counts.append(_outer_counts[0] if _outer_counts else current)
+    """Limit torch and BLAS, and leave each count as it was found, however fits overlap."""
+    if _outer_count.get(0):  # a callback is fitting a model of its own
+        yield
+        return
+    with _process.lock:
+        token = _outer_count.set(torch.get_num_threads())
+        counts = [(library, library.num_threads) for library in _libraries_by_thread()]
+        _process.enter()
+        for library, _ in counts:
+            library.set_num_threads(1)
         torch.set_num_threads(1)
+        _in_new_thread(torch.set_num_threads, _process.torch_default)
     try:
         yield
     finally:
-        with _lock:
-            torch.set_num_threads(_outer_counts.pop())
-            if not _outer_counts:
-                _blas_limit.close()
+        with _process.lock:
+            # This also resets the MKL inside torch, which threadpoolctl can't reach. A limit that
+            # the caller has put on OpenMP therefore goes back on after it.
+            torch.set_num_threads(_process.torch_default)
+            for library, count in counts:
+                library.set_num_threads(count)
+            _process.leave()
+            _outer_count.reset(token)
+
+
+class _ProcessCounts:
+    """The counts that all threads share. The first fit notes them, and the last restores them."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.n_fits = 0
+        #: torch keeps a count for each thread, and starts new threads on the last one that was set.
+        self.torch_default = 1
+        self.limited: list[tuple[Any, int]] = []
+
+    def enter(self) -> None:
+        if not self.n_fits:
+            self.torch_default = _in_new_thread(torch.get_num_threads)
+            counts = ((library, library.num_threads) for library in _pooled().lib_controllers)
+            self.limited = [(library, count) for library, count in counts if count != 1]
+            _set_pooled([(library, 1) for library, _ in self.limited])
+        self.n_fits += 1
+
+    def leave(self) -> None:
+        self.n_fits -= 1
+        if not self.n_fits:
+            _set_pooled(self.limited)
+
+
+_process = _ProcessCounts()
+
+
+def _set_pooled(counts: list[tuple[Any, int]]) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
+    # From version 3.8, threadpoolctl obeys only the thread that last set OpenBLAS's count, until
+    # that thread leaves a `with` block. An empty one lets another fit's thread restore the count.
+    with _pooled().limit(limits=None):
+        pass
+
+
+@cache
+def _libraries() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@cache
+def _pooled() -> ThreadpoolController:
+    """The BLAS libraries that have one pool for the whole process."""
+    return _libraries().select(threading_layer="pthreads")
+
+
+def _libraries_by_thread() -> list[Any]:
+    """OpenMP, and any BLAS that keeps a count for each thread."""
+    return [each for each in _libraries().lib_controllers if each not in _pooled().lib_controllers]
+
+
+def _in_new_thread(function: Callable, *arguments: Any) -> Any:
+    results = []
+    thread = threading.Thread(target=lambda: results.append(function(*arguments)))
+    thread.start()
+    thread.join()
+    return results[0]
