@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import warnings
 
 import torch
 
@@ -11,14 +12,16 @@ _GPU_WORK = 5e6
 
 
 def choose_device(name: str, step_work: float, dtype: str) -> str:
-    if name == "auto":
-        return (
-            _gpu_of_this_process()
-            if step_work >= _GPU_WORK and torch.cuda.is_available()
-            else "cpu"
-        )
-    check_device(name, dtype)
-    return name
+    if name != "auto":
+        check_device(name, dtype)
+        return name
+    if step_work < _GPU_WORK or not torch.cuda.is_available():
+        return "cpu"
+    if fault := _fault_of(gpu := _gpu_of_this_process()):
+        message = f"device='auto' uses the CPU, because {gpu!r} can't run ({fault})."
+        warnings.warn(message, stacklevel=2)
+        return "cpu"
+    return gpu
 
 
 def check_device(name: str, dtype: str) -> None:
@@ -27,14 +30,19 @@ def check_device(name: str, dtype: str) -> None:
             f"device={name!r} has no float64, which dtype='float64', solver='lm' and "
             "preset='function' need. Use device='cpu', or preset='table'."
         )
+    if fault := _fault_of(name):
+        raise ValueError(f"device={name!r} is not available ({fault}). Use device='cpu' or 'auto'.")
+
+
+def _fault_of(device: str) -> str:
+    """Why the device can't compute, if it can't. torch lists cards that it has no kernels for."""
     try:
-        torch.zeros(1, device=name).item()
+        one = torch.ones(1, 1, dtype=torch.float32, device=device)
+        (one @ one).item()
     # torch reports a missing backend with any of these, depending on how it was built.
-    except (AssertionError, ImportError, RuntimeError) as error:
-        cause = str(error).splitlines()[0]
-        raise ValueError(
-            f"device={name!r} is not available ({cause}). Use device='cpu' or 'auto'."
-        ) from error
+    except (AssertionError, ImportError, RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        return str(error).strip().partition("\n")[0] or type(error).__name__
+    return ""
 
 
 def _gpu_of_this_process() -> str:
