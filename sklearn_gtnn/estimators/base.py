@@ -3,8 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, Self, cast
 
@@ -381,14 +380,20 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
 
     def _open(self, model: Model, device: str | None) -> None:
         """Adopt a stored model, on this device or else on its own if that is there."""
-        record, is_absent_fine = model.record, device is None
-        if device in (None, "auto"):
-            device, is_absent_fine = record.resolved["device"], True
+        record, dtype = model.record, model.record.resolved["dtype"]
+        is_own = device in (None, "auto")
+        device = str(record.resolved["device"] if is_own else device)
         with ordinary_torch():
-            with suppress(ValueError) if is_absent_fine else nullcontext():
-                check_device(str(device), record.resolved["dtype"])
-                model.network.to(device)
+            try:
+                check_device(device, dtype)
+            except ValueError:
+                if not is_own:
+                    raise
+                device = "cpu"
+            model.network.to(device)
             net = restored_net(model.network, record.loss_curve, record.validation_loss_curve)
+        # The record names the device, so a later pickle, copy or file opens there too.
+        model.record = replace(record, resolved=record.resolved | {"device": device})
         self._adopt(model, net)
 
     def _forget(self) -> None:

@@ -24,7 +24,7 @@ def load(path: str | os.PathLike, device: str | None = None) -> BaseRegressor:
         The model file.
     device : str, default=None
         Where to put the network, and to train it further. By default, the device on which it was
-        trained, or the CPU if that is absent.
+        when saved, or the CPU if that is absent.
 
     Returns
     -------
