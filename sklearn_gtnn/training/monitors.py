@@ -42,8 +42,8 @@ class Plateau(Callback):
         self.keeps_start = keeps_start
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self.n_read_ = 0
-        self.reference_, self.n_stale_ = math.inf, 0
+        self.n_epochs_ = self.n_read_ = self.last_gain_ = 0
+        self.reference_ = math.inf
         self.best_loss_: Any = None
         self.best_weights_: list = []
         if self.keeps_start:
@@ -52,12 +52,16 @@ class Plateau(Callback):
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         if self.restore:
             self._keep_if_best(net, net.last_losses_[self.watched])
+        self.n_epochs_ += 1
+        # Reading stalls an accelerator, so it waits for the first epoch that could be the last.
+        if self.n_epochs_ - self.last_gain_ < self.patience:
+            return
+        net.read_losses()
         for loss in net.scaled_curves_[self.watched][self.n_read_ :]:
             self.n_read_ += 1
-            self.n_stale_ += 1
             if loss < self.reference_ * (1 - self.tol):
-                self.reference_, self.n_stale_ = loss, 0
-        if self.n_stale_ >= self.patience:
+                self.reference_, self.last_gain_ = loss, self.n_read_
+        if self.n_epochs_ - self.last_gain_ >= self.patience:
             raise StopTraining("early_stopping" if self.watched == "valid_loss" else "converged")
 
     def _keep_if_best(self, net: Any, losses: Tensor) -> None:

@@ -102,7 +102,7 @@ class GTNNNet(NeuralNetRegressor):
                 self.fit_loop(rows)
             except StopTraining as stop:
                 self.stop_reason_ = stop.reason
-        self._read_losses()
+        self.read_losses()
         self.solver.finish()
         self.notify("on_train_end", X=self._datasets[0].X, y=self._datasets[0].y)
 
@@ -173,7 +173,7 @@ class GTNNNet(NeuralNetRegressor):
         self.last_losses_[f"{prefix}_loss"] = mean
         self._unread.append((epoch, f"{prefix}_loss", mean))
         if self.callbacks or mean.is_cpu or len(self._unread) * len(losses) >= _STEPS_PER_READ:
-            self._read_losses()
+            self.read_losses()
 
     def train_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
         """The "loss" is each output's, scaled and summed over the members."""
@@ -214,7 +214,8 @@ class GTNNNet(NeuralNetRegressor):
         )
         return step["loss"]
 
-    def _read_losses(self) -> None:
+    def read_losses(self) -> None:
+        """Bring the curves and the history up to date, which waits for the device."""
         for epoch, name, losses in self._unread:
             scaled, epoch[name] = self._averaged(losses)
             if name == "train_loss" and not math.isfinite(scaled):
