@@ -40,7 +40,8 @@ class Sampler:
     def draw(self, size: int) -> Rows:
         if size >= len(self.rows):
             return self.rows
-        odds = (self.rows.weight.flatten() + self._attention / self._attention.sum()).double()
+        # On the CPU: the running sum needs float64, which Apple's GPUs lack.
+        odds = (self.rows.weight.flatten() + self._attention / self._attention.sum()).cpu().double()
         odds *= size / odds.sum()
         for _ in range(3):  # what a row can't take above 1 goes to the others
             odds *= size / odds.clamp(max=1).sum()
@@ -48,6 +49,6 @@ class Sampler:
         # Systematic sampling: rows are sorted, so the sample is stratified too.
         passed = (odds.cumsum(0) + self.rng.random()).floor()
         index = passed.diff(prepend=passed.new_zeros(1)).nonzero()[:, 0]
-        sample = self.rows.take(index)
-        weight = sample.weight / odds[index, None].to(sample.weight.dtype)
+        sample = self.rows.take(index.to(self.rows.x.device))
+        weight = sample.weight / odds[index, None].to(sample.weight.dtype).to(sample.weight.device)
         return Rows(sample.x, sample.y, weight).normalized()
