@@ -377,6 +377,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         self.validation_loss_curve_ = record.validation_loss_curve or None
         self.n_iter_ = len(record.loss_curve)
         self.stop_reason_ = record.stop_reason
+        # A shallow twin, so that the net keeps this model after a refit, and no cycle holds memory.
+        net.estimator_ = object.__new__(type(self))
+        net.estimator_.__dict__ = {name: v for name, v in vars(self).items() if name != "net_"}
 
     def _open(self, model: Model, device: str | None) -> None:
         """Adopt a stored model, on this device or else on its own if that is there."""

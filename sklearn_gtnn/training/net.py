@@ -33,7 +33,8 @@ class GTNNNet(NeuralNetRegressor):
     """A skorch net for a `Network`, on data that is already scaled and on the device.
 
     Callbacks see scaled inputs, but targets, predictions and losses in the target's units.
-    Batches are recorded, and batch hooks called, only for a user's callbacks.
+    Batches are recorded, and batch hooks called, only for a user's callbacks. Once the fit has
+    ended, the net predicts as its estimator does, from the user's own inputs.
 
     Parameters
     ----------
@@ -45,7 +46,14 @@ class GTNNNet(NeuralNetRegressor):
         What was done to the targets.
     monitors : list of Callback
         The package's own callbacks. They run first.
+    is_scaled : bool
+        Whether the module's inputs or outputs are in other units than the user's.
     """
+
+    # Defaults for older checkpoints too.
+    is_scaled = False
+    #: The fitted estimator, without this net.
+    estimator_: Any = None
 
     def __init__(
         self,
@@ -54,12 +62,14 @@ class GTNNNet(NeuralNetRegressor):
         solver: Solver | None = None,
         units: Units | None = None,
         monitors: list[Callback] | None = None,
+        is_scaled: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(module, **{"verbose": 0, "train_split": None, **options})
         self.solver: Any = solver
         self.units: Any = units
         self.monitors = monitors
+        self.is_scaled = is_scaled
 
     def get_default_callbacks(self) -> list[Callback]:
         return list(self.monitors or [])
@@ -187,8 +197,16 @@ class GTNNNet(NeuralNetRegressor):
         return self._with_own_units(self.solver.loss.measure(outputs, batch)[0], outputs, batch)
 
     def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
-        """While training, in the target's units; a validation row's are from its own members."""
-        if self.solver is None:
+        """In the target's units. While training, a validation row's are from its own members."""
+        if self.estimator_ is not None:
+            predictions = self.estimator_.predict(X)
+            yield torch.from_numpy(predictions.reshape(len(predictions), -1)).to(device)
+        elif self.solver is None:
+            if self.is_scaled:
+                raise ValueError(
+                    "This net was copied during a fit, and lacks the scaling of its inputs. Use "
+                    "the fitted estimator's predict or to_torch, or call module_ on scaled inputs."
+                )
             yield from super().forward_iter(X, training, device)
         elif self._datasets[1] is not None and X is self._datasets[1].X:
             rows = self.solver.split.validation

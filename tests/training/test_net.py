@@ -1,3 +1,4 @@
+import pickle
 import signal
 
 import numpy as np
@@ -92,6 +93,30 @@ def test_frozen_parameters_stay(data, solver):
         quick("paper", solver=solver, callbacks=freeze, max_iter=n).fit(*data) for n in (1, 5)
     ]
     torch.testing.assert_close(*(model.module_.layers[0].maps.weight for model in models))
+
+
+def test_a_fitted_net_predicts_as_its_estimator_does(data):
+    X, y = 50 + 10 * data[0], 100 + 30 * data[1]
+    model = quick(max_iter=2).fit(X, y)
+    net, expected = model.net_, model.predict(X)[:, None]
+    others = pickle.loads(pickle.dumps(model)).net_, pickle.loads(pickle.dumps(net))
+    model.fit(X, -y)
+    for each in (net, *others):
+        np.testing.assert_array_equal(each.predict(X), expected)
+    np.testing.assert_array_equal(net.forward(torch.tensor(X)), expected)
+
+
+def test_a_checkpoint_predicts_only_if_it_needs_no_scaling(data, tmp_path):
+    def checkpoint(**options):
+        saver = callbacks.Checkpoint(monitor=None, dirname=tmp_path, f_pickle="net.pkl")
+        model = quick("paper", max_iter=2, extrapolation="free", callbacks=[saver], **options)
+        return model.fit(*data), pickle.loads((tmp_path / "net.pkl").read_bytes())
+
+    X = data[0].astype("float32")
+    model, net = checkpoint()
+    np.testing.assert_allclose(net.predict(X)[:, 0], model.predict(X), atol=1e-5)
+    with pytest.raises(ValueError, match=r"lacks the scaling.*to_torch"):
+        checkpoint(standardize=True)[1].predict(X)
 
 
 def test_batches_are_recorded_only_for_callbacks(data):
