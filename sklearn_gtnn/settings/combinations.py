@@ -1,10 +1,11 @@
-"""Refusing settings that can't work together."""
+"""Refusing settings that can't work together, and naming those that would be ignored."""
 
 from typing import Any
 
 import numpy as np
 
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import LOSSES, SquaredError
 from sklearn_gtnn.training.random_features.search import FeatureSearch
@@ -63,3 +64,34 @@ def check_combination(
             "y_gradient needs depth=2, n_estimators=1, embedding=None, alpha=0 and "
             "dtype='float64'. Leave those at 'auto'."
         )
+
+
+def ignored_values(
+    asked: dict[str, Any],
+    resolved: dict[str, Any],
+    solver: type[Solver],
+    preset: Preset,
+    holds_out: bool,
+    streaming: bool,
+) -> tuple[str, ...]:
+    """A message for each explicit value that another setting leaves without effect."""
+    causes, patience = {}, resolved["n_iter_no_change"]
+    if not solver.has_learning_rate:
+        causes["learning_rate_init"] = f"solver={resolved['solver']!r} has no learning rate"
+    # The values that end a `fit` may well be set on an estimator that also streams.
+    if not streaming:
+        if not holds_out:
+            causes["validation_fraction"] = "early_stopping=False holds out no rows"
+        if patience is None:
+            causes["tol"] = "n_iter_no_change=None never stops a fit"
+        sets_patience = solver.takes_batches and patience and asked["n_iter_no_change"] == "auto"
+        sets_more = solver.grows or sets_patience or (preset.enlarges and asked["effort"] > 1)
+        if asked["effort"] != 1 and asked["max_iter"] != "auto" and not sets_more:
+            causes["effort"] = (
+                f"max_iter={asked['max_iter']} sets the work of solver={resolved['solver']!r}"
+            )
+    return tuple(
+        f"{name}={asked[name]!r} has no effect, because {cause}."
+        for name, cause in causes.items()
+        if asked[name] != "auto"
+    )
