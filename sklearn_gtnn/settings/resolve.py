@@ -10,7 +10,7 @@ from skorch.callbacks import LRScheduler
 
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.preprocessing.scaling import Scaling
-from sklearn_gtnn.settings.combinations import check_combination, several_quantiles
+from sklearn_gtnn.settings.combinations import check_combination, ignored_values, several_quantiles
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
 from sklearn_gtnn.settings.presets import PRESETS, Preset
@@ -106,11 +106,13 @@ def resolve_settings(
     device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
     for shape in [] if fitted_shape and solver.grows else shapes:
         check_size(shape, solver, name, dtype, device)
+    holds_out = early_stopping or (is_watched and can_split)
+    ignored = ignored_values(asked, resolved, solver, preset, holds_out, problem.streaming)
     loss = LOSSES[asked["loss"]]
     return Settings(
         scaling=scaling,
         caps_outliers=preset.scaling == "robust" and not loss.has_log_link,
-        held_out_fraction=fraction if early_stopping or (is_watched and can_split) else 0.0,
+        held_out_fraction=fraction if holds_out else 0.0,
         team=math.gcd(shapes[0].n_members, team_size(problem)),
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
         loss=loss,
@@ -119,7 +121,7 @@ def resolve_settings(
         and not (scaling.logarithmic or problem.streaming)
         and (loss.has_log_link or preset.scaling == "robust"),
         solver=solver,
-        training=training,
+        training=replace(training, ignored_values=ignored),
         device=device,
         dtype=getattr(torch, dtype),
         asked_architecture=copy.deepcopy({name: asked[name] for name in ARCHITECTURE}),

@@ -40,6 +40,8 @@ class Options:
     may_overshoot: bool = False
     #: Whether `max_iter` is the user's, who is then told if it cuts the fit short.
     warns_at_max_iter: bool = False
+    #: A warning for each of the user's values that has no effect on this fit.
+    ignored_values: tuple[str, ...] = ()
     callbacks: tuple = ()
     verbose: int = 0
 
