@@ -27,6 +27,8 @@ def train(
 ) -> tuple[GTNNNet, dict[str, Any]]:
     """The trained net, and the state to go on from. `network` is None for a new one."""
     options, split = solver.options, solver.split
+    for message in options.ignored_values:
+        warnings.warn(message, stacklevel=5)
     callbacks, monitors = applicable(options.callbacks, solver), _monitors(solver, network)
     network = solver.build(network)
     net = GTNNNet(

@@ -133,6 +133,28 @@ def test_a_clash_names_both_settings(data, params, message):
         GTNNRegressor(**params).fit(*data)
 
 
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"solver": "lbfgs", "learning_rate_init": 0.01}, "learning_rate_init=0.01.*'lbfgs'"),
+        ({"preset": "function", "solver": "lm", "learning_rate_init": 1}, "rate_init=1.*'lm'"),
+        ({"preset": "paper", "tol": 0.1}, "tol=0.1.*n_iter_no_change=None"),
+        ({"early_stopping": False, "validation_fraction": 0.3}, "fraction=0.3.*early_stopping"),
+        ({"solver": "lbfgs", "effort": 0.5}, "effort=0.5.*max_iter=1"),
+    ],
+)
+def test_a_value_without_effect_gets_one_warning_that_names_both_settings(data, params, message):
+    with pytest.warns(UserWarning, match=message) as caught:
+        quick(**params, max_iter=1).fit(*data)
+    assert sum("has no effect" in str(each.message) for each in caught) == 1
+
+
+@pytest.mark.filterwarnings("error:.*has no effect")
+def test_values_that_have_an_effect_get_no_warning(data):
+    params = {"learning_rate_init": 0.01, "tol": 0.1, "validation_fraction": 0.3, "effort": 0.5}
+    quick(**params, max_iter=1).fit(*data).partial_fit(*data)
+
+
 def test_neuron_parameters_are_set_on_objects_only():
     assert (
         GTNNRegressor(neuron=Cubic()).set_params(neuron__rank=2).get_params()["neuron__rank"] == 2
