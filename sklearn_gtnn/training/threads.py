@@ -41,7 +41,8 @@ def one_thread() -> Iterator[None]:
         counts = [(library, library.num_threads) for library in _libraries_by_thread()]
         _process.enter()
         for library, _ in counts:
-            library.set_num_threads(1)
+            if library.user_api == "blas":
+                library.set_num_threads(1)
         torch.set_num_threads(1)
         _in_new_thread(torch.set_num_threads, _process.torch_default)
     try:
