@@ -193,8 +193,8 @@ class GTNNNet(NeuralNetRegressor):
 
     def validation_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
         with self.solver.current_best():
-            outputs = batch.team_means(batch.outputs_of(self.module_))
-        return self._with_own_units(self.solver.loss.measure(outputs, batch)[0], outputs, batch)
+            outputs, rows = self.solver.validation_outputs()
+        return self._with_own_units(self.solver.loss.measure(outputs, rows)[0], outputs, rows)
 
     def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
         """In the target's units. While training, a validation row's are from its own members."""
@@ -210,7 +210,7 @@ class GTNNNet(NeuralNetRegressor):
             yield from super().forward_iter(X, training, device)
         elif self._datasets[1] is not None and X is self._datasets[1].X:
             rows = self.solver.split.validation
-            outputs = rows.team_means(rows.outputs_of(self.module_))
+            outputs, _ = self.solver.validation_outputs()
             yield self.units.predictions(rows.listed(outputs)).to(device)
         else:
             yield from map(self.units.predictions, super().forward_iter(X, training, device))

@@ -58,6 +58,8 @@ def train(
         _warn_if_cut_short(
             net.scaled_curves_["valid_loss"] or net.scaled_curves_["train_loss"], options
         )
+    if solver.has_seen_validation:  # whose loss is then a training error
+        net.curves_["valid_loss"] = []
     network.zero_grad()
     state = {"solver": solver.get_state(), "callbacks": progress_of(net)}
     net.release_data()

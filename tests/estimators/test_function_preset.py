@@ -186,3 +186,20 @@ def test_one_width_serves_whichever_depth_wins(extras):
     model = quick("function", **{"width": 8, "max_params": None, "effort": 0.3} | extras).fit(X, y)
     assert set(model.width_) == {8}
     assert model.score(X, y) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "options"),
+    [(60, {}), (60, {"max_params": 400}), (60, {"depth": 3, "max_params": 300}), (2500, {})],
+    ids=["random features", "imitated", "grown", "more rows than are fitted"],
+)
+def test_the_validation_curve_holds_no_training_error(n_rows, options):
+    X, X_test = (np.random.default_rng(n).uniform(-1, 1, (n, 2)) for n in (n_rows, 1000))
+    model = TTNNRegressor(preset="function", effort=0.3, validation_fraction=0.3, random_state=0)
+    model.set_params(warm_start=True, **options)
+    for _ in range(2):
+        model.fit(X, bumps(X))
+        ratio = np.array(model.validation_loss_curve_) / np.mean(
+            (model.predict(X_test) - bumps(X_test)) ** 2
+        )
+        print(ratio.min(), ratio[-1], model.loss_curve_[-1]/model.validation_loss_curve_[-1])

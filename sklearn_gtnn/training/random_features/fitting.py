@@ -19,7 +19,7 @@ from sklearn_gtnn.training.random_features.layer import (
     hyperprior,
     resolvable_slopes,
 )
-from sklearn_gtnn.training.random_features.observations import observe
+from sklearn_gtnn.training.random_features.observations import observe, observed_rows
 from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS, Posterior
 from sklearn_gtnn.training.random_features.regression import regress
 from sklearn_gtnn.training.rows import Rows
@@ -54,6 +54,8 @@ class Fit:
     noise: Tensor
     #: None if the rows are too many.
     posterior: Posterior | None
+    #: (rows, outputs): how far a row's prediction moves if it is left out; 0 if it wasn't fitted.
+    left_out_shifts: Tensor
     #: What a narrower network, which imitates the fitted one, adds to the loss.
     imitation_loss: float = 0.0
 
@@ -124,7 +126,7 @@ def solve(shape: Architecture, rows: Rows, vector: Tensor, width: int, seed: int
     systems, noise = observe(rows, _most_rows(width)), float(scales.noise.exp())
     x, n_outputs = systems[0].x, rows.y.shape[1]
     weights, amplitudes = x.new_empty(width + 1, n_outputs), x.new_empty(n_outputs)
-    errors, deviations = x.new_empty(2, len(x), n_outputs)
+    errors, residuals, deviations = x.new_empty(3, len(x), n_outputs)
     for system in systems:
         found, own = (
             regress(system.design(partial(layer.features, scales)), system, noise),
@@ -135,6 +137,7 @@ def solve(shape: Architecture, rows: Rows, vector: Tensor, width: int, seed: int
             found.errors,
             found.amplitudes,
         )
+        residuals[:, own] = found.residuals
         deviations[:, own] = found.variances.sqrt()[:, None] * found.amplitudes
     shares, posterior = systems[0].noise[: len(x)], None
     # Where the outputs know different derivatives, it takes those of the one that knows fewest.
@@ -143,6 +146,8 @@ def solve(shape: Architecture, rows: Rows, vector: Tensor, width: int, seed: int
         prior = layer.network(scales, torch.ones_like(weights[:, :1]))
         posterior = Posterior(prior, x, noise * least.noise, amplitudes, slopes_at=least.slopes_at)
     weight = 1 / shares / (1 / shares).sum()
+    shifts = x.new_zeros(len(rows), n_outputs)
+    shifts[observed_rows(rows, _most_rows(width))] = residuals - errors
     return Fit(
         layer.network(scales, weights),
         vector,
@@ -151,6 +156,7 @@ def solve(shape: Architecture, rows: Rows, vector: Tensor, width: int, seed: int
         weight,
         noise**0.5 * amplitudes,
         posterior,
+        shifts,
     )
 
 

@@ -41,21 +41,32 @@ def design_matrix(features: Callable[[Tensor], Tensor], x: Tensor, slopes_at: Te
     point, axis = slopes_at
     values = torch.cat([features(chunk) for chunk in x.split(1024)])
     if len(point):
-        step = _STEP * torch.eye(x.shape[1], dtype=x.dtype)[axis]
-        rise = features(x[point] + step) - features(x[point] - step)
-        values = torch.cat([values, rise / (2 * _STEP)])
+        values = torch.cat([values, slopes_along(features, x[point], axis)])
     return torch.cat([values, (torch.arange(len(values)) < len(x))[:, None]], 1)
+
+
+def slopes_along(function: Callable[[Tensor], Tensor], x: Tensor, axis: Tensor) -> Tensor:
+    """Its derivatives at each row, by that row's input `axis`."""
+    step = _STEP * torch.eye(x.shape[1], dtype=x.dtype)[axis]
+    return (function(x + step) - function(x - step)) / (2 * _STEP)
 
 
 def no_slopes() -> Tensor:
     return torch.empty(2, 0, dtype=torch.long)
 
 
-def observe(rows: Rows, most: int, outputs: Tensor | None = None) -> list[Observations]:
-    """About `most` observations or fewer, for each set of outputs whose known derivatives agree."""
+def observed_rows(rows: Rows, most: int) -> Tensor:
+    """The positions of the rows that `observe` takes."""
     per_row = 1 if rows.gradient is None else 1 + rows.gradient.isfinite().sum(2).double().mean()
     if len(rows) > (n_rows := max(2, int(most / per_row))):
-        rows = rows.take(torch.linspace(0, len(rows) - 1, n_rows).long().to(rows.x.device))
+        return torch.linspace(0, len(rows) - 1, n_rows).long()
+    return torch.arange(len(rows))
+
+
+def observe(rows: Rows, most: int, outputs: Tensor | None = None) -> list[Observations]:
+    """About `most` observations or fewer, for each set of outputs whose known derivatives agree."""
+    if len(points := observed_rows(rows, most)) < len(rows):
+        rows = rows.take(points.to(rows.x.device))
     x, y, weight = (tensor.cpu().double() for tensor in (rows.x, rows.y, rows.weight[0, :, 0]))
     outputs = torch.arange(y.shape[1]) if outputs is None else outputs
     groups, noise = (

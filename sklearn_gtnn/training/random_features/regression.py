@@ -20,6 +20,8 @@ class Regression:
     weights: Tensor
     #: (points, outputs): the error at each point with it, or its group, left out.
     errors: Tensor
+    #: (points, outputs): the error at each point with it left in.
+    residuals: Tensor
     #: (points,): the variance that the model expects of that error, at an amplitude of 1.
     variances: Tensor
     #: (outputs,): the most likely amplitude.
@@ -63,5 +65,5 @@ def regress(design: Tensor, system: Observations, noise: float) -> Regression:
     amplitudes = ((weights.square().sum(0) + alpha.square().sum(0)) / n).sqrt()
     points = len(system.x)
     return Regression(
-        weights, (errors * root)[:points], (variances * root[:, 0] ** 2)[:points], amplitudes
+        weights, (errors * root)[:points], (alpha * root)[:points], (variances * root[:, 0] ** 2)[:points], amplitudes
     )

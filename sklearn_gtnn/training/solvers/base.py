@@ -83,6 +83,8 @@ class Solver:
     held_out_errors: Tensor | None = None
     #: Set by a solver whose result has leave-one-out errors.
     leave_one_out: Fit | None = None
+    #: Set by a solver whose network had learned all the validation rows in an earlier fit.
+    has_seen_validation: bool = False
 
     @classmethod
     def step_work(cls, options: Options, n_rows: int) -> float:
@@ -128,6 +130,12 @@ class Solver:
         losses, signal = self.loss.measure(values, rows)
         outputs.backward(signal)
         return losses, values
+
+    def validation_outputs(self) -> tuple[Tensor, Rows]:
+        """Each team's outputs on the validation rows, and those rows as they are to be weighed."""
+        rows = self.split.validation
+        assert rows is not None
+        return rows.team_means(rows.outputs_of(self.network)), rows
 
     def current_best(self) -> AbstractContextManager:
         """Within it, the network holds the weights that `finish` would leave."""

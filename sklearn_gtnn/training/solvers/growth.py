@@ -7,10 +7,12 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.changing_network import ChangingNetwork
@@ -97,6 +99,7 @@ class Growth(LM):
         effort = self.options.effort * self.options.shapes[0].n_members
         self._budget = WorkBudget.for_rows(n_rows, effort, self.clock.part(1))
         self._seed = earlier.get("seed") or int(self.rng.integers(1, 2**62))
+        self._is_grown_further = False
         self._steps = self._fit()
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
@@ -110,6 +113,17 @@ class Growth(LM):
             rows = rows.thinned(MOST_ROWS)
             self._losses = self.loss.measure(rows.outputs_of(self.network), rows)[0]
         return self._losses, None
+
+    def validation_outputs(self) -> tuple[Tensor, Rows]:
+        """Where the network has been fitted to the validation rows, its outputs without them."""
+        (outputs, rows), split = super().validation_outputs(), self.split
+        if self.held_out_errors is not None:
+            return rows.y + self.held_out_errors, rows
+        if self.leave_one_out is not None and split.whole and split.held_out is not None:
+            return outputs + self.leave_one_out.left_out_shifts.to(outputs)[split.held_out], rows
+        if self._is_grown_further and split.is_fresh is not None and not self.has_seen_validation:
+            return outputs, replace(rows, weight=rows.weight * split.is_fresh).normalized()
+        return outputs, rows
 
     def _fit(self) -> Any:
         """Yield a better network or None at each step. Return the last, and why it is the last."""
@@ -183,7 +197,9 @@ class Growth(LM):
         bar = self._features_loss() / (1 + _SELECTION_BIAS / n_judged)
         bar = self._features_loss() * _FORECAST_ALLOWANCE if options.forecasts else bar
         scores, winner, is_ahead = [(0.0, math.inf)], None, False
-        start = self.network if goes_on else None
+        start, self._is_grown_further = self.network if goes_on else None, goes_on
+        if goes_on and split.validation and split.is_fresh is not None:
+            self.has_seen_validation = not (split.validation.weight * split.is_fresh).any()
         for contender in search.contenders(start, rounds=not self._is_update):
             if is_best := contender.is_shown and contender.score < scores[-1][1]:
                 scores.append((budget.spent, contender.score))
