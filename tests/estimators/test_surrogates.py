@@ -252,3 +252,23 @@ def test_scales_that_put_noise_down_to_rounding_give_no_wild_errors(monkeypatch)
     y = X[:, 0] + 0.1 * rng.normal(size=540)
     model = GTNNRegressor(preset="function", target_transform=None, random_state=0)
     assert model.fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.95
+
+
+def runs_with_slopes(ripple=0.0):
+    X = design(20, 2)
+    y = np.sin(3 * X[:, 0]) + 4 * X[:, 1] ** 2 + ripple * np.sin(90 * X[:, 0])
+    return X, y, np.c_[3 * np.cos(3 * X[:, 0]) + 90 * ripple * np.cos(90 * X[:, 0]), 8 * X[:, 1]]
+
+
+@pytest.mark.parametrize("factors", [[3, 3], [-1, 1]], ids=["other units", "one sign"])
+def test_derivatives_that_contradict_the_values_are_reported(factors):
+    X, y, slopes = runs_with_slopes()
+    with pytest.warns(UserWarning, match="y_gradient contradicts y"):
+        brief().fit(X, y, y_gradient=slopes * factors)
+
+
+@pytest.mark.filterwarnings("error:y_gradient")
+@pytest.mark.parametrize(("noise", "ripple"), [(0.5, 0), (0, 0.02)], ids=["noisy", "rough"])
+def test_right_derivatives_are_not_reported(noise, ripple):
+    X, y, slopes = runs_with_slopes(ripple)
+    brief().fit(X, y, y_gradient=slopes + noise * np.random.default_rng(0).normal(size=X.shape))

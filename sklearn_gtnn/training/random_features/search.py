@@ -108,6 +108,13 @@ class FeatureSearch:
         if not self._is_whole:
             yield from self._refined(fit, widest)
 
+    def values_only(self) -> Fit:
+        """A fit from one start, without the derivatives and outside the work budget."""
+        budget = WorkBudget(self.budget.total, self.budget.clock)
+        rows = replace(self.rows, gradient=None)
+        *_, fit = replace(self, rows=rows, effort=1 / _STARTS, budget=budget).fits(None, False)
+        return fit
+
     def narrowed(self, fit: Fit, tunes: bool) -> Fit:
         """Within the width. What that loses is added to the errors."""
         if fit.network.architecture.widths[0] <= self.width:

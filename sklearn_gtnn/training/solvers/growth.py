@@ -23,6 +23,7 @@ from sklearn_gtnn.training.greedy.search import MOST_ROWS, GreedySearch
 from sklearn_gtnn.training.greedy.starts import pad
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import StopReason
+from sklearn_gtnn.training.random_features.derivative_check import contradiction
 from sklearn_gtnn.training.random_features.fitting import Fit
 from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
 from sklearn_gtnn.training.random_features.search import FeatureSearch
@@ -42,6 +43,8 @@ _FEWEST_TO_GROW = 50
 _LEAST_SHARE_TO_GROW = 0.2
 # A warm start with up to this share of new rows only adjusts the model.
 _UPDATE_SHARE = 0.25
+# Below this leave-one-out loss, derivatives and values plainly agree.
+_CONSISTENT_LOSS = 1e-6
 # More work is advised above this loss, if the last third of the work cut it by this share.
 _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 
@@ -53,6 +56,16 @@ def has_random_features(state: dict[str, Any]) -> bool:
 def needs_search(state: dict[str, Any], n_rows: int) -> bool:
     """Whether so many rows are too many for the model of this state to be just adjusted."""
     return n_rows > (1 + _UPDATE_SHARE) * state["searched"]
+
+
+def _check_derivatives(search: FeatureSearch, fit: Fit) -> None:
+    if factor := contradiction(search.rows, fit, search.values_only()):
+        warnings.warn(
+            f"y_gradient contradicts y: the leave-one-out error is {factor:,.0f} times as large "
+            "with it as without. It must hold the derivatives of y by X as this estimator gets "
+            "them, so after any scaler in a Pipeline.",
+            stacklevel=2,
+        )
 
 
 class Growth(LM):
@@ -172,6 +185,8 @@ class Growth(LM):
             shown = fit
         if (narrow := search.narrowed(fit, tunes=True)) is not fit:
             yield self._adopt(narrow)
+        if search.rows.gradient is not None and fit.loss > _CONSISTENT_LOSS and self.clock.left > 0:
+            _check_derivatives(search, fit)
 
     def _adopt(self, fit: Fit) -> Network:
         self.leave_one_out, network = fit, copy.deepcopy(fit.network)
