@@ -191,6 +191,7 @@ def _options(
         tol=settle("tol", solver.default_tol),
         n_iter_no_change=None if streaming else patience,
         early_stopping=resolved["early_stopping"],
+        streaming=streaming,
         forecasts=asked["extrapolation"] == "free",
         batch_size=batch_size,
         learning_rate_init=rate,

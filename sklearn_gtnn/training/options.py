@@ -24,6 +24,8 @@ class Options:
     tol: float = 0.0
     n_iter_no_change: int | None = None
     early_stopping: bool = False
+    #: Whether this is one pass of `partial_fit`, which others will follow.
+    streaming: bool = False
     #: Whether the model is to hold beyond the rows, where only the simplest one can.
     forecasts: bool = False
 
