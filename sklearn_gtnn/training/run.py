@@ -4,6 +4,7 @@ import math
 import warnings
 from typing import Any
 
+import torch
 from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import PrintLog
 
@@ -20,6 +21,8 @@ from sklearn_gtnn.training.units import Units
 # Against the worse of the start and a constant: a result this much worse has diverged, and so has
 # a fit that rose this much and never got back to its start.
 _WORSE, _BLOWN_UP = 2, 20
+# A prediction that misses the training targets' range by this factor has diverged too.
+_WILD_FACTOR = 1e6
 
 
 def train(
@@ -50,10 +53,10 @@ def train(
     try:
         net.train(state.get("callbacks", {}))
         _check_divergence(solver, before, net.scaled_curves_["train_loss"])
+        if outputs.logarithmic:
+            _check_exponents(solver, outputs)
     except FloatingPointError as error:
-        remedy = f"Lower learning_rate_init (it is {options.learning_rate_init:g})"
-        remedy += "" if options.standardize else ", or set standardize=True"
-        raise ValueError(f"Training diverged: {error}. {remedy}.") from error
+        raise ValueError(f"Training diverged: {error}. {_remedy(solver)}.") from error
     if net.stop_reason_ == "max_iter" and options.warns_at_max_iter:
         _warn_if_cut_short(
             net.scaled_curves_["valid_loss"] or net.scaled_curves_["train_loss"], options
@@ -94,6 +97,35 @@ def _check_divergence(solver: Solver, before: float, curve: list[float]) -> None
     peak = max(curve, default=0.0)
     if not after < _WORSE * bound or (peak > _BLOWN_UP * bound and curve[-1] > before):
         raise FloatingPointError(f"the loss grew from {before:.3g} to {max(after, peak):.3g}")
+
+
+def _check_exponents(solver: Solver, scaler: OutputScaler) -> None:
+    """Where the network gives a logarithm, a moderate loss can hide an absurd prediction."""
+    rows = solver.split.train
+    outputs = rows.outputs_of(solver.network).mean(0).cpu().double()
+    largest = scaler.unscaled(outputs).amax(0)
+    targets = scaler.unscaled_targets(rows.y.cpu().double())
+    low, high = targets.where(targets > 0, torch.inf).amin(0), targets.amax(0)
+    is_wild = (largest < low / _WILD_FACTOR) | (largest > high * _WILD_FACTOR)
+    # An output may be all zeros in a later batch, which then shows nothing of its range.
+    if (is_wild := is_wild & (high > 0)).any():
+        fault = (
+            f"its largest prediction is {largest[is_wild][0]:.3g}, and the largest target "
+            f"{high[is_wild][0]:.3g}"
+        )
+        if not solver.options.streaming:
+            raise FloatingPointError(fault)
+        # Later passes can still bring it back, which an error would rule out.
+        message = f"Training is diverging: {fault}. {_remedy(solver)}."
+        warnings.warn(message, ConvergenceWarning, stacklevel=6)
+
+
+def _remedy(solver: Solver) -> str:
+    options = solver.options
+    remedy = "Use solver='adam'"
+    if solver.has_learning_rate:
+        remedy = f"Lower learning_rate_init (it is {options.learning_rate_init:g})"
+    return remedy if options.standardize else f"{remedy}, or set standardize=True"
 
 
 def _warn_if_cut_short(curve: list[float], options: Options) -> None:
