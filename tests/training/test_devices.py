@@ -1,102 +1,155 @@
-"""Device handling. Without a GPU, meta tensors stand in for one: they hold no values, so any wait
-on the device raises, and a dispatch mode rejects operands that were left on the CPU."""
+"""Device handling, on a stand-in GPU and, where there is one, on CUDA."""
 
+import copy
 import pickle
 
 import numpy as np
 import pytest
 import torch
-from helpers import CUT_SHORT, NEURONS, PRESETS, quick, random_network, random_rows
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from helpers import CUT_SHORT, NEURONS, PRESETS, quick
+from skorch.callbacks import EpochScoring
+from stand_in_gpu import StandInGPU
 
-from sklearn_gtnn import GTNNRegressor
-from sklearn_gtnn.neurons import Quadratic
-from sklearn_gtnn.nn.scaling import OutputScaler
+from sklearn_gtnn import GTNNRegressor, load
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.parameters import check_parameters
 from sklearn_gtnn.settings.resolve import resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
-from sklearn_gtnn.training import memory
-from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
-from sklearn_gtnn.training.losses import SquaredError
-from sklearn_gtnn.training.monitors import Plateau
-from sklearn_gtnn.training.net import GTNNNet
-from sklearn_gtnn.training.options import Options
-from sklearn_gtnn.training.pace import Clock
-from sklearn_gtnn.training.rows import Rows, Split
-from sklearn_gtnn.training.solvers import Adam, Muon
-from sklearn_gtnn.training.units import Units
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 
-class OneDevice(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.n_reads = 0
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-        devices = {tensor.device.type for tensor in tensors if tensor.ndim}
-        if len(devices) > 1 and func is not torch.ops.aten.copy_.default:
-            raise RuntimeError(f"{func} mixes devices")
-        if func is torch.ops.aten._local_scalar_dense.default and args[0].is_meta:
-            self.n_reads += 1
-            return 0.0
-        return func(*args, **(kwargs or {}))
-
-
-def on_meta(rows):
-    return Rows(*(tensor.to("meta") for tensor in (rows.x, rows.y, rows.weight)))
-
-
-def test_the_stand_in_catches_a_tensor_left_behind():
-    with OneDevice(), pytest.raises(RuntimeError, match="mixes devices"):
-        torch.ones(2, 2, device="meta") @ torch.ones(2, 2)
+def place_of(model):
+    (kind,) = {parameter.device.type for parameter in model.module_.parameters()}
+    return kind
 
 
 @pytest.mark.parametrize(
-    ("neuron", "kind"), [*((n, Adam) for n in NEURONS), (Quadratic(), Muon)], ids=repr
+    ("misuse", "message"),
+    [
+        (lambda there: there[1:] + torch.ones(2), "both the CPU and"),
+        (lambda there: torch.ones(3)[there.long()], "both the CPU and"),
+        (lambda there: copy.deepcopy(there.exp()).numpy(), "NumPy can't read"),
+        (lambda there: there.uniform_(generator=torch.Generator()), "generator on the CPU"),
+        (lambda there: there.double(), "no float64"),
+        (lambda there: there.to("cpu", torch.float64), "no float64"),
+    ],
 )
-def test_training_stays_on_the_device_and_waits_only_to_read_epoch_losses(
-    neuron, kind, monkeypatch
-):
-    network = random_network([neuron] * 2, (3, 2), embedded=True, n_periodic=2, n_waves=2).to(
-        "meta"
-    )
-    rows, fences = on_meta(random_rows(24)), tuple(torch.ones(2, 1, device="meta"))
-    options = Options(shapes=[network.architecture], max_iter=2, batch_size=8, averaging=0.1)
-    solver = kind(
-        options, Split(rows, rows), SquaredError(fences=fences), Clock(), np.random.default_rng(0)
-    )
-    scaler = OutputScaler(
-        **dict.fromkeys(["center", "scale", "low", "high", "reach"], torch.ones(1))
-    )
-    monitors = [Plateau("valid_loss", 0, 5, restore=True)]
-    net = GTNNNet(
-        network,
-        solver=solver,
-        units=Units(scaler, solver.loss, rows.y),
-        monitors=monitors,
-        max_epochs=2,
-        device="meta",
-    )
-    monkeypatch.setattr(torch.Tensor, "tolist", lambda losses: [losses[0].item()])
-    with OneDevice() as mode:
-        net.initialize().train({})
-    assert mode.n_reads == 4
+def test_the_stand_in_refuses_what_a_gpu_would(misuse, message):
+    with StandInGPU("mps"), pytest.raises((RuntimeError, TypeError), match=message):
+        misuse(torch.ones(3).to("mps"))
 
 
-@pytest.mark.parametrize("neuron", NEURONS, ids=repr)
-def test_normal_equations_stay_on_the_device(neuron):
-    network = random_network([neuron], (3, 2), branched=True).to("meta")
-    rows = on_meta(random_rows(10))
-    with OneDevice() as mode:
-        curvature, _ = Jacobian(network, rows).normal_equations()
-    assert curvature.is_meta
-    assert mode.n_reads == 0
+@pytest.mark.parametrize("kind", ["cuda", "mps"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_a_model_does_everything_on_a_gpu(data, preset, kind, tmp_path):
+    X, y = data
+
+    def answers(model):
+        moments = *model.predict(X[:9], return_std=True), model.predict(X[:9], return_cov=True)[1]
+        return np.column_stack([*moments, model.predict_gradient(X[:9]), model.sample_y(X[:9])])
+
+    with StandInGPU(kind):
+        steps = {"paper": 100, "function": 4, "table": 15}[preset]
+        dtype = "float32" if kind == "mps" else "auto"
+        model = quick(preset, device=kind, dtype=dtype, max_iter=steps)
+        assert model.fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.7
+        model.save(tmp_path / "model")
+        expected, pickled = answers(model), pickle.dumps(model)
+        np.testing.assert_allclose(model.to_torch()(torch.tensor(X)), model.predict(X), atol=1e-3)
+        for twin in (load(tmp_path / "model"), pickle.loads(pickled)):
+            assert place_of(twin) == place_of(model) == kind
+            np.testing.assert_array_equal(answers(twin), expected)
+        twin.set_params(warm_start=True, max_iter=2).fit(X, y).partial_fit(X, y)
+        assert (place_of(twin), twin.n_iter_ > model.n_iter_) == (kind, True)
+        assert twin.score(X, y) > 0.7
+    on_cpu = load(tmp_path / "model", device="cpu")
+    np.testing.assert_allclose(answers(on_cpu), expected, atol=1e-3 if kind == "mps" else 1e-9)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        *({"neuron": neuron, "solver": "adam"} for neuron in NEURONS),
+        *({"neuron": neuron, "solver": "lm", "architecture": "branched"} for neuron in NEURONS),
+        {"solver": "lbfgs", "target_transform": "log"},
+        {"loss": "poisson", "callbacks": [EpochScoring("r2")]},
+        {"loss": "quantile", "quantile": [0.1, 0.9]},
+    ],
+    ids=str,
+)
+def test_a_gpu_trains_as_the_cpu_does(data, options):
+    def curve(device):
+        model = quick(width=3, max_iter=2, dtype="float64", device=device, **options)
+        return model.fit(data[0][:40], np.exp(data[1][:40])).loss_curve_
+
+    with StandInGPU():
+        on_gpu = curve("cuda")
+    np.testing.assert_allclose(on_gpu, curve("cpu"), rtol=1e-5)
+
+
+def test_random_features_take_derivatives_from_a_gpu(data):
+    X = data[0][:20]
+    with StandInGPU():
+        model = quick("function", max_params=None, device="cuda")
+        model.fit(X, np.sin(X).sum(1), y_gradient=np.cos(X))
+        assert place_of(model) == "cuda"
+        np.testing.assert_allclose(model.predict_gradient(X), np.cos(X), atol=0.01)
+
+
+def test_growth_samples_many_rows_without_float64():
+    X = np.random.default_rng(0).uniform(-1, 1, (1000, 1))
+    y = np.sin(3 * X[:, 0])
+    with StandInGPU("mps"):
+        model = quick("function", dtype="float32", device="mps", max_iter=2)
+        assert model.fit(X, y).score(X, y) > 0.9
+
+
+@pytest.mark.parametrize("solver", ["adam", "muon"])
+def test_a_step_neither_waits_for_the_gpu_nor_sends_it_rows(data, solver):
+    def traffic(batch_size):
+        with StandInGPU() as gpu:
+            quick(solver=solver, max_iter=2, batch_size=batch_size, device="cuda").fit(*data)
+        return gpu.n_waits, gpu.uploads
+
+    assert traffic(120) == traffic(30)
+
+
+@pytest.mark.parametrize("early_stopping", [False, True])
+def test_a_gpu_stops_in_the_same_epoch_as_the_cpu(data, early_stopping):
+    def fit(device):
+        options = {"width": 6, "solver": "lbfgs", "dtype": "float64", "device": device}
+        model = quick("paper", n_iter_no_change=3, tol=0.05, early_stopping=early_stopping)
+        return model.set_params(**options).fit(*data)
+
+    on_cpu = fit("cpu")
+    with StandInGPU():
+        on_gpu = fit("cuda")
+        assert on_gpu.n_iter_ == on_cpu.n_iter_ < on_cpu.max_iter
+        np.testing.assert_allclose(on_gpu.predict(data[0]), on_cpu.predict(data[0]), atol=1e-6)
+
+
+@pytest.mark.parametrize(("trained", "loaded"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_model_stays_on_the_device_that_it_was_loaded_on(data, trained, loaded, tmp_path):
+    with StandInGPU():
+        quick(max_iter=1, device=trained).fit(*data).save(tmp_path / "model")
+        model = load(tmp_path / "model", device=loaded)
+        model.save(tmp_path / "model")
+        for twin in (model, pickle.loads(pickle.dumps(model)), load(tmp_path / "model")):
+            assert place_of(twin) == twin.settings_["device"] == loaded
+
+
+def test_auto_leaves_a_gpu_that_cannot_compute(monkeypatch):
+    def no_kernel(*operands):
+        raise RuntimeError("no kernel image is available")
+
+    monkeypatch.setattr(torch.Tensor, "__matmul__", no_kernel)
+    with StandInGPU():
+        with pytest.warns(UserWarning, match="uses the CPU.*no kernel image"):
+            assert choose_device("auto", 1e12, "float32") == "cpu"
+        with pytest.raises(ValueError, match=r"not available \(no kernel image"):
+            choose_device("cuda", 1e12, "float32")
 
 
 @pytest.mark.parametrize("device", ["cuda:99", "gpu", "meta"])
@@ -152,20 +205,18 @@ def test_apples_gpu_is_refused_where_float64_is_needed(data):
         ("paper", 20_000, {}, "cuda"),
     ],
 )
-def test_auto_takes_a_gpu_only_for_large_steps(preset, n_rows, options, expected, monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    monkeypatch.setattr(memory, "available_memory", lambda device: 1e10)
+def test_auto_takes_a_gpu_only_for_large_steps(preset, n_rows, options, expected):
     asked = check_parameters(GTNNRegressor(**options).get_params())
-    assert resolve_settings(asked, preset, Problem(n_rows, 8, 8, 1)).device == expected
+    with StandInGPU():
+        assert resolve_settings(asked, preset, Problem(n_rows, 8, 8, 1)).device == expected
 
 
 def test_workers_spread_over_the_gpus(monkeypatch):
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr("multiprocessing.parent_process", object)
     chosen = []
-    for process in (700, 701):
-        monkeypatch.setattr("os.getpid", lambda process=process: process)
-        chosen.append(choose_device("auto", 1e12, "float32"))
+    with StandInGPU():
+        torch.cuda.device_count.return_value = 2
+        for process in (700, 701):
+            monkeypatch.setattr("os.getpid", lambda process=process: process)
+            chosen.append(choose_device("auto", 1e12, "float32"))
     assert chosen == ["cuda:0", "cuda:1"]
