@@ -74,12 +74,12 @@ def test_an_absurd_learning_rate_names_divergence_and_leaves_no_model(data, pres
 )
 def test_absurd_exponents_are_divergence(data, options):
     with pytest.raises(ValueError, match=r"diverged: its largest prediction.*standardize=True"):
-        quick("paper", max_iter=4, **options).fit(1e4 + data[0], np.exp(data[1]))
+        quick("paper", max_iter=4, **options).fit(1e3 + data[0], np.exp(data[1]))
 
 
 def test_a_stream_is_warned_of_absurd_exponents(data):
     with pytest.warns(ConvergenceWarning, match="diverging: its largest prediction"):
-        quick("paper", loss="gamma").partial_fit(1e4 + data[0], np.exp(data[1]))
+        quick("paper", loss="gamma").partial_fit(1e3 + data[0], np.exp(data[1]))
 
 
 @pytest.mark.parametrize("preset", PRESETS)

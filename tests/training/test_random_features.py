@@ -9,7 +9,7 @@ from helpers import NEURONS, random_rows
 from scipy.stats import multivariate_normal
 
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.training.random_features import evidence
+from sklearn_gtnn.training.random_features import evidence, fitting
 from sklearn_gtnn.training.random_features.layer import RandomLayer, Scales, hyperprior
 from sklearn_gtnn.training.random_features.observations import observe
 from sklearn_gtnn.training.random_features.posterior import Posterior
@@ -73,3 +73,12 @@ def test_the_posterior_is_a_gaussian_processs():
     posterior = Posterior(layer.network(SCALES, x.new_ones(31, 1)), x[:10], noise, x.new_ones(1))
     factors = posterior.factors(x[10:])
     torch.testing.assert_close(factors @ factors.T, prior[10:, 10:] - prior[10:, :10] @ gain)
+
+
+def test_only_the_rows_that_were_fitted_move_when_left_out(monkeypatch):
+    monkeypatch.setattr(fitting, "_most_rows", lambda width: 10)
+    rows, shape = random_rows(19), layer_of(30).shape
+    fit = fitting.solve(shape, rows, fitting.fresh_start(3, 0), width=30, seed=0)
+    left_out = fit.network(rows.x).detach() + fit.left_out_shifts
+    torch.testing.assert_close((rows.y - left_out)[::2], fit.errors, atol=1e-5, rtol=1e-5)
+    assert not fit.left_out_shifts[1::2].any()

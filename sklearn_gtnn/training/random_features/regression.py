@@ -65,5 +65,9 @@ def regress(design: Tensor, system: Observations, noise: float) -> Regression:
     amplitudes = ((weights.square().sum(0) + alpha.square().sum(0)) / n).sqrt()
     points = len(system.x)
     return Regression(
-        weights, (errors * root)[:points], (alpha * root)[:points], (variances * root[:, 0] ** 2)[:points], amplitudes
+        weights,
+        (errors * root)[:points],
+        (alpha * root)[:points],
+        (variances * root[:, 0] ** 2)[:points],
+        amplitudes,
     )
