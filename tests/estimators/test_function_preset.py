@@ -9,6 +9,7 @@ from skorch.callbacks import Callback, EpochTimer
 from sklearn_gtnn import FNNRegressor, GTNNRegressor, QTNNRegressor, TTNNRegressor
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
+from sklearn_gtnn.training.greedy.grower import Grower
 from sklearn_gtnn.training.greedy.placement import Placer
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -80,9 +81,12 @@ def test_a_curved_front_among_irrelevant_columns():
     def front(X):
         return np.tanh(12 * (X[:, 0] ** 2 + X[:, 1] ** 2 - 0.5))
 
-    # The error varies with the seed, from 3e-5 to 2.5e-2.
-    model = QTNNRegressor(preset="function", max_params=400, effort=0.6, random_state=0)
-    assert error(model, front, 1200, 5) < 0.05
+    # Most seeds reach 2e-3, but an unlucky one ends ten times worse, so there are three tries.
+    models = (
+        QTNNRegressor(preset="function", max_params=400, effort=0.6, random_state=seed)
+        for seed in range(3)
+    )
+    assert any(error(model, front, 1200, 5) < 3e-3 for model in models)
 
 
 def test_scarce_rows_leave_no_spikes():
@@ -170,13 +174,15 @@ def test_the_default_path_keeps_every_invariance(data):
     np.testing.assert_array_equal(*(m.predict(X, return_std=True) for m in (weighted, repeated)))
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize("limit", [{"effort": 1e-6}, {"effort": 0.1}, {"max_time": 1e-9}], ids=str)
-def test_a_single_kind_of_network_gets_a_round_however_little_work_is_left(limit):
-    t = np.linspace(0, 20, 400)[:, None]
-    y = np.sin(2.3 * t[:, 0])
-    model = TTNNRegressor(preset="function", extrapolation="free", random_state=0, **limit)
-    assert model.fit(t, y).score(t, y) > 0
+@pytest.mark.parametrize("limit", [{"effort": 1e-6, "max_iter": 50}, {"max_time": 1e-9}], ids=str)
+def test_a_single_kind_of_network_gets_a_round_however_little_work_is_left(limit, monkeypatch):
+    rounds, take_round = [], Grower.round
+    monkeypatch.setattr(Grower, "round", lambda *terms: rounds.append(take_round(*terms)))
+    # With one depth and activation there is no halving, and a penalty rules out random features.
+    kind = {"depth": 2, "activation": "tanh", "alpha": 1e-12}
+    model = TTNNRegressor(preset="function", random_state=0, **kind, **limit)
+    assert error(model, lambda X: X[:, 0] ** 2, 400) < 0.1
+    assert len(rounds) == 1
 
 
 @pytest.mark.parametrize("extras", [{}, {"max_params": 700}, {"n_estimators": 2}], ids=str)
@@ -188,18 +194,11 @@ def test_one_width_serves_whichever_depth_wins(extras):
     assert model.score(X, y) > 0.95
 
 
-@pytest.mark.parametrize(
-    ("n_rows", "options"),
-    [(60, {}), (60, {"max_params": 400}), (60, {"depth": 3, "max_params": 300}), (2500, {})],
-    ids=["random features", "imitated", "grown", "more rows than are fitted"],
-)
-def test_the_validation_curve_holds_no_training_error(n_rows, options):
-    X, X_test = (np.random.default_rng(n).uniform(-1, 1, (n, 2)) for n in (n_rows, 1000))
-    model = TTNNRegressor(preset="function", effort=0.3, validation_fraction=0.3, random_state=0)
+@pytest.mark.parametrize("options", [{}, {"depth": 3, "max_params": 300}], ids=["random", "grown"])
+def test_the_validation_curve_holds_no_training_error(options):
+    model = TTNNRegressor(preset="function", effort=0.2, validation_fraction=0.3, random_state=0)
     model.set_params(warm_start=True, **options)
+    X, X_test = (np.random.default_rng(n).uniform(-1, 1, (n, 2)) for n in (60, 1000))
     for _ in range(2):
-        model.fit(X, bumps(X))
-        ratio = np.array(model.validation_loss_curve_) / np.mean(
-            (model.predict(X_test) - bumps(X_test)) ** 2
-        )
-        print(ratio.min(), ratio[-1], model.loss_curve_[-1]/model.validation_loss_curve_[-1])
+        loss = np.mean((model.fit(X, bumps(X)).predict(X_test) - bumps(X_test)) ** 2)
+        assert min(model.validation_loss_curve_) > loss / 10 > 2 * model.loss_curve_[-1]
