@@ -3,8 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, Self, cast
 
@@ -19,7 +18,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import validate_data
 
 from sklearn_gtnn.estimators.fitting import fit_model
-from sklearn_gtnn.estimators.modes import cpu_by_default, ordinary_torch
+from sklearn_gtnn.estimators.modes import ordinary_tensors, ordinary_torch
 from sklearn_gtnn.model.archive import replacing, write_archive
 from sklearn_gtnn.model.c_export import c_source
 from sklearn_gtnn.model.fitted import Model
@@ -182,7 +181,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             raise RuntimeError("At most one of return_std and return_cov can be requested.")
         model = self._fitted_model()
         table = self._checked_table(X, reset=False)
-        with cpu_by_default():
+        with ordinary_tensors():
             return (
                 model.predict_with_covariance(table)
                 if return_cov
@@ -244,7 +243,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         model = self._fitted_model()
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
         rng = np.random.RandomState() if random_state is None else check_random_state(random_state)
-        with cpu_by_default():
+        with ordinary_tensors():
             return model.sample(self._checked_table(X, reset=False), n_samples, rng)
 
     def predict_gradient(self, X: ArrayLike) -> np.ndarray:
@@ -381,17 +380,26 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         self.validation_loss_curve_ = record.validation_loss_curve or None
         self.n_iter_ = len(record.loss_curve)
         self.stop_reason_ = record.stop_reason
+        # A shallow twin, so that the net keeps this model after a refit, and no cycle holds memory.
+        net.estimator_ = object.__new__(type(self))
+        net.estimator_.__dict__ = {name: v for name, v in vars(self).items() if name != "net_"}
 
     def _open(self, model: Model, device: str | None) -> None:
         """Adopt a stored model, on this device or else on its own if that is there."""
-        record, is_absent_fine = model.record, device is None
-        if device in (None, "auto"):
-            device, is_absent_fine = record.resolved["device"], True
+        record, dtype = model.record, model.record.resolved["dtype"]
+        is_own = device in (None, "auto")
+        device = str(record.resolved["device"] if is_own else device)
         with ordinary_torch():
-            with suppress(ValueError) if is_absent_fine else nullcontext():
-                check_device(str(device), record.resolved["dtype"])
-                model.network.to(device)
+            try:
+                check_device(device, dtype)
+            except ValueError:
+                if not is_own:
+                    raise
+                device = "cpu"
+            model.network.to(device)
             net = restored_net(model.network, record.loss_curve, record.validation_loss_curve)
+        # The record names the device, so a later pickle, copy or file opens there too.
+        model.record = replace(record, resolved=record.resolved | {"device": device})
         self._adopt(model, net)
 
     def _forget(self) -> None:

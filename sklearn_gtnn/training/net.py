@@ -33,7 +33,8 @@ class GTNNNet(NeuralNetRegressor):
     """A skorch net for a `Network`, on data that is already scaled and on the device.
 
     Callbacks see scaled inputs, but targets, predictions and losses in the target's units.
-    Batches are recorded, and batch hooks called, only for a user's callbacks.
+    Batches are recorded, and batch hooks called, only for a user's callbacks. Once the fit has
+    ended, the net predicts as its estimator does, from the user's own inputs.
 
     Parameters
     ----------
@@ -45,7 +46,14 @@ class GTNNNet(NeuralNetRegressor):
         What was done to the targets.
     monitors : list of Callback
         The package's own callbacks. They run first.
+    is_scaled : bool
+        Whether the module's inputs or outputs are in other units than the user's.
     """
+
+    # Defaults for older checkpoints too.
+    is_scaled = False
+    #: The fitted estimator, without this net.
+    estimator_: Any = None
 
     def __init__(
         self,
@@ -54,12 +62,14 @@ class GTNNNet(NeuralNetRegressor):
         solver: Solver | None = None,
         units: Units | None = None,
         monitors: list[Callback] | None = None,
+        is_scaled: bool = False,
         **options: Any,
     ) -> None:
         super().__init__(module, **{"verbose": 0, "train_split": None, **options})
         self.solver: Any = solver
         self.units: Any = units
         self.monitors = monitors
+        self.is_scaled = is_scaled
 
     def get_default_callbacks(self) -> list[Callback]:
         return list(self.monitors or [])
@@ -102,7 +112,7 @@ class GTNNNet(NeuralNetRegressor):
                 self.fit_loop(rows)
             except StopTraining as stop:
                 self.stop_reason_ = stop.reason
-        self._read_losses()
+        self.read_losses()
         self.solver.finish()
         self.notify("on_train_end", X=self._datasets[0].X, y=self._datasets[0].y)
 
@@ -173,7 +183,7 @@ class GTNNNet(NeuralNetRegressor):
         self.last_losses_[f"{prefix}_loss"] = mean
         self._unread.append((epoch, f"{prefix}_loss", mean))
         if self.callbacks or mean.is_cpu or len(self._unread) * len(losses) >= _STEPS_PER_READ:
-            self._read_losses()
+            self.read_losses()
 
     def train_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
         """The "loss" is each output's, scaled and summed over the members."""
@@ -183,16 +193,24 @@ class GTNNNet(NeuralNetRegressor):
 
     def validation_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
         with self.solver.current_best():
-            outputs = batch.team_means(batch.outputs_of(self.module_))
-        return self._with_own_units(self.solver.loss.measure(outputs, batch)[0], outputs, batch)
+            outputs, rows = self.solver.validation_outputs()
+        return self._with_own_units(self.solver.loss.measure(outputs, rows)[0], outputs, rows)
 
     def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
-        """While training, in the target's units; a validation row's are from its own members."""
-        if self.solver is None:
+        """In the target's units. While training, a validation row's are from its own members."""
+        if self.estimator_ is not None:
+            predictions = self.estimator_.predict(X)
+            yield torch.from_numpy(predictions.reshape(len(predictions), -1)).to(device)
+        elif self.solver is None:
+            if self.is_scaled:
+                raise ValueError(
+                    "This net was copied during a fit, and lacks the scaling of its inputs. Use "
+                    "the fitted estimator's predict or to_torch, or call module_ on scaled inputs."
+                )
             yield from super().forward_iter(X, training, device)
         elif self._datasets[1] is not None and X is self._datasets[1].X:
             rows = self.solver.split.validation
-            outputs = rows.team_means(rows.outputs_of(self.module_))
+            outputs, _ = self.solver.validation_outputs()
             yield self.units.predictions(rows.listed(outputs)).to(device)
         else:
             yield from map(self.units.predictions, super().forward_iter(X, training, device))
@@ -214,7 +232,8 @@ class GTNNNet(NeuralNetRegressor):
         )
         return step["loss"]
 
-    def _read_losses(self) -> None:
+    def read_losses(self) -> None:
+        """Bring the curves and the history up to date, which waits for the device."""
         for epoch, name, losses in self._unread:
             scaled, epoch[name] = self._averaged(losses)
             if name == "train_loss" and not math.isfinite(scaled):

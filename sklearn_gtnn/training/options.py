@@ -24,6 +24,8 @@ class Options:
     tol: float = 0.0
     n_iter_no_change: int | None = None
     early_stopping: bool = False
+    #: Whether this is one pass of `partial_fit`, which others will follow.
+    streaming: bool = False
     #: Whether the model is to hold beyond the rows, where only the simplest one can.
     forecasts: bool = False
 
@@ -40,5 +42,7 @@ class Options:
     may_overshoot: bool = False
     #: Whether `max_iter` is the user's, who is then told if it cuts the fit short.
     warns_at_max_iter: bool = False
+    #: A warning for each of the user's values that has no effect on this fit.
+    ignored_values: tuple[str, ...] = ()
     callbacks: tuple = ()
     verbose: int = 0

@@ -7,10 +7,12 @@ import copy
 import math
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
 from sklearn.exceptions import ConvergenceWarning
+from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.changing_network import ChangingNetwork
@@ -21,6 +23,7 @@ from sklearn_gtnn.training.greedy.search import MOST_ROWS, GreedySearch
 from sklearn_gtnn.training.greedy.starts import pad
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import StopReason
+from sklearn_gtnn.training.random_features.derivative_check import contradiction
 from sklearn_gtnn.training.random_features.fitting import Fit
 from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
 from sklearn_gtnn.training.random_features.search import FeatureSearch
@@ -40,6 +43,8 @@ _FEWEST_TO_GROW = 50
 _LEAST_SHARE_TO_GROW = 0.2
 # A warm start with up to this share of new rows only adjusts the model.
 _UPDATE_SHARE = 0.25
+# Below this leave-one-out loss, derivatives and values plainly agree.
+_CONSISTENT_LOSS = 1e-6
 # More work is advised above this loss, if the last third of the work cut it by this share.
 _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 
@@ -51,6 +56,16 @@ def has_random_features(state: dict[str, Any]) -> bool:
 def needs_search(state: dict[str, Any], n_rows: int) -> bool:
     """Whether so many rows are too many for the model of this state to be just adjusted."""
     return n_rows > (1 + _UPDATE_SHARE) * state["searched"]
+
+
+def _check_derivatives(search: FeatureSearch, fit: Fit) -> None:
+    if factor := contradiction(search.rows, fit, search.values_only()):
+        warnings.warn(
+            f"y_gradient contradicts y: the leave-one-out error is {factor:,.0f} times as large "
+            "with it as without. It must hold the derivatives of y by X as this estimator gets "
+            "them, so after any scaler in a Pipeline.",
+            stacklevel=2,
+        )
 
 
 class Growth(LM):
@@ -97,6 +112,7 @@ class Growth(LM):
         effort = self.options.effort * self.options.shapes[0].n_members
         self._budget = WorkBudget.for_rows(n_rows, effort, self.clock.part(1))
         self._seed = earlier.get("seed") or int(self.rng.integers(1, 2**62))
+        self._is_grown_further = False
         self._steps = self._fit()
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
@@ -110,6 +126,17 @@ class Growth(LM):
             rows = rows.thinned(MOST_ROWS)
             self._losses = self.loss.measure(rows.outputs_of(self.network), rows)[0]
         return self._losses, None
+
+    def validation_outputs(self) -> tuple[Tensor, Rows]:
+        """Where the network has been fitted to the validation rows, its outputs without them."""
+        (outputs, rows), split = super().validation_outputs(), self.split
+        if self.held_out_errors is not None:
+            return rows.y + self.held_out_errors, rows
+        if self.leave_one_out is not None and split.whole and split.held_out is not None:
+            return outputs + self.leave_one_out.left_out_shifts.to(outputs)[split.held_out], rows
+        if self._is_grown_further and split.is_fresh is not None and not self.has_seen_validation:
+            return outputs, replace(rows, weight=rows.weight * split.is_fresh).normalized()
+        return outputs, rows
 
     def _fit(self) -> Any:
         """Yield a better network or None at each step. Return the last, and why it is the last."""
@@ -158,6 +185,8 @@ class Growth(LM):
             shown = fit
         if (narrow := search.narrowed(fit, tunes=True)) is not fit:
             yield self._adopt(narrow)
+        if search.rows.gradient is not None and fit.loss > _CONSISTENT_LOSS and self.clock.left > 0:
+            _check_derivatives(search, fit)
 
     def _adopt(self, fit: Fit) -> Network:
         self.leave_one_out, network = fit, copy.deepcopy(fit.network)
@@ -183,7 +212,9 @@ class Growth(LM):
         bar = self._features_loss() / (1 + _SELECTION_BIAS / n_judged)
         bar = self._features_loss() * _FORECAST_ALLOWANCE if options.forecasts else bar
         scores, winner, is_ahead = [(0.0, math.inf)], None, False
-        start = self.network if goes_on else None
+        start, self._is_grown_further = self.network if goes_on else None, goes_on
+        if goes_on and split.validation and split.is_fresh is not None:
+            self.has_seen_validation = not (split.validation.weight * split.is_fresh).any()
         for contender in search.contenders(start, rounds=not self._is_update):
             if is_best := contender.is_shown and contender.score < scores[-1][1]:
                 scores.append((budget.spent, contender.score))
