@@ -3,15 +3,29 @@
 from typing import Any
 
 from sklearn_gtnn.preprocessing.format_1 import Format1Reader
+from sklearn_gtnn.preprocessing.format_2 import Format2Dates
 from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
+from sklearn_gtnn.preprocessing.zones import Zone
 
 
 def reader_state(reader: Reader) -> dict[str, Any]:
     match reader:
         case Numbers(unit=unit, decimal=decimal, gaps=gaps):
             return {"reader": "numbers", "unit": unit, "decimal": decimal, "gaps": gaps}
-        case Dates(units=units, day_first=day_first, gaps=gaps):
-            return {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}
+        case Dates(zone=zone):
+            return {
+                "reader": "dates",
+                "units": reader.units,
+                "zone": {
+                    "changes": zone.changes,
+                    "offsets": zone.offsets,
+                    "is_inferred": zone.is_inferred,
+                },
+                "day_first": reader.day_first,
+                "first_year": reader.first_year,
+                "has_short_years": reader.has_short_years,
+                "gaps": reader.gaps,
+            }
         case Levels(levels=levels, declared=declared, expects_new=new, variants=variants):
             return {
                 "reader": "levels",
@@ -19,7 +33,10 @@ def reader_state(reader: Reader) -> dict[str, Any]:
                 "declared": declared,
                 "expects_new": new,
                 "variants": variants,
+                "gaps": reader.gaps,
             }
+        case Format2Dates(units=units, day_first=order, gaps=gaps):
+            return {"reader": "format 2 dates", "units": units, "day_first": order, "gaps": gaps}
         case Format1Reader(held=held, levels=levels):
             return {"reader": "format 1", "held": held, "levels": levels}
     return {"reader": "empty"}
@@ -29,12 +46,29 @@ def reader_from_state(state: dict[str, Any]) -> Reader:
     match state:
         case {"reader": "numbers", "unit": unit, "decimal": decimal, "gaps": gaps}:
             return Numbers(unit=unit, decimal=decimal, gaps=gaps)
-        case {"reader": "dates", "units": units, "day_first": day_first, "gaps": gaps}:
-            return Dates(units=units, day_first=day_first, gaps=gaps)
+        case {"reader": "dates", "zone": zone}:
+            return Dates(
+                units=state["units"],
+                zone=Zone(
+                    changes=zone["changes"],
+                    offsets=zone["offsets"],
+                    is_inferred=zone["is_inferred"],
+                ),
+                day_first=state["day_first"],
+                first_year=state["first_year"],
+                has_short_years=state["has_short_years"],
+                gaps=state["gaps"],
+            )
         case {"reader": "levels", "levels": levels, "declared": declared, "expects_new": new}:
             return Levels(
-                levels=levels, declared=declared, expects_new=new, variants=state["variants"]
+                levels=levels,
+                declared=declared,
+                expects_new=new,
+                variants=state["variants"],
+                gaps=state["gaps"],
             )
+        case {"reader": "format 2 dates", "units": units, "day_first": day_first, "gaps": gaps}:
+            return Format2Dates(units=units, day_first=day_first, gaps=gaps)
         case {"reader": "format 1", "held": held, "levels": levels}:
             return Format1Reader(held=held, levels=levels)
         case {"reader": "empty"}:
@@ -44,4 +78,9 @@ def reader_from_state(state: dict[str, Any]) -> Reader:
 
 def reader_from_format_2(state: dict[str, Any]) -> dict[str, Any]:
     """The state of a reader that goes on reading as format 2's did."""
+    match state["reader"]:
+        case "dates":
+            return state | {"reader": "format 2 dates"}
+        case "levels":
+            return state | {"gaps": []}
     return state

@@ -9,10 +9,15 @@ from torch import Tensor, nn
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.nn.scaling import with_trends_held
 from sklearn_gtnn.preprocessing import calendar
+from sklearn_gtnn.preprocessing.readers import Dates
+from sklearn_gtnn.preprocessing.zones import Zone
 
 
 class TableNetwork(nn.Module):
-    """From cells as a `Schema` reads them (rows, columns) to what `predict` gives."""
+    """From cells (rows, columns) to what `predict` gives.
+
+    The cells are as a `Schema` reads them, except that zoned dates are still in UTC.
+    """
 
     def __init__(self, model: Model) -> None:
         super().__init__()
@@ -24,10 +29,21 @@ class TableNetwork(nn.Module):
         self.cpu().double().requires_grad_(False).eval()
 
     def forward(self, cells: Tensor) -> Tensor:
+        cells = self._on_local_clocks(cells)
         z, limits = self.inputs(self._encoded(cells)), self.trend_range
         y = self.network(z) if limits is None else with_trends_held(self.network, z, *limits)
         y = self.outputs(y + (cells != cells).double() @ torch.tensor(self.shifts))
         return y[:, 0] if self.flat else y
+
+    def _on_local_clocks(self, cells: Tensor) -> Tensor:
+        readers = enumerate(self.encoder.schema.readers)
+        zones = {i: r.zone for i, r in readers if isinstance(r, Dates) and any(r.zone.offsets)}
+        if not zones:
+            return cells
+        columns = list(cells.split(1, 1))
+        for index, zone in zones.items():
+            columns[index] = columns[index] + _offsets_at(zone, columns[index])
+        return torch.cat(columns, 1)
 
     def _encoded(self, cells: Tensor) -> Tensor:
         """As `Encoder.transform`."""
@@ -51,6 +67,18 @@ class TableNetwork(nn.Module):
         for column, table in encoder.indicators.items():
             features.append(_looked_up(torch.tensor(table), cells[:, column]))
         return torch.cat(features, 1)
+
+
+def _offsets_at(zone: Zone, instants: Tensor) -> Tensor:
+    """As `Zone.offsets_at`. ONNX has no searchsorted, so the binary search is unrolled."""
+    n_steps = len(zone.changes).bit_length()
+    padding = [math.nan] * (2**n_steps - len(zone.changes))
+    # No instant, not even an infinite one, compares as at or after NaN.
+    changes = torch.tensor([*zone.changes, *padding], dtype=torch.float64)
+    n_passed = torch.zeros_like(instants, dtype=torch.int64)
+    for step in (2**power for power in reversed(range(n_steps))):
+        n_passed = n_passed + step * (instants >= changes[n_passed + (step - 1)]).long()
+    return torch.tensor(zone.offsets, dtype=torch.float64)[n_passed]
 
 
 def _looked_up(table: Tensor, levels: Tensor) -> Tensor:

@@ -1,7 +1,8 @@
 """A column's cells: as numbers where its type says what they are, and otherwise as text."""
 
+import datetime
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Number
 from typing import Any
 
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from sklearn_gtnn.preprocessing.spellings import fold, seconds_of
+from sklearn_gtnn.preprocessing.date_spellings import seconds_of
+from sklearn_gtnn.preprocessing.spellings import fold
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
 
@@ -21,46 +23,73 @@ class Cells:
     name: Any
     #: "numbers", "durations", "dates", "zoned dates", "text", or "nothing" if all are missing.
     unit: str
-    #: Dates and durations are in seconds. For text, these are the indices.
+    #: Dates and durations are in seconds, and zoned dates in UTC. For text, these are the indices.
     values: np.ndarray
-    text: pd.Series
+    text: pd.Series = field(default_factory=lambda: pd.Series([], dtype=object))
+    #: That of zoned dates.
+    zone: datetime.tzinfo | None = None
 
     @classmethod
     def of(cls, column: pd.Series) -> "Cells":
         if column.dtype.kind == "c":
             raise ValueError("Complex data not supported.")
-        if typed := _typed_values(column):
-            return cls(column.name, *typed, pd.Series([], dtype=object))
-        # In scientific notation, a true number reads the same whatever the decimal mark.
-        codes, text = distinct_text(column, lambda number: f"{float(number):.17e}")
-        return cls(column.name, "text", codes, pd.Series(map(fold, text), dtype=object))
+        return _typed(column) or _as_text(column)
+
+    @classmethod
+    def expecting(cls, column: pd.Series, *units: str) -> "Cells":
+        """Objects of another unit come as text, as they would if other rows made the types mix."""
+        cells = cls.of(column)
+        is_expected = cells.unit in (*units, "text", "nothing")
+        return cells if is_expected or column.dtype != object else _as_text(column)
+
+    def rows_by_text(self) -> pd.Series:
+        """How many rows hold each text."""
+        codes, distinct = pd.factorize(self.text)
+        return pd.Series(np.bincount(codes[self.values]), index=distinct)
 
 
 def distinct_text(column: pd.Series, spell: Callable[[Any], str]) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the distinct cells, as text. A missing cell is ""."""
-
-    def as_text(cell: Any) -> str:
-        return spell(cell) if isinstance(cell, Number | np.bool_) else str(cell)
-
     cells = column.astype(object)
     if infer_dtype(cells) != "string":
-        cells = cells.map(as_text, na_action="ignore").astype(object)
+        cells = cells.map(spell, na_action="ignore").astype(object)
     codes, distinct = pd.factorize(cells.where(cells.notna(), ""))
     return codes, list(distinct)
 
 
-def _typed_values(column: pd.Series) -> tuple[str, np.ndarray] | None:
+def _typed(column: pd.Series) -> Cells | None:
+    name = column.name
     if column.isna().all():
-        return "nothing", np.full(len(column), np.nan)
-    if column.dtype.kind not in "biufmM" or isinstance(column.dtype, pd.ArrowDtype):
+        return Cells(name, "nothing", np.full(len(column), np.nan))
+    if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "tz", None):
+        column = column.array.__arrow_array__().to_pandas()
+    elif column.dtype.kind not in "biufmM" or isinstance(column.dtype, pd.ArrowDtype):
         column = column.astype(object)
         column = column.where(column.notna(), None).infer_objects()
     if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
+        # pandas 2's own to_timestamp ends in 2262.
+        column = pd.Series(column.array.asfreq("s", "start").astype("int64").view("M8[s]"))
     if column.dtype.kind == "M":
-        return "dates" if column.dt.tz is None else "zoned dates", seconds_of(column)
+        zone = column.dt.tz
+        return Cells(name, "zoned dates" if zone else "dates", seconds_of(column), zone=zone)
     if column.dtype.kind == "m":
-        return "durations", column.to_numpy() / np.timedelta64(1, "s")
+        return Cells(name, "durations", column.to_numpy() / np.timedelta64(1, "s"))
     if infer_dtype(column) in _NUMBERS:
-        return "numbers", column.to_numpy(float, na_value=np.nan)
+        return Cells(name, "numbers", column.to_numpy(float, na_value=np.nan))
     return None
+
+
+def _as_text(column: pd.Series) -> Cells:
+    codes, text = distinct_text(column, _spell_exactly)
+    return Cells(column.name, "text", codes, pd.Series(map(fold, text), dtype=object))
+
+
+def _spell_exactly(cell: Any) -> str:
+    """As text that reads as the cell would in a column of its own type."""
+    if isinstance(cell, datetime.timedelta | np.timedelta64):
+        seconds = pd.Timedelta(cell).to_timedelta64() / np.timedelta64(1, "s")
+        return f"{seconds:.17e} durations"
+    if isinstance(cell, Number | np.bool_):
+        # In scientific notation, a number reads the same whatever the decimal mark.
+        return f"{float(cell):.17e}"  # type: ignore[arg-type]
+    return str(cell.asfreq("s", "start") if isinstance(cell, pd.Period) else cell)

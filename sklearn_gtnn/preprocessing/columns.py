@@ -1,28 +1,33 @@
 """Settling, from all of a column's cells, how it is to be read."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from sklearn_gtnn.preprocessing import spellings
+from sklearn_gtnn.preprocessing import date_spellings, level_spellings, merges, spellings
 from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.messages import warn
-from sklearn_gtnn.preprocessing.readers import (
-    Dates,
-    Levels,
-    Numbers,
-    Reader,
-    day_order,
-    labels_of,
-    spell,
-)
+from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
+from sklearn_gtnn.preprocessing.zones import Zone, likeliest_zone
 
 #: A category of up to this many levels gets an indicator for each, and so loses nothing.
 FEW_LEVELS = 24
 # Distinct readable cells for each stray one. "1", "2", "3" and "4+" are levels.
 _READABLE_PER_STRAY = 10
+# Free text: this share of the filled rows, and this many, hold a phrase that hardly recurs.
+_PHRASE_SHARE, _FEWEST_PHRASES, _WORDS_IN_PHRASE = 0.2, 10, 3
 _WAY_OUT = "Convert it with pd.to_numeric or pd.to_datetime, or give it a categorical type."
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """A way to read a column's distinct text."""
+
+    reader: Numbers | Dates
+    #: NaN for what it can't read.
+    values: np.ndarray
+    doubts: list[str]
 
 
 def choose_reader(column: pd.Series) -> Reader:
@@ -32,73 +37,140 @@ def choose_reader(column: pd.Series) -> Reader:
     if cells.unit in ("numbers", "durations"):
         return Numbers(unit=cells.unit.replace("numbers", ""))
     if cells.unit in ("dates", "zoned dates"):
-        return Dates(units=[cells.unit])
+        zone = Zone.of(cells.zone) if cells.zone else Zone()
+        first_year = date_spellings.century_around(cells.values)
+        return Dates(units=[cells.unit], zone=zone, first_year=first_year)
     if cells.unit == "nothing" or (cells.text == "").all():
         return Reader()
+    return _measures(cells) or _levels(column, declared=False)
+
+
+def _measures(cells: Cells) -> Reader | None:
+    """The reader of text that is numbers or dates, or None for a category."""
     text = cells.text[~spellings.is_gap(cells.text)].drop_duplicates()
     if _mostly(text.str.contains(r"\d").to_numpy(bool)):
-        for attempt in (_as_numbers, _as_dates):
-            reader, is_read, doubt = attempt(text)
-            if _mostly(is_read):
-                _report(cells.name, reader, doubt, text[~is_read])
-                return replace(reader, gaps=sorted(text[~is_read]))
+        # Most dates show at a glance that they are no numbers, which saves half the time.
+        may_be_numbers = _mostly(~text.str.contains(r"\d[-/:]\d").to_numpy(bool))
+        for read in (_as_numbers, _as_dates) if may_be_numbers else (_as_dates,):
+            if _mostly(~np.isnan((attempt := read(text)).values)):
+                return _unless_levels_lose_less(cells, text, attempt)
     if len(text) > FEW_LEVELS and spellings.resembles_measures(text):
         warn(
             cells.name,
             f"looks like numbers or dates, such as {text.iloc[0]!r}, but can't be read as either, "
             f"so it is taken for a category. {_WAY_OUT}",
         )
-    return _levels(column, declared=False)
+    if _is_free_text(cells):
+        warn(
+            cells.name,
+            "holds free text. Each cell is taken whole, as a level, so its words have no effect. "
+            'Turn them into numbers first, as with TfidfVectorizer: see "Free text" in '
+            "docs/tables.md. Or drop the column.",
+        )
+    return None
+
+
+def _unless_levels_lose_less(cells: Cells, text: pd.Series, attempt: _Attempt) -> Reader | None:
+    """Where the attempt would merge cells, few make a category. With many, a warning tells."""
+    is_read, kind, doubts = ~np.isnan(attempt.values), attempt.reader.kind, list(attempt.doubts)
+    rows_by_text = cells.rows_by_text()
+    has_few_numbers = kind == "number" and len(rows_by_text) <= FEW_LEVELS
+    if words := merges.merged_words(rows_by_text, text[is_read]):
+        if has_few_numbers:
+            return None
+        doubts.append(
+            f"holds {kind}s, and often {words[0]!r} and {words[1]!r}, which both count as gaps. If "
+            "they differ in meaning, give them a column of their own."
+        )
+    if groups := merges.merged_spellings(text, attempt.values):
+        both = f"holds both {groups[0][0]!r} and {groups[0][1]!r}"
+        if has_few_numbers and merges.may_be_codes(groups, getattr(attempt.reader, "decimal", ".")):
+            warn(cells.name, f"{both}, so it is taken for a category. {_WAY_OUT}")
+            return None
+        doubts.append(f"{both}, which are read as the same {kind}.")
+    # A word marks a gap, but a cell with digits had a value, which is now lost.
+    strays = text[~is_read]
+    if len(lost := strays[strays.str.contains(r"\d")]):
+        doubts.append(
+            f"holds {kind}s, and cells such as {lost.iloc[0]!r} that can't be read and count as "
+            "gaps."
+        )
+    if doubts:
+        warn(cells.name, f"{' It also '.join(doubts)} {_WAY_OUT}")
+    return replace(attempt.reader, gaps=sorted(strays))
 
 
 def _mostly(is_read: np.ndarray) -> bool:
     return bool(is_read.any() and is_read.sum() >= _READABLE_PER_STRAY * (~is_read).sum())
 
 
+def _is_free_text(cells: Cells) -> bool:
+    text, counts = cells.text.to_numpy(), np.bincount(cells.values)
+    rare = np.flatnonzero(counts <= 2)
+    n_rows = [counts[i] for i in rare if spellings.count_words(text[i]) >= _WORDS_IN_PHRASE]
+    n_filled = counts[text != ""].sum()
+    return len(n_rows) >= _FEWEST_PHRASES and sum(n_rows) >= _PHRASE_SHARE * n_filled
+
+
 def _levels(column: pd.Series, declared: bool) -> Levels:
-    labels = set(labels_of(column, declared)[1])
+    text = distinct_text(column, level_spellings.spell)[1]
+    labels = {level_spellings.label(cell, declared) for cell in text}
     return Levels(
         levels=sorted(labels, key=lambda t: (spellings.fold(t), t)),
         declared=declared,
-        variants=sorted({*distinct_text(column, spell)[1]} - labels),
+        variants=sorted({*text} - labels),
     )
 
 
-def _as_numbers(text: pd.Series) -> tuple[Numbers | Dates, np.ndarray, str]:
-    """The reader, the cells that it reads, and any doubt."""
+def _as_numbers(text: pd.Series) -> _Attempt:
     unit = spellings.commonest_unit(text)
     point, comma = (spellings.to_numbers(text, mark, unit) for mark in ".,")
     if (~np.isnan(comma)).sum() > (~np.isnan(point)).sum():
-        return Numbers(unit=unit, decimal=","), ~np.isnan(comma), ""
-    is_read, doubt = ~np.isnan(point), ""
+        return _Attempt(Numbers(unit=unit, decimal=","), comma, [])
+    is_read, doubts = ~np.isnan(point), []
     # A column in which every number has three decimals is ordinary.
     is_open = (np.isnan(comma) != is_read).all() and not text[is_read].str.contains(r"\.").all()
     if is_open and (differs := is_read & (point != comma)).any():
-        doubt = (
+        doubts.append(
             f"holds numbers such as {text[differs].iloc[0]!r}, whose mark may set off thousands or "
             f"decimals. That one is read as {point[differs][0]:g}."
         )
-    return Numbers(unit=unit, decimal="."), is_read, doubt
+    return _Attempt(Numbers(unit=unit, decimal="."), point, doubts)
 
 
-def _as_dates(text: pd.Series) -> tuple[Numbers | Dates, np.ndarray, str]:
-    day_first, doubt = day_order(text)
-    is_read = ~np.isnan(spellings.to_seconds(text, bool(day_first)))
-    units = sorted(spellings.date_units(text[is_read]))
-    if doubt:
-        doubt += f" They are read with the {'day' if day_first else 'month'} first."
-    elif len(units) > 1:
-        doubt = f"mixes {' and '.join(units)}. Those without a zone are read as UTC."
-    return Dates(units=units, day_first=day_first), is_read, doubt
+def _as_dates(text: pd.Series) -> _Attempt:
+    day_first, doubt = date_spellings.day_order(text)
+    order = f"They are read with the {'day' if day_first else 'month'} first."
+    doubts = [f"{doubt} {order}"] if doubt else []
+    if years := list(date_spellings.short_years(text).values()):
+        first_year, doubt = date_spellings.century_of(years)
+        doubts += [doubt] if doubt else []
+        moments = date_spellings.to_moments(text, day_first, first_year)
+    else:
+        moments = date_spellings.to_moments(text, day_first, date_spellings.POSIX_FIRST_YEAR)
+        first_year = date_spellings.century_around(moments.seconds)
+    if len(units := sorted(moments.units)) > 1:
+        doubts.append(f"mixes {' and '.join(units)}. Those without a zone are read as UTC.")
+    zone, doubt = _zone_of(moments)
+    reader = Dates(
+        units=units,
+        zone=zone,
+        day_first=day_first,
+        first_year=first_year,
+        has_short_years=bool(years),
+    )
+    return _Attempt(reader, moments.seconds, [*doubts, doubt] if doubt else doubts)
 
 
-def _report(name: object, reader: Reader, doubt: str, strays: pd.Series) -> None:
-    if doubt:
-        warn(name, f"{doubt} {_WAY_OUT}")
-    # A word marks a gap, but a cell with digits had a value, which is now lost.
-    if len(lost := strays[strays.str.contains(r"\d")]):
-        warn(
-            name,
-            f"holds {reader.kind}s, and cells such as {lost.iloc[0]!r} that can't be read and "
-            f"count as gaps. {_WAY_OUT}",
-        )
+def _zone_of(moments: date_spellings.Moments) -> tuple[Zone, str]:
+    """The zone that the offsets show, and any doubt."""
+    if not np.nan_to_num(moments.offsets).any():
+        return Zone(), ""
+    is_zoned = ~np.isnan(moments.offsets)
+    zone, explains_all = likeliest_zone(moments.seconds[is_zoned], moments.offsets[is_zoned])
+    if explains_all:
+        return replace(zone, is_inferred=True), ""
+    return zone, (
+        "holds the offsets of several time zones. All its dates are read on the clock that most "
+        "of them follow. To keep each one's own hour and day, remove the offsets."
+    )

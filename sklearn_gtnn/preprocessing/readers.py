@@ -1,19 +1,21 @@
-"""How one column becomes float64. A reader is chosen at fit and stored; NaN means unknown."""
+"""How one column becomes float64. A reader is chosen at fit and stored; NaN means unknown.
+
+What a cell is read as, and whether it is refused, never depends on the other rows.
+"""
 
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from sklearn_gtnn.preprocessing import spellings
+from sklearn_gtnn.preprocessing import date_spellings, level_spellings, spellings
 from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.messages import warn, wrong_kind
-
-_TRUTHS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+from sklearn_gtnn.preprocessing.zones import Zone
 
 
 class Reader:
@@ -36,7 +38,8 @@ class Numbers(Reader):
     gaps: list[str] = field(default_factory=list)
 
     def read(self, column: pd.Series) -> np.ndarray:
-        cells, expected = Cells.of(column), "durations" if self.unit == "durations" else "numbers"
+        expected = "durations" if self.unit == "durations" else "numbers"
+        cells = Cells.expecting(column, expected, "numbers")
         if cells.unit == "numbers" and self.unit in ("durations", "%"):
             meaning = "percentages: 12 for 12%" if self.unit == "%" else "seconds"
             warn(cells.name, f"holds plain numbers, unlike in fit. They are read as {meaning}.")
@@ -45,43 +48,76 @@ class Numbers(Reader):
         if cells.unit != "text":
             return cells.values
         values = spellings.to_numbers(cells.text, self.decimal or ".", self.unit)
-        # Numbers that came as text may have a new word for a gap, but never dates.
-        is_strict = self.decimal is None or (
-            np.isnan(values).all() and not np.isnan(spellings.to_seconds(cells.text, False)).all()
-        )
-        return _by_row(cells, values, self.gaps, expected, is_strict)
+        return by_row(cells, values, self.gaps, expected)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dates(Reader):
-    """Read as seconds since 1970."""
+    """Read as seconds since 1970 on the clock of `zone`, so that hours and days are local ones."""
 
     kind = "date"
 
     #: Which of "dates", "zoned dates" and "times of day" the column held.
     units: list[str]
+    zone: Zone = field(default_factory=Zone)
     #: None if training showed no date such as 03/04/2021.
     day_first: bool | None = None
+    #: The first of the hundred years that two digits stand for, and whether training had any.
+    first_year: int
+    has_short_years: bool = False
     gaps: list[str] = field(default_factory=list)
 
     def read(self, column: pd.Series) -> np.ndarray:
-        cells = Cells.of(column)
-        values, units = cells.values, {cells.unit} - {"nothing"}
+        cells = Cells.expecting(column, "dates", "zoned dates")
         if cells.unit == "text":
-            seconds = spellings.to_seconds(cells.text, self._is_day_first(cells))
-            units = spellings.date_units(cells.text[~np.isnan(seconds)])
-            values = _by_row(cells, seconds, self.gaps, "dates", is_strict=True)
+            seconds = self._read_text(cells)
+        else:
+            self._check_units(cells, {cells.unit} - {"nothing"})
+            seconds = cells.values
+        return seconds + self.zone.offsets_at(seconds)
+
+    def _read_text(self, cells: Cells) -> np.ndarray:
+        if self.day_first is None:
+            self._refuse_open_order(cells)
+        moments = date_spellings.to_moments(cells.text, self.day_first, self.first_year)
+        self._check_units(cells, moments.units)
+        if not self.has_short_years:
+            self._warn_of_short_years(cells)
+        if self.zone.is_inferred:
+            self._warn_of_daylight_saving(cells, moments)
+        return by_row(cells, moments.seconds, self.gaps, "dates")
+
+    def _check_units(self, cells: Cells, units: set[str]) -> None:
         if strange := units - set(self.units):
             raise wrong_kind(cells.name, " or ".join(self.units), min(strange))
-        return values
 
-    def _is_day_first(self, cells: Cells) -> bool:
-        if self.day_first is not None:
-            return self.day_first
-        day_first, doubt = day_order(cells.text)
-        if doubt:
-            raise ValueError(f"Column {cells.name!r} of X {doubt} Convert it with pd.to_datetime.")
-        return bool(day_first)
+    def _refuse_open_order(self, cells: Cells) -> None:
+        if dates := date_spellings.with_open_order(cells.text):
+            raise ValueError(
+                f"Column {cells.name!r} of X holds dates such as {dates[0]!r}, which may have the "
+                "day or the month first, and fit saw none to tell by. Convert it with "
+                "pd.to_datetime and a format."
+            )
+
+    def _warn_of_short_years(self, cells: Cells) -> None:
+        if years := date_spellings.short_years(cells.text):
+            date, year = next(iter(years.items()))
+            warn(
+                cells.name,
+                f"holds two-digit years, unlike in fit. That of {date!r} is read as "
+                f"{date_spellings.full_year(year, self.first_year)}. Convert it with "
+                "pd.to_datetime and a format.",
+            )
+
+    def _warn_of_daylight_saving(self, cells: Cells, moments: date_spellings.Moments) -> None:
+        shifts = np.abs(moments.offsets - self.zone.offsets_at(moments.seconds))
+        if (is_shifted := (shifts == 3600) & (moments.offsets != 0)).any():
+            warn(
+                cells.name,
+                f"holds dates such as {cells.text[is_shifted].iloc[0]!r}, an hour off the clock of "
+                "fit, on which they are read. If that is daylight saving, give the column its "
+                "zone with pd.to_datetime(..., utc=True).dt.tz_convert, and fit afresh.",
+            )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,35 +132,46 @@ class Levels(Reader):
     expects_new: bool = False
     #: How training spelled levels, where that differs from their labels. Exports need it.
     variants: list[str] = field(default_factory=list)
+    #: Text that stands for a missing cell, unless it is a level.
+    gaps: list[str] = field(default_factory=lambda: list(level_spellings.MISSING))
 
     def codes_by_spelling(self) -> dict[str, int]:
-        known = self._codes | {text: self._code(spellings.fold(text)) for text in self.variants}
-        return {text: int(code) for text, code in known.items() if code == code}
+        """For exports, which can only look text up: the usual spellings, as `read` takes them."""
+        usual = (text for level in self.levels for text in level_spellings.usual(level))
+        codes = {text: self._code(text) for text in (*usual, *self.variants, *self.gaps)}
+        return {text: int(code) for text, code in codes.items() if code == code}
 
     def read(self, column: pd.Series) -> np.ndarray:
         if not self.levels:
             return super().read(column)
-        rows, labels = labels_of(column, self.declared)
-        codes = np.array([self._code(label) for label in labels])[rows]
-        is_unseen = np.isnan(codes) & np.array([label != "" for label in labels])[rows]
-        if is_unseen.mean() > 0.5 and not self.expects_new:
-            unit = Cells.of(column).unit
-            are_words = not any(re.search(r"\d", key) for key in self._loose_codes)
-            if unit != "text" and are_words:
-                raise wrong_kind(column.name, f"levels such as {self.levels[-1]!r}", unit)
-            example = labels[rows[is_unseen.argmax()]]
-            warn(
-                column.name,
-                f"mostly holds levels that fit didn't see, such as {example!r}. They count as "
-                f"unknown. Fit saw ones such as {self.levels[-1]!r}.",
-            )
-        return codes
+        rows, text = distinct_text(column, level_spellings.spell)
+        codes = np.array(list(map(self._code, text)))
+        unknown = np.flatnonzero(np.isnan(codes))
+        is_unseen = np.isin(rows, [i for i in unknown if text[i].strip() not in ("", *self.gaps)])
+        if is_unseen.any() and not self.expects_new:
+            self._check_type(column)
+            if is_unseen.mean() > 0.5:
+                warn(
+                    column.name,
+                    "mostly holds levels that fit didn't see, such as "
+                    f"{text[rows[is_unseen.argmax()]]!r}. They count as unknown. Fit saw ones "
+                    f"such as {self.levels[-1]!r}.",
+                )
+        return codes[rows]
 
-    def _code(self, label: str) -> float:
-        if label in self._codes:
+    def _check_type(self, column: pd.Series) -> None:
+        """No number or date could be one of the levels, if all of those are words."""
+        if column.dtype == object or any(re.search(r"\d", key) for key in self._loose_codes):
+            return
+        if (unit := Cells.of(column).unit) != "text":
+            raise wrong_kind(column.name, f"levels such as {self.levels[-1]!r}", unit)
+
+    def _code(self, text: str) -> float:
+        if (label := level_spellings.label(text, self.declared)) in self._codes:
             return self._codes[label]
-        matches = self._loose_codes.get(_loosely(label), [])
-        return matches[0] if len(matches) == 1 else np.nan
+        if matches := self._loose_codes.get(level_spellings.loosely(label)):
+            return matches[0] if len(matches) == 1 else np.nan
+        return self._codes.get("", np.nan) if text in self.gaps else np.nan
 
     @cached_property
     def _codes(self) -> dict[str, float]:
@@ -134,65 +181,20 @@ class Levels(Reader):
     def _loose_codes(self) -> dict[str, list[float]]:
         codes = defaultdict(list)
         for label, code in self._codes.items():
-            codes[_loosely(label)].append(code)
+            codes[level_spellings.loosely(label)].append(code)
         return codes
 
 
-def labels_of(column: pd.Series, declared: bool) -> tuple[np.ndarray, list[str]]:
-    """Each row's index into a list of labels, which may repeat."""
-    rows, text = distinct_text(column, spell)
-    return rows, [t if declared and t.strip() else spellings.fold(t) for t in text]
-
-
-def spell(number: Any) -> str:
-    # A gap turns a column of integers into floats; 3.0 must still be the level 3.
-    return str(number).removesuffix(".0")
-
-
-def day_order(text: pd.Series) -> tuple[bool | None, str]:
-    """Whether the day comes first (None if no date has such an order), and any doubt about it."""
-    fields = spellings.date_fields(text)
-    if fields.empty:
-        return None, ""
-    first, second, year = (fields[name].astype(int) for name in ("first", "second", "year"))
-    example = text[fields.index[0]]
-    days_first, months_first = (first > 12).sum(), (second > 12).sum()
-    if days_first and not months_first and year.max() <= 31 and year.nunique() > first.nunique():
-        return True, f"holds dates such as {example!r}, which may have the year first or last."
-    if (days_first > 0) != (months_first > 0):
-        return bool(days_first), ""
-    if days_first:
-        return bool(
-            days_first > months_first
-        ), "mixes dates with the day first and the month first."
-    # Monthly dates keep their day. Otherwise, dots go with the day first.
-    is_monthly = (first.nunique() == 1) != (second.nunique() == 1)
-    guess = first.nunique() == 1 if is_monthly else fields["mark"].iloc[0] == "."
-    doubt = f"holds dates such as {example!r}, which may have the day or the month first."
-    return guess, doubt if (first != second).any() else ""
-
-
-def _loosely(label: str) -> str:
-    """A label without what a change of type alters: "02130" and 2130.0, "yes" and True."""
-    label = spellings.fold(label).removesuffix(" 00:00:00")
-    return _TRUTHS.get(label) or re.sub(r"^0*(\d+)(\.0+)?$", r"\1", label)
-
-
-def _by_row(
-    cells: Cells, values: np.ndarray, gaps: list[str], expected: str, is_strict: bool
-) -> np.ndarray:
+def by_row(cells: Cells, values: np.ndarray, gaps: list[str], expected: str) -> np.ndarray:
     """Each row's value, given those of the distinct text. What can't be read is reported."""
-    unreadable = (
-        np.isnan(values) & ~spellings.is_gap(cells.text) & ~cells.text.isin(gaps).to_numpy()
-    )
-    if unreadable.any():
-        strange = cells.text[unreadable]
-        if is_strict and np.isnan(values).all():
-            raise wrong_kind(cells.name, expected, f"text such as {strange.iloc[0]!r}")
-        if unreadable[cells.values].mean() > 0.5 or strange.str.contains(r"\d").any():
-            warn(
-                cells.name,
-                f"has cells that can't be read as the {expected} of fit were, such as "
-                f"{strange.iloc[0]!r}. They count as gaps. Spell them as in fit.",
-            )
+    unread = cells.text[np.isnan(values)]
+    strange = unread[~spellings.is_gap(unread) & ~unread.isin(gaps).to_numpy()]
+    if len(strange) and (
+        np.isin(cells.values, strange.index).mean() > 0.5 or strange.str.contains(r"\d").any()
+    ):
+        warn(
+            cells.name,
+            f"has cells that can't be read as the {expected} of fit were, such as "
+            f"{strange.iloc[0]!r}. They count as gaps. Spell them as in fit.",
+        )
     return values[cells.values]

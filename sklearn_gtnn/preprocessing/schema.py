@@ -8,10 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.columns import choose_reader
 from sklearn_gtnn.preprocessing.format_1 import Format1Reader
+from sklearn_gtnn.preprocessing.level_spellings import spell
 from sklearn_gtnn.preprocessing.messages import warn
 from sklearn_gtnn.preprocessing.readers import Numbers, Reader
+from sklearn_gtnn.preprocessing.spellings import is_gap
 from sklearn_gtnn.preprocessing.tables import column_of, is_numeric_matrix
 from sklearn_gtnn.training.memory import require_memory
 
@@ -32,14 +35,13 @@ class Schema:
         return cls(list(map(choose_reader, columns)), _labels(table))
 
     def completed(self, table: Any) -> "Schema":
-        """With readers for the columns that were empty until this table."""
-        readers = list(self.readers)
-        for index in (i for i, reader in enumerate(readers) if type(reader) is Reader):
-            column = column_of(table, index)
-            if (reader := choose_reader(column)).kind != "category":
-                readers[index] = reader
-            elif column.notna().any():
-                warn(column.name, "was empty at first, so its levels are ignored. Fit afresh.")
+        """For training on: with readers for the columns that were empty until this table."""
+        readers, has_only_numbers = list(self.readers), is_numeric_matrix(table)
+        for index, reader in enumerate(self.readers):
+            if type(reader) is Reader:
+                readers[index] = _late_reader(column_of(table, index))
+            elif reader.kind == "category" or not has_only_numbers:
+                _warn_of_new_levels(reader, column_of(table, index))
         return replace(self, readers=readers)
 
     def columns(self, *kinds: str) -> list[int]:
@@ -87,6 +89,34 @@ class Schema:
             if isinstance(reader, Format1Reader)
             else reader.kind == "number" and not getattr(reader, "unit", "")
             for reader in self.readers
+        )
+
+
+def _late_reader(column: pd.Series) -> Reader:
+    if (reader := choose_reader(column)).kind != "category":
+        return reader
+    if column.notna().any():
+        warn(column.name, "was empty at first, so its levels are ignored. Fit afresh.")
+    return Reader()
+
+
+def _warn_of_new_levels(reader: Reader, column: pd.Series) -> None:
+    """Among numbers or dates, a new word is such a level too."""
+    is_category = reader.kind == "category"
+    if getattr(reader, "expects_new", False) or not (is_category or column.dtype.kind == "O"):
+        return
+    unknown = column[np.isnan(reader.read(column))]
+    known_gaps = {"", *getattr(reader, "gaps", [])}
+    if is_category:
+        new = [t for t in distinct_text(unknown, spell)[1] if t.strip() not in known_gaps]
+    else:
+        text = Cells.of(unknown).text
+        new = [t for t in text[~is_gap(text)] if t not in known_gaps]
+    if new:
+        warn(
+            column.name,
+            f"holds levels that the first fit didn't see, such as {new[0]!r}. The model has no "
+            "place for them, so they count as unknown. Fit afresh to learn them.",
         )
 
 

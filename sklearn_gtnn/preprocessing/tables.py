@@ -34,10 +34,17 @@ def as_table(X: Any) -> Any:
 
 def _as_pandas(column: Any) -> pd.Series:
     # narwhals's own to_pandas needs pyarrow, which a polars user may not have.
+    if column.dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
+        column = column.cast(nw.Float64)
     if column.dtype.is_numeric():
         return pd.Series(column.to_numpy(), copy=False)
+    if zone := getattr(column.dtype, "time_zone", None):
+        # As objects, the last hours of 9999 in UTC would overflow in a zone to the east.
+        instants = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
+        return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(zone)
     is_category = column.dtype in (nw.Categorical, nw.Enum)
-    return pd.Series(column.to_list(), dtype="category" if is_category else object)
+    cells = pd.Series(column.to_list(), dtype="category" if is_category else object)
+    return cells.infer_objects() if column.dtype.is_temporal() else cells
 
 
 def take_rows(table: Any, index: slice | np.ndarray) -> Any:

@@ -9,6 +9,7 @@ import pytest
 from helpers import CUT_SHORT, NEURONS, quick
 
 from sklearn_gtnn.nn import ACTIVATIONS
+from sklearn_gtnn.preprocessing.columns import choose_reader
 
 pytest.importorskip("onnxscript")
 runtime = pytest.importorskip("onnxruntime")
@@ -81,6 +82,7 @@ def test_a_mixed_frame_has_an_input_for_each_column(tmp_path):
             "y": rng.normal(size=n),
             "_0": [f"Shop {k}" for k in rng.integers(0, 40, n)],
             "дата": when,
+            "zoned": when.tz_localize("UTC").tz_convert("America/New_York")[::-1],
             "X": pd.Categorical(rng.integers(1, 4, n)),
         }
     )
@@ -93,8 +95,34 @@ def test_a_mixed_frame_has_an_input_for_each_column(tmp_path):
 
     new = frame[:200].copy()
     new.loc[:50, "дата"] += pd.Timedelta(days=400)
+    # The clocks went forward at this instant.
+    change = pd.Timestamp("2030-03-10 07:00", tz="UTC").tz_convert("America/New_York")
+    new.loc[2:3, "zoned"] = [change - pd.Timedelta(seconds=1), change]
     new.iloc[0], new.loc[1, "_0"] = None, "a new shop"
     cells = {name: new[name].astype(object).fillna("").map(str) for name in frame}
     cells["y"], cells["дата"] = new["y"], (new["дата"] - pd.Timestamp(0)).dt.total_seconds()
+    cells["zoned"] = (new["zoned"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     inputs = {name: c.to_numpy()[:, None] for name, c in cells.items()}
     assert_runtimes_give(model.predict(new), tmp_path / "model.onnx", inputs)
+
+
+@pytest.mark.parametrize(
+    ("levels", "other_spellings"),
+    [
+        ([1.0, -2.0, 2.5, None], ["1.0", "-2.0", "1", "nan"]),
+        (np.float32([0.1, 2]), ["0.1", "2.0"]),
+        (pd.array([3, 40, None], dtype="Int64"), ["3.0", "40", "<NA>", "nan"]),
+        ([True, False, None], ["True", "false", "1", "0.0", "yes", "None"]),
+        (["dark Blue", "red", None], ["DARK BLUE", "Dark Blue", "dark blue", "Red", ""]),
+        (["Red", "red", "None", None], ["Red", "red", "None", "nan"]),
+        (pd.to_datetime(["2021-03-25", None]), ["2021-03-25", "2021-03-25 00:00:00", "NaT"]),
+    ],
+)
+def test_a_level_is_known_as_pandas_spells_it(levels, other_spellings):
+    column = pd.Series(levels).astype("category")
+    reader = choose_reader(column)
+    codes = reader.codes_by_spelling()
+    # pandas 3 leaves a gap as NaN, which the runtime turns into "nan".
+    assert [codes[str(cell)] for cell in column.astype(str)] == list(reader.read(column))
+    assert {*other_spellings} <= {*codes}
+    assert list(reader.read(pd.Series(list(codes)))) == list(codes.values())

@@ -92,7 +92,7 @@ FRAMES = {
     "arrow": lambda c: pd.DataFrame(c).convert_dtypes(dtype_backend="pyarrow"),
     "category": lambda c: pd.DataFrame(c).astype({"city": "category"}),
     "time zone": lambda c: pd.DataFrame(c).assign(
-        when=lambda f: f.when.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")
+        when=lambda f: f.when.dt.tz_localize("Europe/Paris")
     ),
     "iso dates": lambda c: pd.DataFrame(c).assign(when=lambda f: f.when.dt.strftime("%Y-%m-%d")),
     "polars": pl.DataFrame,
@@ -219,5 +219,5 @@ def test_bad_data_names_its_cause(data, spoil, message):
 
 def test_text_in_a_numeric_column_is_named_at_predict(data):
     frame = pd.DataFrame(data[0], columns=["a", "b", "c"])
-    with pytest.raises(ValueError, match="Column 'b' of X must hold numbers"):
+    with pytest.warns(UserWarning, match="Column 'b' of X has cells that can't be read"):
         quick(max_iter=1).fit(frame, data[1]).predict(frame.assign(b="high"))

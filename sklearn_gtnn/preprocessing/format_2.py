@@ -1,0 +1,80 @@
+"""How models of format 2 read dates. They must go on doing so: change nothing here.
+
+Zoned dates are in UTC, an offset after "GMT" has the opposite sign, two-digit years begin at 1969,
+and where fit showed no order of day and month, the batch does.
+"""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from sklearn_gtnn.preprocessing.cells import Cells
+from sklearn_gtnn.preprocessing.date_spellings import day_order, seconds_of
+from sklearn_gtnn.preprocessing.messages import wrong_kind
+from sklearn_gtnn.preprocessing.readers import Reader, by_row
+
+_MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
+_DAY_AND_MONTH = (
+    r"(?<![\d/.:-])(?!\d[.-]\d\d?[.-]\d\d$|\d\d[.-]\d[.-]\d\d$)"
+    r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b"
+)
+_TIME_OF_DAY = r"\d\d?:\d\d(?::[\d.]+)?(?: ?[ap]m)?"
+_WITH_YEAR = (
+    r"\b\d{4}([-/.])\d\d?\1\d|^\d{4}[-/]\d\d?$|^\d\d?/\d{4}$|^\d{8}t\d"
+    rf"|^(?=.*\b\d{{4}}\b).*{_MONTH}|^\d\d?[- ]{_MONTH}[- ]\d\d\b"
+)
+_ZONE = r"(?:\d:\d\d[\d:. ]*(?:z|[+-]\d\d:?(?:\d\d)?)|utc|gmt)$"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Format2Dates(Reader):
+    kind = "date"
+
+    units: list[str]
+    day_first: bool | None
+    gaps: list[str]
+
+    def read(self, column: pd.Series) -> np.ndarray:
+        cells = Cells.of(column)
+        values, units = cells.values, {cells.unit} - {"nothing"}
+        if cells.unit == "text":
+            seconds = _to_seconds(cells.text, self._is_day_first(cells))
+            units = _units(cells.text[~np.isnan(seconds)])
+            values = by_row(cells, seconds, self.gaps, "dates")
+        if strange := units - set(self.units):
+            raise wrong_kind(cells.name, " or ".join(self.units), min(strange))
+        return values
+
+    def _is_day_first(self, cells: Cells) -> bool:
+        if self.day_first is not None:
+            return self.day_first
+        day_first, doubt = day_order(cells.text)
+        if doubt:
+            raise ValueError(f"Column {cells.name!r} of X {doubt} Convert it with pd.to_datetime.")
+        return bool(day_first)
+
+
+def _to_seconds(text: pd.Series, day_first: bool) -> np.ndarray:
+    def in_iso_order(match: re.Match) -> str:
+        day, month = match.group(1, 3) if day_first else match.group(3, 1)
+        century = "" if len(match[4]) == 4 else "19" if match[4] >= "69" else "20"
+        return f"{century}{match[4]}-{month:0>2}-{day:0>2}"
+
+    text = (
+        text.str.replace(_DAY_AND_MONTH, in_iso_order, regex=True)
+        .str.replace(
+            r"^(\d{4})[- ]?q([1-4])$", lambda m: f"{m[1]}-{3 * int(m[2]) - 2:02}", regex=True
+        )
+        .str.replace(f"^({_TIME_OF_DAY})$", r"1970-01-01 \1", regex=True)
+        .str.removesuffix(" utc")
+    )
+    text = text.str.upper().where(text.str.count(_WITH_YEAR) > 0)
+    return seconds_of(pd.to_datetime(text, format="mixed", utc=True, errors="coerce"))
+
+
+def _units(text: pd.Series) -> set[str]:
+    tests = [text.str.fullmatch(_TIME_OF_DAY), text.str.contains(_ZONE)]
+    units = np.select([t.to_numpy(bool) for t in tests], ["times of day", "zoned dates"], "dates")
+    return set(units.tolist())
