@@ -1,6 +1,6 @@
 """How one column becomes float64. A reader is chosen at fit and stored; NaN means unknown.
 
-What a cell is read as, and whether it is refused, never depends on the other rows.
+What a cell is read as doesn't depend on the other rows, unless a warning says so.
 """
 
 import re
@@ -16,6 +16,9 @@ from sklearn_gtnn.preprocessing import date_spellings, level_spellings, spelling
 from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.messages import warn, wrong_kind
 from sklearn_gtnn.preprocessing.zones import Zone
+
+# So many unreadable cells, and no readable one, are the wrong column and not a few gaps.
+_WRONG_COLUMN_ROWS = 10
 
 
 class Reader:
@@ -48,7 +51,9 @@ class Numbers(Reader):
         if cells.unit != "text":
             return cells.values
         values = spellings.to_numbers(cells.text, self.decimal or ".", self.unit)
-        return by_row(cells, values, self.gaps, expected)
+        # Numbers that came as text may have a new word for a gap.
+        may_be_gaps = self.decimal is not None and not cells.text.str.contains(r"\d").any()
+        return by_row(cells, values, self.gaps, expected, may_be_gaps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,9 +82,8 @@ class Dates(Reader):
         return seconds + self.zone.offsets_at(seconds)
 
     def _read_text(self, cells: Cells) -> np.ndarray:
-        if self.day_first is None:
-            self._refuse_open_order(cells)
-        moments = date_spellings.to_moments(cells.text, self.day_first, self.first_year)
+        day_first = _order_in_batch(cells) if self.day_first is None else self.day_first
+        moments = date_spellings.to_moments(cells.text, day_first, self.first_year)
         self._check_units(cells, moments.units)
         if not self.has_short_years:
             self._warn_of_short_years(cells)
@@ -90,14 +94,6 @@ class Dates(Reader):
     def _check_units(self, cells: Cells, units: set[str]) -> None:
         if strange := units - set(self.units):
             raise wrong_kind(cells.name, " or ".join(self.units), min(strange))
-
-    def _refuse_open_order(self, cells: Cells) -> None:
-        if dates := date_spellings.with_open_order(cells.text):
-            raise ValueError(
-                f"Column {cells.name!r} of X holds dates such as {dates[0]!r}, which may have the "
-                "day or the month first, and fit saw none to tell by. Convert it with "
-                "pd.to_datetime and a format."
-            )
 
     def _warn_of_short_years(self, cells: Cells) -> None:
         if years := date_spellings.short_years(cells.text):
@@ -185,13 +181,34 @@ class Levels(Reader):
         return codes
 
 
-def by_row(cells: Cells, values: np.ndarray, gaps: list[str], expected: str) -> np.ndarray:
+def _order_in_batch(cells: Cells) -> bool | None:
+    """Whether the day comes first, where fit saw no date to tell by and a cell needs to know."""
+    if not (dates := date_spellings.with_open_order(cells.text)):
+        return None
+    day_first, doubt = date_spellings.day_order(cells.text)
+    remedy = "Convert it with pd.to_datetime and a format."
+    if doubt:
+        raise ValueError(f"Column {cells.name!r} of X {doubt} {remedy}")
+    warn(
+        cells.name,
+        f"holds dates such as {dates[0]!r}, unlike in fit. They are read with the "
+        f"{'day' if day_first else 'month'} first, as other rows of this batch have it. {remedy}",
+    )
+    return day_first
+
+
+def by_row(
+    cells: Cells, values: np.ndarray, gaps: list[str], expected: str, may_be_gaps: bool = False
+) -> np.ndarray:
     """Each row's value, given those of the distinct text. What can't be read is reported."""
     unread = cells.text[np.isnan(values)]
     strange = unread[~spellings.is_gap(unread) & ~unread.isin(gaps).to_numpy()]
-    if len(strange) and (
-        np.isin(cells.values, strange.index).mean() > 0.5 or strange.str.contains(r"\d").any()
-    ):
+    if not len(strange):
+        return values[cells.values]
+    is_strange = np.isin(cells.values, strange.index)
+    if is_strange.sum() >= _WRONG_COLUMN_ROWS and np.isnan(values).all() and not may_be_gaps:
+        raise wrong_kind(cells.name, expected, f"text such as {strange.iloc[0]!r}")
+    if is_strange.mean() > 0.5 or strange.str.contains(r"\d").any():
         warn(
             cells.name,
             f"has cells that can't be read as the {expected} of fit were, such as "

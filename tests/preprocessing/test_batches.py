@@ -50,7 +50,9 @@ def test_a_cell_is_read_as_it_is_alone(kind):
     for batch in (accepted, *(rng.choice(len(CELLS), rng.integers(2, 5)) for _ in range(40))):
         if {*batch} <= {*accepted}:
             np.testing.assert_array_equal(read(batch), [alone[index][0] for index in batch])
-        else:
+        elif (
+            CELLS.index("03/04/2021") not in batch
+        ):  # whose batch may show its order, with a warning
             assert read(batch) is None
 
 

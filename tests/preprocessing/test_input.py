@@ -219,5 +219,5 @@ def test_bad_data_names_its_cause(data, spoil, message):
 
 def test_text_in_a_numeric_column_is_named_at_predict(data):
     frame = pd.DataFrame(data[0], columns=["a", "b", "c"])
-    with pytest.warns(UserWarning, match="Column 'b' of X has cells that can't be read"):
+    with pytest.raises(ValueError, match="Column 'b' of X must hold numbers"):
         quick(max_iter=1).fit(frame, data[1]).predict(frame.assign(b="high"))
