@@ -65,7 +65,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     n_estimators: int | Auto = "auto"
     embedding: Literal["auto", "periodic"] | None = "auto"
     standardize: bool | Auto = "auto"
-    target_transform: Literal["auto", "log"] | None = "auto"
+    target_transform: Literal["auto", "log", "asinh"] | None = "auto"
     extrapolation: Literal["bounded", "free"] = "bounded"
     loss: Literal["squared_error", "absolute_error", "poisson", "gamma", "quantile"] = (
         "squared_error"

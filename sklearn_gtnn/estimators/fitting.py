@@ -1,7 +1,9 @@
 """A fit from end to end: encode, resolve the settings, scale, split, train, calibrate."""
 
 import copy
-from dataclasses import replace
+import math
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,21 +12,23 @@ from torch import Tensor
 
 from sklearn_gtnn.model.calibration import calibrate, recalibrate
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.recentering import recentered
+from sklearn_gtnn.model.recentering import predictions_of, recentered
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
+from sklearn_gtnn.model.wild_targets import warn_of_wild_targets
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.data import Data
-from sklearn_gtnn.preprocessing.encoding import encode, encode_again, fit_encoder, screened
+from sklearn_gtnn.preprocessing.encoding import encode, fit_encoder, screened
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
 from sklearn_gtnn.preprocessing.screening import screening_seconds
 from sklearn_gtnn.settings.beginning import choose_recipe
-from sklearn_gtnn.settings.continuing import check_architecture, continued_settings, is_outgrown
+from sklearn_gtnn.settings.continuing import check_architecture, is_outgrown
+from sklearn_gtnn.settings.planning import Plan, continued_plan, new_plan
 from sklearn_gtnn.settings.presets import PRESETS
-from sklearn_gtnn.settings.resolve import Settings, resolve_settings
-from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.settings.resolve import Settings
 from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
@@ -35,6 +39,29 @@ from sklearn_gtnn.training.threads import threads_for
 
 # A stream's intervals rest on about this many of its latest rows.
 _STREAM_MEMORY = 500
+_MOST_CHECKED_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class _Job:
+    """What every stage of one fit needs. `earlier` is the model to go on from, if any."""
+
+    data: Data
+    validation: Data | None
+    earlier: Model | None
+    record: Record
+    streaming: bool
+    clock: Clock
+
+
+@dataclass(frozen=True)
+class _Trained:
+    plan: Plan
+    solver: Solver
+    net: GTNNNet
+    state: dict[str, Any]
+    #: Of the rows, if the held-out ones stay unseen.
+    positions: np.ndarray | None
 
 
 def fit_model(
@@ -50,56 +77,69 @@ def fit_model(
     record = earlier.record if earlier else Record(seed=_seed(asked["random_state"]))
     if earlier:
         check_architecture(asked, record)
-        if not streaming and is_outgrown(earlier, len(data.y), is_positive):
+        if not streaming and is_outgrown(earlier, data, is_positive):
             earlier, record = None, replace(record, seen=SeenRows(), training_state={})
+    job = _Job(data, validation, earlier, record, streaming, clock)
     rng = np.random.default_rng([record.seed, 0])
     if earlier is None:
-        encoder, samples = fit_encoder(data, rng)
-        preset, transform = choose_recipe(asked, encoder, samples, clock, streaming, is_positive)
-        has_time = screening_seconds(*samples.x.shape) < clock.left
-        if PRESETS[preset].screens and not streaming and has_time:
-            encoder, samples = screened(encoder, samples)
-        from sklearn_gtnn.preprocessing.encoding import with_tails
-        from sklearn_gtnn.preprocessing.tails import tailed_features
-
-        encoder, samples = with_tails(
-            encoder, samples, tailed_features(samples, PRESETS[preset].scaling == "robust")
-        )
-        problem = Problem.of(samples, encoder, streaming)
-        settings = resolve_settings(asked, preset, problem, transform=transform)
-        samples = settings.scaling.targets(samples)
-        preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling)
-        network, flat = None, data.y.ndim == 1 and not settings.scaling.quantiles
+        trained = _train_afresh(asked, job, is_positive, rng)
     else:
-        encoder, samples = encode_again(earlier.preprocessor.encoder, data, record.seen, rng)
-        settings = continued_settings(asked, earlier, samples, streaming)
-        samples = settings.scaling.targets(samples)
-        preprocessor = earlier.preprocessor.widened(encoder, samples, settings.scaling)
-        network = (
-            copy.deepcopy(earlier.network)
-            .requires_grad_()
-            .cpu()
-            .to(settings.dtype)
-            .to(settings.device)
-        )
-        flat = earlier.flat
+        trained = _train(continued_plan(asked, earlier, data, streaming, rng), job)
+    return _finish(trained, job), trained.net
 
-    has_own_threads = settings.solver.has_own_threads(
-        settings.training, len(samples), settings.device
-    )
-    with threads_for(len(samples), settings.training.shapes[0].n_params, has_own_threads):
-        split, positions = _split(preprocessor, samples, validation, settings, record)
-        loss = _loss(settings, preprocessor, samples, split.train.y)
+
+def _train_afresh(
+    asked: dict[str, Any], job: _Job, is_positive: bool, rng: np.random.Generator
+) -> _Trained:
+    """On all columns or, if that has less held-out error, on those that screening keeps."""
+    whole = encoder, samples = fit_encoder(job.data, rng)
+    recipe = choose_recipe(asked, encoder, samples, job.clock, job.streaming, is_positive)
+    has_time = screening_seconds(*samples.x.shape) < job.clock.left
+    may_screen = PRESETS[recipe[0]].screens and has_time and not job.streaming
+    narrow = screened(*whole) if may_screen and samples.n_groups > 1 else whole
+    if not narrow[0].ignored:
+        return _train(new_plan(asked, *recipe, *whole, job.streaming), job)
+
+    # The trials need held-out rows, and the user's callbacks should see only one fit.
+    trial_asked = asked | {"callbacks": None, "verbose": 0}
+    if asked["early_stopping"] is False:
+        trial_asked["early_stopping"] = True
+    is_final = trial_asked == asked
+    plans = [(narrow, new_plan(trial_asked, *recipe, *narrow, False))]
+    with suppress(ValueError):  # if `max_params`, or the memory, has no room for all columns
+        plans.append((whole, new_plan(trial_asked, *recipe, *whole, False)))
+    trials = []
+    for index, (columns, plan) in enumerate(plans):
+        share = 1 / (len(plans) - index + (not is_final))
+        trials.append((columns, _train(plan, replace(job, clock=job.clock.part(share)))))
+    columns, best = min(trials, key=lambda trial: _held_out_loss(trial[1]))
+    return best if is_final else _train(new_plan(asked, *recipe, *columns, False), job)
+
+
+def _held_out_loss(trained: _Trained) -> float:
+    return min(trained.net.scaled_curves_["valid_loss"], default=math.inf)
+
+
+def _train(plan: Plan, job: _Job) -> _Trained:
+    settings, preprocessor, record = plan.settings, plan.preprocessor, job.record
+    network = _copy_of(job.earlier.network, settings) if job.earlier else None
+    with _threads(plan):
+        split, positions = _split(preprocessor, plan.samples, job.validation, settings, record)
+        loss = _loss(settings, preprocessor, split.train.y)
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
-        solver = settings.solver(settings.training, split, loss, clock, rng)
+        solver = settings.solver(settings.training, split, loss, job.clock, rng)
         same_solver = record.resolved.get("solver") == settings.resolved["solver"]
         state = record.training_state if same_solver else {}
         net, state = train(solver, network, preprocessor.outputs, state)
-        errors = _calibrate(solver, preprocessor, samples, net, earlier, streaming)
-        if settings.recenters:
-            seen = encode(encoder, data) if encoder.effects else samples
-            preprocessor = recentered(preprocessor, net.module_, seen)
+    return _Trained(plan, solver, net, state, positions)
 
+
+def _finish(trained: _Trained, job: _Job) -> Model:
+    plan, net, earlier, streaming = trained.plan, trained.net, job.earlier, job.streaming
+    settings, samples, record = plan.settings, plan.samples, job.record
+    with _threads(plan):
+        errors = _calibrate(trained.solver, plan.preprocessor, samples, net, earlier, streaming)
+        preprocessor = _with_checked_mean(plan, net.module_, job)
     record = replace(
         record,
         asked=record.asked or settings.asked_architecture,
@@ -111,13 +151,37 @@ def fit_model(
         n_streamed=record.n_streamed + len(samples) if streaming else 0,
         seen=record.seen.all_trained()
         if earlier and streaming
-        else SeenRows.of(samples, positions),
-        training_state=state,
+        else SeenRows.of(samples, trained.positions),
+        training_state=trained.state,
     )
-    return Model(preprocessor, net.module_, *errors, flat, record), net
+    flat = earlier.flat if earlier else job.data.y.ndim == 1 and not settings.scaling.quantiles
+    return Model(preprocessor, net.module_, *errors, flat, record)
 
 
-def _loss(settings: Settings, preprocessor: Preprocessor, samples: Samples, like: Tensor) -> Loss:
+def _with_checked_mean(plan: Plan, network: Network, job: _Job) -> Preprocessor:
+    """Recentred if the settings ask for it. Wild targets, which move a mean, get a warning."""
+    settings, preprocessor, encoder = plan.settings, plan.preprocessor, plan.preprocessor.encoder
+    if job.streaming or settings.scaling.transform or not settings.loss.estimates_mean:
+        return preprocessor
+    # In training, a row's effects came from other rows, but `predict` takes them from all.
+    samples = encode(encoder, job.data) if encoder.effects else plan.samples
+    samples = samples.thinned(_MOST_CHECKED_ROWS)
+    predictions = predictions_of(preprocessor, network, samples)
+    warn_of_wild_targets(samples, predictions)
+    return recentered(preprocessor, samples, predictions) if settings.recenters else preprocessor
+
+
+def _copy_of(network: Network, settings: Settings) -> Network:
+    return copy.deepcopy(network).requires_grad_().cpu().to(settings.dtype).to(settings.device)
+
+
+def _threads(plan: Plan) -> AbstractContextManager:
+    settings, n_rows = plan.settings, len(plan.samples)
+    has_own = settings.solver.has_own_threads(settings.training, n_rows, settings.device)
+    return threads_for(n_rows, settings.training.shapes[0].n_params, has_own)
+
+
+def _loss(settings: Settings, preprocessor: Preprocessor, like: Tensor) -> Loss:
     return settings.loss(
         scale=preprocessor.outputs.scale.to(like),
         levels=like.new_tensor(settings.levels),

@@ -44,6 +44,7 @@ def c_source(module: ScaledNetwork, name: str) -> str:
     )
     _add_member(source, module.network, _add_stages(source, module.network))
     columns = torch.arange(sizes["n_columns"]) if module.columns is None else module.columns
+    nothing = torch.zeros(shape.n_outputs)
     source.add(
         "model",
         input_scaling=_scaling(inputs),
@@ -54,6 +55,10 @@ def c_source(module: ScaledNetwork, name: str) -> str:
         ranks=torch.tensor(outputs.ranks or range(shape.n_outputs)),
         is_sorted=int(bool(outputs.ranks)),
         is_logarithmic=int(outputs.logarithmic),
+        is_compressed=int(outputs.knee is not None),
+        knees=nothing if outputs.knee is None else outputs.knee,
+        is_limited=int(outputs.limits is not None),
+        limits=nothing.repeat(2) if outputs.limits is None else outputs.limits.T,
         n_scaled=len(columns),
         n_inputs=shape.n_inputs,
         n_members=shape.n_members,

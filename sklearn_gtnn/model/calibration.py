@@ -19,6 +19,8 @@ from sklearn_gtnn.training.solvers import Solver
 _MAX_ROWS = 4000
 # ±1.645 deviations hold 90% of a normal variable, and are made to hold 90% of held-out errors.
 _DEVIATIONS = 1.645
+# Where this share of the targets are equal, the others are rare events.
+_USUAL_SHARE = 0.8
 # Fewer errors than this have no such quantile.
 _FEW_ERRORS = 10
 # The scales were fitted to the rows that are left out too, so the errors on new rows are larger: by
@@ -29,9 +31,11 @@ _USUAL_OPTIMISM, _OPTIMISM_PER_SCALE = 1.25, 0.75
 @torch.no_grad()
 def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> Uncertainty:
     x, outputs, errors, weight = _training_errors(network, solver)
-    profiles = fit_profiles(x, outputs, errors, weight)
-    uncertainty = _on_average(network, solver, earlier, _variance(errors, weight), profiles)
-    return replace(uncertainty, profiles=profiles)
+    is_rare, trained = _has_rare_events(solver), _trained_variance(solver, errors, weight)
+    profiles = fit_profiles(x, outputs, errors, weight, is_rare)
+    uncertainty = _on_average(network, solver, earlier, trained, profiles)
+    noise = np.maximum(uncertainty.noise, np.sqrt(trained) * is_rare)
+    return replace(uncertainty, noise=noise, profiles=profiles)
 
 
 def _on_average(
@@ -67,7 +71,7 @@ def recalibrate(
 ) -> Uncertainty:
     """Move by a `share` towards what a batch shows. A part of it, `seen`, was fitted before."""
     rows = solver.split.train
-    trained = _variance(*_training_errors(network, solver)[2:])
+    trained = _trained_variance(solver, *_training_errors(network, solver)[2:])
     variance = seen * earlier.on_new_rows(trained) + (1 - seen) * trained
     variance = share * variance + (1 - share) * earlier.noise**2
     if earlier.factor is None or (gram := _gram(network, rows, n_rows)) is None:
@@ -118,6 +122,18 @@ def _training_errors(network: Network, solver: Solver) -> tuple[Tensor, Tensor, 
     rows = solver.split.train.thinned(min(_MAX_ROWS, 4 * network.chunk_rows))
     outputs = rows.outputs_of(network).mean(0)
     return rows.x, outputs, solver.loss.errors(outputs, rows.y), rows.weight.mean(0)
+
+
+def _has_rare_events(solver: Solver) -> np.ndarray:
+    """For each output, whether nearly all targets are equal, as where a yes is rare."""
+    y = solver.split.train.thinned(_MAX_ROWS).y.cpu().numpy()
+    return (y == np.median(y, axis=0)).mean(0) >= _USUAL_SHARE
+
+
+def _trained_variance(solver: Solver, errors: Tensor, weight: Tensor) -> np.ndarray:
+    """A quantile of the errors would miss rare events, so those get the mean square."""
+    squares = (errors.cpu().double().square() * weight.cpu()).sum(0) / weight.cpu().sum()
+    return np.where(_has_rare_events(solver), squares.numpy(), _variance(errors, weight))
 
 
 def _variance(errors: Tensor, weights: Tensor) -> np.ndarray:

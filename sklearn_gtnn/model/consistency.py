@@ -19,7 +19,7 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         size = shape.n_inputs - n_features if name == "flagged" else n_features
         _check(f"the inputs' {name}", values, (size,))
     for name, values in outputs.named_buffers():
-        _check(f"the outputs' {name}", values, (n_outputs,))
+        _check(f"the outputs' {name}", values, (2, n_outputs) if name == "limits" else (n_outputs,))
     for name, weight in model.network.named_parameters():
         _check(name, weight.detach().cpu(), weight.shape)
     for effect in encoder.effects:

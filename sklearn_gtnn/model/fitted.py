@@ -40,12 +40,12 @@ class Model:
 
     @torch.inference_mode()
     def predict(self, table: Any, return_std: bool = False) -> Any:
-        means, deviations = [], []
+        means, deviations, outputs = [], [], self.preprocessor.outputs
         for x, is_unknown in self.preprocessor.features(table):
-            means.append(self.preprocessor.outputs(scaled := self._scaled_mean(x, is_unknown)))
+            means.append(outputs(scaled := self._scaled_mean(x, is_unknown)))
             if return_std:
                 noise, doubt = self._deviations(x, is_unknown, scaled)
-                deviations.append(self._slope(means[-1]) * noise.hypot(doubt))
+                deviations.append(outputs.slopes_at(means[-1]) * noise.hypot(doubt))
         return (
             (self._shaped(means), self._shaped(deviations)) if return_std else self._shaped(means)
         )
@@ -56,7 +56,7 @@ class Model:
         _check_covariance_size(table.shape[0], self.network.architecture.n_outputs)
         scaled, factors, sizes, own = self._joint(table)
         mean = self.preprocessor.outputs(scaled)
-        slopes = self._slope(mean).expand_as(mean).T
+        slopes = self.preprocessor.outputs.slopes_at(mean).T
         covariance = mean.new_empty(len(own), len(mean), len(mean))
         for output, matrix in enumerate(covariance):  # in place, so that the result is the peak
             half = factors[output % len(factors)] * (sizes[output] * slopes[output])[:, None]
@@ -78,11 +78,11 @@ class Model:
             spreads = (outputs.scale * deviations).square().log1p().sqrt()
             normal = (draws.permute(2, 1, 0) / deviations).nan_to_num(0)
             values = outputs(scaled) * (spreads * normal - spreads**2 / 2).exp()
-        elif outputs.logarithmic:
+        elif outputs.is_transformed:
             values = outputs.unscaled(outputs.bound(scaled) + draws.permute(2, 1, 0))
         else:
-            values = (mean := outputs(scaled)) + self._slope(mean) * draws.permute(2, 1, 0)
-        return self._shaped([values.permute(1, 2, 0)])
+            values = (mean := outputs(scaled)) + outputs.slopes_at(mean) * draws.permute(2, 1, 0)
+        return self._shaped([outputs.limited(values).permute(1, 2, 0)])
 
     def predict_gradient(self, table: Any) -> np.ndarray:
         encoder, gradients, size = self.preprocessor.encoder, [], self._chunk_rows
@@ -148,11 +148,6 @@ class Model:
         return (
             self.network(z) if limits is None else with_trends_held(self.network, z, *limits.to(z))
         )
-
-    def _slope(self, mean: Tensor) -> Tensor:
-        """Of the target, by the network's output."""
-        outputs = self.preprocessor.outputs
-        return outputs.scale * mean if outputs.logarithmic else outputs.scale
 
     def _joint(self, table: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The scaled mean, and the parts of a covariance that has the variances on its diagonal.
@@ -228,7 +223,7 @@ def _check_covariance_size(n_rows: int, n_outputs: int) -> None:
     remedy = "Pass fewer rows, or use return_std=True or sample_y, which take any number"
     if (size := n_rows**2 * n_outputs) > _LARGEST_COVARIANCE:
         raise ValueError(
-            f"return_cov=True on {n_rows:,} rows would give {size:,} numbers ({8 * size / 1e9:,.0f} "
-            f"GB of memory), and the limit is {_LARGEST_COVARIANCE:,}. {remedy}."
+            f"return_cov=True on {n_rows:,} rows would need {8 * size / 1e9:,.1f} GB of memory, "
+            f"and the limit is {8 * _LARGEST_COVARIANCE / 1e9:g} GB. {remedy}."
         )
     require_memory(8 * size, f"return_cov=True on {n_rows:,} rows", remedy)

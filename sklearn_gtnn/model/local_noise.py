@@ -16,6 +16,7 @@ _LEAST_NOISE = 0.02
 # Of the prediction, and of all inputs together.
 _SIGNIFICANCE = 0.05
 _SCORING_STEPS, _LARGEST_RATIO = 3, 5
+_RARE_BINS = 10
 _PREDICTION = -1
 
 
@@ -39,17 +40,35 @@ def noise_factors(profiles: tuple[Profile, ...], x: np.ndarray, outputs: np.ndar
     return np.exp(logarithms)
 
 
-def fit_profiles(*tensors: Tensor) -> tuple[Profile, ...]:
-    """From the inputs, outputs, errors and weights of training rows."""
-    x, outputs, errors, weight = (tensor.cpu().double().numpy() for tensor in tensors)
+def fit_profiles(
+    inputs: Tensor, means: Tensor, misses: Tensor, weights: Tensor, is_rare: np.ndarray
+) -> tuple[Profile, ...]:
+    """From training rows. `is_rare` marks the outputs whose errors come from rare events."""
+    x, outputs, errors, weight = (
+        t.cpu().double().numpy() for t in (inputs, means, misses, weights)
+    )
     if len(x) < _FEWEST_ROWS or outputs.shape[1] > _MOST_OUTPUTS:
         return ()
-    x, weight = x[:, :_MOST_INPUTS], weight[:, 0] / weight.mean()
-    return tuple(
-        profile
-        for output, sizes in enumerate(np.abs(errors).T)
-        for profile in _of_output(output, np.c_[outputs[:, output], x], sizes, weight)
-    )
+    x, weight, profiles = x[:, :_MOST_INPUTS], weight[:, 0] / weight.mean(), []
+    for output, sizes in enumerate(np.abs(errors).T):
+        if is_rare[output]:
+            profiles += _of_rare_events(output, outputs[:, output], sizes, weight)
+        else:
+            profiles += _of_output(output, np.c_[outputs[:, output], x], sizes, weight)
+    return tuple(profiles)
+
+
+def _of_rare_events(
+    output: int, predictions: np.ndarray, sizes: np.ndarray, weight: np.ndarray
+) -> list[Profile]:
+    """The root mean square error in bins of the prediction, which say how likely an event is."""
+    squares = sizes**2 / max(np.average(sizes**2, weights=weight), 1e-300)
+    codes = np.unique(Factor.binned(predictions, _RARE_BINS, 1).codes, return_inverse=True)[1]
+    # Each bin gets as many average rows as hold one event, so that an empty one isn't called exact.
+    prior = max(np.average(squares**2, weights=weight), 1)
+    means = (np.bincount(codes, weight * squares) + prior) / (np.bincount(codes, weight) + prior)
+    knots = np.bincount(codes, predictions) / np.bincount(codes)
+    return [Profile(output, _PREDICTION, knots, np.log(means) / 2)]
 
 
 def _of_output(

@@ -31,7 +31,6 @@ State = dict[str, Any]
 def to_state(model: Model) -> State:
     preprocessor, uncertainty = model.preprocessor, model.uncertainty
     encoder, inputs, outputs = preprocessor.encoder, preprocessor.inputs, preprocessor.outputs
-    trends = preprocessor.trend_range
     return {
         "columns": list(map(reader_state, encoder.schema.readers)),
         "labels": encoder.schema.labels,
@@ -45,8 +44,9 @@ def to_state(model: Model) -> State:
         "inputs": _scaler_state(inputs)
         | {"fill": inputs.fill.numpy(), "flagged": inputs.flagged.numpy()},
         "outputs": _scaler_state(outputs)
-        | {"logarithmic": outputs.logarithmic, "is_link": outputs.is_link, "ranks": outputs.ranks},
-        "trend_range": None if trends is None else trends.numpy(),
+        | {"logarithmic": outputs.logarithmic, "is_link": outputs.is_link, "ranks": outputs.ranks}
+        | {"knee": _array(outputs.knee), "limits": _array(outputs.limits)},
+        "trend_range": _array(preprocessor.trend_range),
         **_network_state(model.network),
         "uncertainty": {
             "noise": uncertainty.noise,
@@ -85,12 +85,13 @@ def from_state(state: State) -> Model:
     )
     gaps = {"fill": torch.tensor(inputs["fill"]), "flagged": torch.tensor(inputs["flagged"])}
     form = {name: state["outputs"][name] for name in ("logarithmic", "is_link", "ranks")}
+    form |= {name: _tensor(state["outputs"][name]) for name in ("knee", "limits")}
     return Model(
         Preprocessor(
             encoder,
             InputScaler(**_scaling(inputs), **gaps),
             OutputScaler(**_scaling(state["outputs"]), **form),
-            None if state["trend_range"] is None else torch.tensor(state["trend_range"]),
+            _tensor(state["trend_range"]),
         ),
         _network(state),
         Uncertainty(
@@ -104,6 +105,14 @@ def from_state(state: State) -> Model:
         state["flat"],
         _record(state["record"]),
     )
+
+
+def _array(values: torch.Tensor | None) -> np.ndarray | None:
+    return None if values is None else values.numpy()
+
+
+def _tensor(values: np.ndarray | None) -> torch.Tensor | None:
+    return None if values is None else torch.tensor(values)
 
 
 def _scaler_state(scaler: Scaler) -> State:

@@ -69,11 +69,14 @@ class OutputScaler(Scaler):
     """From the network's outputs to the target's units, which may be `logarithmic`.
 
     If the logarithm `is_link`, it is that of the prediction, and the targets keep their zeros.
+    With a `knee`, the network gives asinh(y / knee). No output passes the `limits` (2, outputs).
     Outputs that are quantiles have `ranks`, into which they are sorted so that they never cross.
     """
 
     logarithmic = is_link = False
     ranks: tuple[int, ...] = ()
+    knee: Tensor | None
+    limits: Tensor | None
 
     def __init__(
         self,
@@ -81,33 +84,61 @@ class OutputScaler(Scaler):
         logarithmic: bool = False,
         is_link: bool = False,
         ranks: tuple[int, ...] = (),
+        knee: Tensor | None = None,
+        limits: Tensor | None = None,
         **scaling: Tensor,
     ) -> None:
         super().__init__(**scaling)
         self.logarithmic, self.is_link, self.ranks = logarithmic, is_link, ranks
+        self.register_buffer("knee", knee)
+        self.register_buffer("limits", limits)
+
+    def __setstate__(self, state: dict) -> None:
+        super().__setstate__(state)
+        for name in ("knee", "limits"):  # which older pickles lack
+            self._buffers.setdefault(name, None)
+
+    @property
+    def is_transformed(self) -> bool:
+        """Whether the network is fitted to a function of the targets."""
+        return self.knee is not None or (self.logarithmic and not self.is_link)
 
     def forward(self, z: Tensor) -> Tensor:
-        y = self.unscaled(self.bound(z))
+        y = self.limited(self.unscaled(self.bound(z)))
         return y.sort(-1).values[..., list(self.ranks)] if self.ranks else y
 
     def chained(self, z: Tensor, gradient: Tensor) -> Tensor:
         """From the derivatives (rows, outputs, any) of `z` to those of the outputs."""
-        slopes = self.bound_slopes(z) * self.scale
-        if self.logarithmic:
-            slopes = slopes * self.unscaled(self.bound(z))
+        y = self.unscaled(self.bound(z))
+        slopes = self.bound_slopes(z) * self.slopes_at(y) * (self.limited(y) == y)
         gradient = gradient * slopes[..., None]
         if not self.ranks:
             return gradient
-        order = self.unscaled(self.bound(z)).argsort(-1)[:, list(self.ranks)]
+        order = self.limited(y).argsort(-1)[:, list(self.ranks)]
         return gradient.take_along_dim(order[..., None], 1)
 
     def unscaled(self, z: Tensor) -> Tensor:
         y = self.center + self.scale * z
+        if self.knee is not None:
+            y = y.clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+            return self.knee * (y.exp() - (-y).exp()) / 2  # ONNX has no sinh in float64
         return y.clamp(max=_LARGEST_EXPONENT).exp() if self.logarithmic else y
 
+    def slopes_at(self, y: Tensor) -> Tensor:
+        """The derivative of `unscaled`, where it gives `y`."""
+        if self.knee is not None:
+            return self.scale * y.hypot(self.knee)
+        return self.scale * y if self.logarithmic else self.scale.expand_as(y)
+
+    def limited(self, y: Tensor) -> Tensor:
+        return y if self.limits is None else y.clamp(self.limits[0], self.limits[1])
+
+    def compressed(self, y: Tensor) -> Tensor:
+        return y if self.knee is None else (y / self.knee).asinh()
+
     def scaled_targets(self, y: Tensor) -> Tensor:
-        """What a loss compares outputs with. A target to be transformed has been already."""
-        return y / self.center.exp() if self.is_link else self.standardize(y)
+        """What a loss compares outputs with. Any logarithm of the target has been taken already."""
+        return y / self.center.exp() if self.is_link else self.standardize(self.compressed(y))
 
     def unscaled_targets(self, y: Tensor) -> Tensor:
         return y * self.center.exp() if self.is_link else self.unscaled(y)

@@ -57,7 +57,7 @@ def _planned_size(candidate: BaseRegressor, best: BaseRegressor) -> int | None:
     problem = Problem(
         n_rows=model.record.n_fitted,
         n_inputs=shape.n_inputs,
-        n_continuous=len(encoder.sources) - encoder.n_indicators,
+        n_continuous=encoder.n_continuous,
         n_outputs=shape.n_outputs,
     )
     asked = candidate.get_params(deep=False) | {"neuron": candidate._neuron(), "device": "cpu"}

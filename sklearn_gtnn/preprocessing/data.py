@@ -68,7 +68,7 @@ def _is_filled(y: np.ndarray, name: str) -> np.ndarray:
     """The rows with a code for "missing", such as 9.97e36, in place of a target."""
     low, high = bulk_range(y, _CODE_GAP)
     is_code = (y < low) | (y > high)
-    is_filled = is_code.any(axis=1)
+    is_filled = is_code.sum(axis=1) > 0
     # What every row holds is a constant output.
     if is_filled.all() or not is_filled.any():
         return np.zeros(len(y), dtype=bool)

@@ -157,8 +157,6 @@ def screened(encoder: Encoder, samples: Samples) -> tuple[Encoder, Samples]:
 
 def with_tails(encoder: Encoder, samples: Samples, tailed: list[int]) -> tuple[Encoder, Samples]:
     """With these features once more."""
-    if not tailed:
-        return encoder, samples
     x = np.hstack([samples.x, samples.x[:, tailed]])
     return replace(encoder, tailed=tailed), replace(samples, x=x)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
-from sklearn_gtnn.preprocessing import scaling
+from sklearn_gtnn.preprocessing import scaling, target_scaling
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.tables import is_numeric_matrix, take_rows
@@ -39,7 +39,7 @@ class Preprocessor:
         # A holiday's effect is a rare extreme, and is what matters in its feature.
         whole = encoder.calendar_effects + encoder.tails
         inputs = scaling.fit_input_scaler(samples, how, encoder.tailed, whole)
-        outputs = scaling.fit_output_scaler(samples, how)
+        outputs = target_scaling.fit_output_scaler(samples, how)
         holds_trends = how.statistics == "robust" and how.bounded and encoder.trends
         return cls(
             encoder,
@@ -52,11 +52,13 @@ class Preprocessor:
         """A copy whose bounds cover these samples too."""
         inputs, outputs = copy.deepcopy((self.inputs, self.outputs))
         if any((scaler.low == scaler.high).any() for scaler in (inputs, outputs)):
-            fresh = self.fitted(encoder, samples, how)
+            fresh, was_constant = self.fitted(encoder, samples, how), outputs.low == outputs.high
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
             scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
+            if outputs.knee is not None and fresh.outputs.knee is not None:
+                outputs.knee = fresh.outputs.knee.where(was_constant, outputs.knee)
         scaling.widen_inputs(inputs, samples.x, how, encoder.tailed)
-        scaling.widen_outputs(outputs, samples.y, how)
+        target_scaling.widen_outputs(outputs, samples.y, how)
         if (old := self.trend_range) is None:
             return Preprocessor(encoder, inputs, outputs)
         both = torch.cat([old, _trend_range(encoder, inputs, samples)])

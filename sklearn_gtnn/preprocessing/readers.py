@@ -52,7 +52,10 @@ class Numbers(Reader):
             return cells.values
         values = spellings.to_numbers(cells.text, self.decimal or ".", self.unit)
         # Numbers that came as text may have a new word for a gap.
-        may_be_gaps = self.decimal is not None and not cells.text.str.contains(r"\d").any()
+        may_be_gaps = (
+            self.decimal is not None
+            and not cells.text.str.contains(date_spellings.NEARLY_DATE).any()
+        )
         return by_row(cells, values, self.gaps, expected, may_be_gaps)
 
 

@@ -1,4 +1,4 @@
-"""The statistics behind the scalers, all weighted and in float64."""
+"""Weighted statistics in float64, and the input scaler that rests on them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
+from sklearn_gtnn.nn.scaling import InputScaler, Scaler
 from sklearn_gtnn.preprocessing.far_values import bulk_range
 from sklearn_gtnn.preprocessing.samples import Samples
 
@@ -16,17 +16,14 @@ Statistics = Literal["none", "standard", "robust"]
 _STATISTIC_ROWS = 100_000
 # Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
 _INPUT_MARGIN = 0.25
-_OUTPUT_MARGIN = 0.5
 #: In interquartile ranges or deviations. A feature's bulk lies within this, and its tail beyond.
 BULK_LIMIT = 6.0
 # A feature that is scaled by its range takes up this share of the room below the limit.
 _WHOLE_SHARE = 5 / 6
 # A placeholder lies this many times the other values' range outside it.
 _PLACEHOLDER_GAP = 10
-# Under a log link, predictions can span this many natural logarithms.
-_LINK_RANGE = 60
-# Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
-_FREE_REACH = 1e9
+#: Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
+FREE_REACH = 1e9
 
 
 @dataclass(frozen=True)
@@ -36,17 +33,17 @@ class Scaling:
     input_limit: float = math.inf
     #: Whether values level off at all, past the training range.
     bounded: bool = True
-    #: Whether the logarithm is taken of the targets, or by the loss of the predictions.
-    logarithmic: bool = False
+    #: Of the targets: "log", "asinh" or None. A log link is of the predictions instead.
+    transform: str | None = None
     has_log_link: bool = False
-    #: Whether predictions stop at 0 if the targets do. A low quantile of counts is exactly that.
-    stops_at_zero: bool = False
+    #: Whether the loss estimates a quantile, such as the median.
+    is_quantile: bool = False
     #: The levels of several quantiles, for each of which the target is repeated.
     quantiles: tuple[float, ...] = ()
 
     def targets(self, samples: Samples) -> Samples:
         """With the targets that are to be scaled."""
-        samples = transformed(samples, self.logarithmic)
+        samples = transformed(samples, self.transform == "log")
         return (
             replace(samples, y=samples.y.repeat(len(self.quantiles), 1))
             if self.quantiles
@@ -130,25 +127,11 @@ def fit_input_scaler(
         height = _WHOLE_SHARE * min(scaling.input_limit, BULK_LIMIT)
         scale[whole] = np.maximum(scale[whole], (high - low) / height)
     scaler = InputScaler(
-        **_scaling_arrays(typical, scale, scaling),
+        **scaler_arrays(typical, scale, scaling),
         fill=torch.tensor(typical * (scaling.statistics == "none")),
         flagged=torch.tensor(flagged_columns(samples.x)),
     )
     return widen_inputs(scaler, samples.x, scaling, tailed)
-
-
-def fit_output_scaler(samples: Samples, scaling: Scaling) -> OutputScaler:
-    y = samples.y
-    if scaling.has_log_link:
-        mean, spread = moments(y, samples.weight)
-        # The logarithm's spread is the relative one while that is small.
-        arrays = _scaling_arrays(np.log(mean), np.minimum(spread / mean, 1), scaling)
-        return widen_outputs(OutputScaler(**arrays, logarithmic=True, is_link=True), y, scaling)
-    arrays = _scaling_arrays(*moments(y, samples.weight), scaling)
-    ranks = tuple(np.argsort(np.argsort(scaling.quantiles)).tolist())
-    return widen_outputs(
-        OutputScaler(**arrays, logarithmic=scaling.logarithmic, ranks=ranks), y, scaling
-    )
 
 
 def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) -> None:
@@ -166,35 +149,13 @@ def widen_inputs(
     """Move the bounds out to cover `x` too, but for tails. Centres and scales stay."""
     limits = torch.full_like(scaler.center, scaling.input_limit)
     limits[tailed] = min(scaling.input_limit, BULK_LIMIT)
-    _widen(scaler, x, _INPUT_MARGIN, limits)
+    widen(scaler, x, _INPUT_MARGIN, limits)
     if not scaling.bounded:
-        scaler.reach[(scaler.low < scaler.high) & limits.isinf()] = _FREE_REACH
+        scaler.reach[(scaler.low < scaler.high) & limits.isinf()] = FREE_REACH
     return scaler
 
 
-def widen_outputs(scaler: OutputScaler, y: np.ndarray, scaling: Scaling) -> OutputScaler:
-    if not scaler.is_link:
-        zero = -scaler.center / scaler.scale * (1 - 1e-15)  # so that it can't round to below 0
-        has_floor = torch.from_numpy(y.min(0) >= 0) & (scaler.low >= zero)
-        _widen(scaler, y, _OUTPUT_MARGIN, math.inf)
-        if not scaling.bounded:
-            scaler.reach[scaler.low < scaler.high] = _FREE_REACH
-        if scaling.stops_at_zero and scaling.bounded and not scaler.logarithmic:
-            has_floor &= scaler.low - scaler.reach < zero
-            scaler.low = zero.where(has_floor, scaler.low)
-            scaler.reach[has_floor] = 1e-30
-        return scaler
-    # A rate can be far below the least count, but a margin in decades would be too much above.
-    varies = torch.from_numpy(np.ptp(y, axis=0) > 0) | (scaler.low < scaler.high)
-    top = scaler.standardize(((1 + _OUTPUT_MARGIN) * torch.from_numpy(y.max(0))).log())
-    scaler.high = scaler.high.maximum(top).where(varies, scaler.high)
-    scaler.low = (scaler.high - _LINK_RANGE / scaler.scale).where(varies, scaler.low)
-    reach = _OUTPUT_MARGIN / scaler.scale if scaling.bounded else _FREE_REACH + 0 * scaler.scale
-    scaler.reach = reach.where(varies, 1e-30)
-    return scaler
-
-
-def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: torch.Tensor | float) -> None:
+def widen(scaler: Scaler, values: np.ndarray, margin: float, limit: torch.Tensor | float) -> None:
     empty = scaler.center.new_tensor(np.isnan(values).all(axis=0)).bool()
     low, high = (
         scaler.standardize(scaler.center.new_tensor(edge)).where(~empty, scaler.low)
@@ -206,7 +167,7 @@ def _widen(scaler: Scaler, values: np.ndarray, margin: float, limit: torch.Tenso
     scaler.reach = ((scaler.high - scaler.low) * margin / (1 + 2 * margin)).clamp(min=1e-30)
 
 
-def _scaling_arrays(typical: np.ndarray, scale: np.ndarray, scaling: Scaling) -> dict:
+def scaler_arrays(typical: np.ndarray, scale: np.ndarray, scaling: Scaling) -> dict:
     center, scale = typical, np.where(scale > 0, scale, 1)
     if scaling.statistics == "none":
         center, scale = np.zeros_like(center), np.ones_like(scale)

@@ -1,12 +1,13 @@
-"""Leaving out the columns of a wide table that show no sign of mattering."""
+"""Finding the columns of a wide table that show no sign of mattering.
+
+The test looks at one column at a time, and can be wrong, so held-out error has the last word.
+"""
 
 import numpy as np
-from sklearn.linear_model import RidgeCV
 
 from sklearn_gtnn.preprocessing import additive
 from sklearn_gtnn.preprocessing.additive import Factor
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import moments
 
 # With fewer features, or more rows for each, a network finds the useful ones by itself.
 _FEWEST_FEATURES, _MOST_ROWS_PER_FEATURE = 32, 100
@@ -14,9 +15,8 @@ _FEWEST_ROWS, _MOST_ROWS = 50, 5000
 _N_BINS = 5
 # The expected number of useless features that pass the test.
 _FALSE_FINDS = 0.3
-# The rest are all kept if a line through them explains this share of what the chosen ones leave.
-_JOINT_SHARE = 0.03
-_ALPHAS = np.logspace(-2, 6, 17)
+# With more of the features than this, a second fit would cost more than it could gain.
+_MOST_CHOSEN = 0.5
 
 
 def screening_seconds(n_rows: int, n_features: int) -> float:
@@ -39,19 +39,8 @@ def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     sizes = np.abs(residuals) - np.average(np.abs(residuals), 0, weight)
     pairs = zip(tables, additive.backfit(factors, sizes, weight)[0], strict=True)
     is_chosen = np.isin(sources, sources[[mean.any() or size.any() for mean, size in pairs]])
+    if not 0 < is_chosen.mean() <= _MOST_CHOSEN:
+        return []
     # A constant column adds no noise, and may yet vary in a warm start.
-    is_chosen |= np.isin(sources, sources[~(np.fmin.reduce(samples.x) < np.fmax.reduce(samples.x))])
-    if is_chosen.all() or not is_chosen.any():
-        return []
-    mean, spread = moments(samples.x, weight)
-    x = np.nan_to_num((samples.x - mean) / np.where(spread > 0, spread, 1)).clip(-4, 4)
-    cubics = np.hstack([x[:, is_chosen] ** power for power in (1, 2, 3)])
-    residuals = targets - _ridge(cubics, targets, weight).predict(cubics).reshape(targets.shape)
-    left = -_ridge(x[:, ~is_chosen], residuals, weight).best_score_
-    if left < (1 - _JOINT_SHARE) * np.mean(weight[:, None] * residuals**2):
-        return []
-    return np.unique(sources[~is_chosen]).tolist()
-
-
-def _ridge(x: np.ndarray, y: np.ndarray, weight: np.ndarray) -> RidgeCV:
-    return RidgeCV(_ALPHAS).fit(x, y, weight)
+    varies = np.fmin.reduce(samples.x) < np.fmax.reduce(samples.x)
+    return np.unique(sources[~is_chosen & varies]).tolist()

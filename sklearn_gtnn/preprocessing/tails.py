@@ -17,7 +17,7 @@ _LEAST_GAIN = 0.01
 
 
 def tailed_features(samples: Samples, levels_off: bool) -> list[int]:
-    """Those with a placeholder and, if scaling `levels_off` long tails, those whose tail matters."""
+    """Those with a placeholder and, if scaling `levels_off` tails, those whose tail matters."""
     samples = samples.thinned(_MOST_ROWS)
     bulk = scaling.without_placeholders(samples.x)
     is_tailed = (np.isnan(bulk) != np.isnan(samples.x)).any(0)

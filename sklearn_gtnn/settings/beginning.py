@@ -6,9 +6,11 @@ from sklearn_gtnn.nn.neurons import Trigonometric
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import transformed
+from sklearn_gtnn.preprocessing.target_scaling import suits_asinh
 from sklearn_gtnn.settings.probe import Findings, probe
 from sklearn_gtnn.settings.resolve import resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.pace import Clock
 
 
@@ -24,12 +26,14 @@ def choose_recipe(
     problem = Problem.of(samples, encoder, streaming)
     preset, findings = asked["preset"], Findings()
     if asked["loss"] != "squared_error":  # which is chosen for the data's noise
-        return "table" if preset == "auto" else preset, None
+        preset = "table" if preset == "auto" else preset
+        may_compress = not LOSSES[asked["loss"]].estimates_mean and preset == "table"
+        may_compress = may_compress and _may_transform(asked) and suits_asinh(samples)
+        return preset, "asinh" if may_compress else None
     # Only "function" learns from derivatives, and finds waves that carry on.
     if preset == "auto" and not streaming and (problem.has_derivatives or _forecasts_waves(asked)):
         preset = "function"
-    may_log = asked["target_transform"] == "auto" and asked["standardize"] is not False
-    may_log = may_log and is_positive and asked["extrapolation"] == "bounded"
+    may_log = _may_transform(asked) and is_positive
     if not streaming and (preset == "auto" or (preset == "function" and may_log)):
         _refuse_early(asked, preset, problem)
         given = transformed(samples, asked["target_transform"] == "log")
@@ -37,6 +41,11 @@ def choose_recipe(
     if preset == "auto":
         preset = "function" if findings.is_function else "table"
     return preset, "log" if may_log and findings.takes_logarithm else None
+
+
+def _may_transform(asked: dict[str, Any]) -> bool:
+    is_open = asked["target_transform"] == "auto" and asked["standardize"] is not False
+    return is_open and asked["extrapolation"] == "bounded"
 
 
 def _refuse_early(asked: dict[str, Any], preset: str, problem: Problem) -> None:

@@ -10,6 +10,8 @@ import torch
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.encoding import encode
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.settings.combinations import several_quantiles
 from sklearn_gtnn.settings.presets import PRESETS
@@ -20,16 +22,22 @@ from sklearn_gtnn.training.solvers.growth import has_random_features, needs_sear
 
 # At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
 _USUAL_SENSITIVITY = 100
+_LEAST_SEEN = 0.8
 
 
-def is_outgrown(model: Model, n_rows: int, is_positive: bool) -> bool:
-    """Whether a warm start had better choose its scaling and its transform afresh."""
+def is_outgrown(model: Model, data: Data, is_positive: bool) -> bool:
+    """Whether a warm start had better choose its columns, scaling and transform afresh."""
     record = model.record
     if record.resolved["target_transform"] == "log" and not is_positive:
         return True
+    # New rows may show that a column which was left out does matter.
+    if (encoder := model.preprocessor.encoder).ignored:
+        is_seen = record.seen.includes(encode(encoder, data))
+        if min(is_seen.sum(), record.n_fitted) < _LEAST_SEEN * len(is_seen):
+            return True
     # Random features have no weights to keep.
     state = record.training_state.get("solver", {})
-    return has_random_features(state) and needs_search(state, n_rows)
+    return has_random_features(state) and needs_search(state, len(data.y))
 
 
 def check_architecture(asked: dict[str, Any], record: Record) -> None:

@@ -55,7 +55,7 @@ _RULES: dict[str, list[Rule]] = {
     "n_estimators": [_AUTO, _count(1)],
     "embedding": [_words("auto", "periodic"), _NONE],
     "standardize": [_AUTO, _BOOL],
-    "target_transform": [_words("auto", "log"), _NONE],
+    "target_transform": [_words("auto", "log", "asinh"), _NONE],
     "extrapolation": [_words("bounded", "free")],
     "loss": [(_words(*LOSSES)[0], lambda value: isinstance(value, str) and value in LOSSES)],
     "quantile": [

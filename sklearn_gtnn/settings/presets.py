@@ -24,7 +24,7 @@ class Preset:
     full_rank_inputs: float
     branches_at_depth_3: bool = False
     scaling: Statistics
-    #: Whether it leaves out the columns of a wide table that seem useless.
+    #: Whether it tries a wide table without the columns that seem useless.
     screens: bool = False
     start: Start = "stable"
     solver: str

@@ -48,7 +48,7 @@ class Settings:
     loss: type[Loss]
     #: Of the quantiles, if the loss has any.
     levels: float | tuple[float, ...]
-    #: Whether the predictions end by being moved to the targets' mean.
+    #: Whether an estimate of the mean ends by being moved to the targets' mean.
     recenters: bool
     solver: type[Solver]
     training: Options
@@ -115,9 +115,7 @@ def resolve_settings(
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
         loss=loss,
         levels=asked["quantile"] if asked["loss"] == "quantile" else 0.5,
-        recenters=loss.estimates_mean
-        and not (scaling.logarithmic or problem.streaming)
-        and (loss.has_log_link or preset.scaling == "robust"),
+        recenters=loss.has_log_link or preset.scaling == "robust",
         solver=solver,
         training=replace(training, ignored_values=ignored),
         device=device,
@@ -148,9 +146,9 @@ def _scaling(
         "robust" if is_robust else "standard" if standardize else "none",
         input_limit=limit if is_robust and bounded else math.inf,
         bounded=bounded,
-        logarithmic=resolved.settle("target_transform", transform) == "log",
+        transform=resolved.settle("target_transform", transform),
         has_log_link=LOSSES[resolved["loss"]].has_log_link,
-        stops_at_zero=not LOSSES[resolved["loss"]].estimates_mean,
+        is_quantile=not LOSSES[resolved["loss"]].estimates_mean,
         quantiles=several_quantiles(resolved),
     )
 

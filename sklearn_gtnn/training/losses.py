@@ -11,6 +11,8 @@ from sklearn_gtnn.training.rows import Rows
 _LARGEST_EXPONENT = 30
 # In one step of Fisher scoring, of a prediction's logarithm.
 _LONGEST_STEP = 10
+# In deviations. The weights of further targets would be lost in rounding.
+_FURTHEST_TARGET = 1e4
 # A count of 0 starts at this share of the mean.
 _ZERO_START = 0.1
 
@@ -31,6 +33,9 @@ class Loss:
     #: For each output: the scale of a log link, and the level of a quantile.
     scale: Tensor | float = 1.0
     levels: Tensor | float = 0.5
+    #: A quantile's loss counts an error as at most this, which leaves its gradient as it is. Wild
+    #: targets would otherwise hide the other rows' progress from early stopping.
+    largest_error: float = 100
 
     @staticmethod
     def fault_of(lowest_target: float) -> str:
@@ -75,7 +80,13 @@ class Pinball(Loss):
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         errors = outputs - rows.y
         slopes = ((errors > 0).to(errors.dtype) - self.levels) * rows.weight
+        errors = errors.clamp(-self.largest_error, self.largest_error)
         return (errors * slopes).sum((0, 1)), slopes / 2
+
+    def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        # Huber's weights, with which a far target pulls no harder than one a deviation away.
+        steps = (targets - outputs).clamp(-_FURTHEST_TARGET, _FURTHEST_TARGET)
+        return outputs + steps, 1 / steps.abs().clamp(min=1)
 
     def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
         misses, order = (rows.y - outputs).sort(0)

@@ -5,7 +5,7 @@ import torch
 from sklearn.linear_model import Ridge, RidgeCV, ridge_regression
 
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.losses import Loss, SquaredError
 from sklearn_gtnn.training.pace import FLOPS
 from sklearn_gtnn.training.rows import Rows
 
@@ -14,7 +14,7 @@ _ALPHAS = np.logspace(-3, 5, 25)
 _GROUP_FOLDS = 4
 # The passes of rows·inputs·min(rows, inputs) that choosing alpha takes.
 _SEARCH_PASSES = 20
-# Of iteratively reweighted least squares, under a log link.
+# Of iteratively reweighted least squares, for any loss but the squared error.
 _REWEIGHTINGS = 4
 
 
@@ -27,7 +27,7 @@ def start_from_ridge(network: Network, rows: Rows, loss: Loss, seconds: float) -
     """
     assert network.skip is not None
     n_rows, n_inputs = min(len(rows), _MAX_ROWS), rows.x.shape[1]
-    n_reweightings = _REWEIGHTINGS * loss.has_log_link
+    n_reweightings = 0 if isinstance(loss, SquaredError) else _REWEIGHTINGS
     passes = _SEARCH_PASSES * (1 + n_reweightings) + 2 * len(rows.weight)
     while n_rows > 100 and passes * n_rows * n_inputs * min(n_rows, n_inputs) > seconds * FLOPS:
         n_rows //= 2

@@ -1,6 +1,7 @@
 """From a network's outputs, and its losses, to the target's own units."""
 
 import copy
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,9 +14,9 @@ from sklearn_gtnn.training.rows import Rows
 
 class Units:
     def __init__(self, scaler: OutputScaler, loss: Loss, like: Tensor) -> None:
-        #: Whether the target's logarithm is fitted, so that a loss can't just be rescaled.
-        self.is_transformed = scaler.logarithmic and not scaler.is_link
-        self.loss = loss
+        #: Whether a function of the target is fitted, so that a loss can't just be rescaled.
+        self.is_transformed = scaler.is_transformed
+        self.loss = replace(loss, largest_error=math.inf)
         unit = (scaler.center.exp() if scaler.is_link else scaler.scale) ** loss.degree
         self.factors = (unit * scaler.scale**2 if scaler.is_link else unit).numpy()
         # Apple's GPUs lack float64.

@@ -22,11 +22,13 @@ FITTED = {
     "words": pd.Series(["red", "blue", None]),
     "codes": pd.Series(pd.Categorical([1, 3, "007", None])),
 }
+# Its batch may show the order of day and month, and a warning then says so.
+OPEN_ORDER = "03/04/2021"
 CELLS = [
     *(None, np.nan, pd.NA, pd.NaT, "", "n/a", "None", "pending", "RED", "green"),
     *(3, 3.0, True, np.float32(0.1), Decimal("2.5"), 10**20, "3", "1,234", "1.5", "7", "12 kg"),
     *(datetime.timedelta(days=2), np.timedelta64(90, "m"), pd.Timedelta(1.5, "s")),
-    *("03/04/2021", "25/04/2021", "04/25/2021", "25/04/55", "2021-04-03", "9999-12-31", "13:45"),
+    *(OPEN_ORDER, "25/04/2021", "04/25/2021", "25/04/55", "2021-04-03", "9999-12-31", "13:45"),
     *("2021-04-03 10:00:00.123456789", "2021-04-03T10:00+02:00", "2021-04-03T10:00-05:00"),
     *(datetime.date(2021, 4, 3), datetime.datetime(9999, 12, 31), np.datetime64("2021-04-03")),
     *(pd.Timestamp("2021-04-03 10:00:00.123456789"), pd.Period("2021"), pd.Period("2021Q2")),
@@ -50,9 +52,7 @@ def test_a_cell_is_read_as_it_is_alone(kind):
     for batch in (accepted, *(rng.choice(len(CELLS), rng.integers(2, 5)) for _ in range(40))):
         if {*batch} <= {*accepted}:
             np.testing.assert_array_equal(read(batch), [alone[index][0] for index in batch])
-        elif (
-            CELLS.index("03/04/2021") not in batch
-        ):  # whose batch may show its order, with a warning
+        elif not any(CELLS[i] is OPEN_ORDER for i in batch):
             assert read(batch) is None
 
 

@@ -31,8 +31,9 @@ from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Step
 from sklearn_gtnn.training.solvers.lm import LM
 
-# Growth is chosen on its held-out rows, which flatter it: by this many, over their number.
-_SELECTION_BIAS = 100
+# Growth's validation loss is optimistic, because it also picked the best round. It is inflated by
+# 1 + this / validation rows.
+_SELECTION_BIAS = 30
 # Only a grown network holds waves that carry on, so there it may have this much more loss.
 _FORECAST_ALLOWANCE = 2
 # Below this loss, random features leave growth nothing that it could resolve.

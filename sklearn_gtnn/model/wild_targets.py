@@ -1,0 +1,53 @@
+"""Telling the user of extreme targets that the inputs don't explain. They are still fitted."""
+
+import warnings
+
+import numpy as np
+
+from sklearn_gtnn.preprocessing.samples import Samples
+
+_FEWEST_ROWS = 30
+# An extreme is unexplained if its prediction gets less than this share of the way to it.
+_EXPLAINED_SHARE = 0.5
+# Such targets are worth a warning once they make up this share of the squared error.
+_ERROR_SHARE = 0.5
+
+
+def warn_of_wild_targets(samples: Samples, predictions: np.ndarray) -> None:
+    y = samples.y
+    if len(y) < _FEWEST_ROWS:
+        return
+    # By distinct values too, since a code may fill more than a tenth of the rows.
+    is_extreme = np.array([_is_extreme(c, c) | _is_extreme(c, np.unique(c)) for c in y.T]).T
+    median = np.median(y, axis=0)
+    # A network can learn one or two rows by heart, which is no sign that the inputs explain them.
+    predictions = np.where(is_extreme & (is_extreme.sum(0) <= 2), median, predictions)
+    is_wild = is_extreme & (np.abs(predictions - y) > (1 - _EXPLAINED_SHARE) * np.abs(y - median))
+    errors = (predictions - y) / np.ptp(y, axis=0).clip(1e-300)
+    losses = samples.weight[:, None] * errors**2
+    shares = (losses * is_wild).sum(0) / losses.sum(0).clip(1e-300)
+    # Among many outputs, one that is fitted badly by chance is no news.
+    if shares.max() > _ERROR_SHARE and (shares > _ERROR_SHARE).mean() >= 0.1:
+        output = shares.argmax()
+        example = y[(losses * is_wild)[:, output].argmax(), output]
+        warnings.warn(
+            f"y holds extreme values that X doesn't explain, such as {example:g} "
+            f"({is_wild[:, output].sum()} in all). They make up {shares[output]:.0%} of the "
+            "squared error, and pull the predictions towards them. If they are mistakes, drop "
+            "their rows or use loss='absolute_error'.",
+            stacklevel=2,
+        )
+
+
+def _is_extreme(y: np.ndarray, sample: np.ndarray) -> np.ndarray:
+    """Whether each lies over about 8 of the sample's deviations out, or further on a long tail.
+
+    The steps from the median to the outer deciles repeat, and grow as a lognormal variable's do.
+    """
+    low, median, high = np.quantile(sample, [0.1, 0.5, 0.9])
+    if not low < median < high:
+        return np.zeros(len(y), dtype=bool)
+    below, above = median - low, high - median
+    with np.errstate(over="ignore"):
+        down, up = (2 * max(1 + ratio + ratio**2, 3) for ratio in (below / above, above / below))
+        return (y < median - down * below) | (y > median + up * above)

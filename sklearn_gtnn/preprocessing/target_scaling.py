@@ -1,0 +1,118 @@
+"""The statistics behind the output scaler."""
+
+import numpy as np
+import torch
+from sklearn.linear_model import RidgeCV
+
+from sklearn_gtnn.nn.scaling import OutputScaler
+from sklearn_gtnn.preprocessing import scaling
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import FREE_REACH, Scaling
+
+# Predictions pass unchanged up to this share of the targets' range beyond it.
+_MARGIN = 0.5
+# Under a log link, predictions can span this many natural logarithms.
+_LINK_RANGE = 60
+# A target that this share of the rows hold, at an end of the range, is a floor or a ceiling.
+_LIMIT_SHARE = 0.05
+_NO_LIMIT = np.finfo(float).max
+# asinh is linear on this share of the targets that aren't 0, and like a logarithm on the others.
+_KNEE_SHARE = 0.05
+# Of a normal variable, in deviations.
+_INTERDECILE_RANGE = 2.56
+# In log likelihood per row. Below this, the two scales are much alike.
+_CLEAR_GAIN = 0.1
+_OTHER_SIGN_SHARE = 0.02
+_FEWEST_TO_COMPARE, _MOST_TO_COMPARE = 30, 2000
+
+
+def fit_output_scaler(samples: Samples, how: Scaling) -> OutputScaler:
+    y = samples.y
+    if how.has_log_link:
+        mean, spread = scaling.moments(y, samples.weight)
+        # The logarithm's spread is the relative one while that is small.
+        arrays = scaling.scaler_arrays(np.log(mean), np.minimum(spread / mean, 1), how)
+        return widen_outputs(OutputScaler(**arrays, logarithmic=True, is_link=True), y, how)
+    knee = _knees(y) if how.transform == "asinh" else None
+    values = y if knee is None else np.arcsinh(y / knee)
+    center, scale = scaling.moments(values, samples.weight)
+    if how.is_quantile and how.statistics == "robust":  # which wild targets don't move
+        center = scaling.quantiles(values, samples.weight, [0.5])[0]
+        ranges = [np.ptp(np.quantile(np.unique(column), [0.1, 0.9])) for column in values.T]
+        scale = np.minimum(scale, np.divide(ranges, _INTERDECILE_RANGE))
+    scaler = OutputScaler(
+        **scaling.scaler_arrays(center, scale, how),
+        logarithmic=how.transform == "log",
+        knee=None if knee is None else torch.tensor(knee),
+        ranks=tuple(np.argsort(np.argsort(how.quantiles)).tolist()),
+    )
+    return widen_outputs(scaler, y, how)
+
+
+def widen_outputs(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputScaler:
+    """Move the bounds out to cover `y` too."""
+    if scaler.is_link:
+        return _widen_link(scaler, y, how)
+    scaling.widen(scaler, scaler.compressed(torch.from_numpy(y)).numpy(), _MARGIN, np.inf)
+    if not how.bounded:
+        scaler.reach[scaler.low < scaler.high] = FREE_REACH
+    elif how.is_quantile or (how.transform and how.statistics == "robust"):
+        limits = torch.from_numpy(_limits(np.exp(y) if scaler.logarithmic else y, how))
+        both = limits if scaler.limits is None else torch.cat([limits, scaler.limits])
+        scaler.limits = torch.stack(both.aminmax(dim=0))
+    return scaler
+
+
+def suits_asinh(samples: Samples) -> bool:
+    """Whether a line predicts left-out targets with more likelihood on that scale than on theirs.
+
+    It does where the noise grows with the target. A quantile is the same on either scale.
+    """
+    samples = samples.thinned(_MOST_TO_COMPARE)
+    # The density of exact zeros has no bound, so they would decide it alone.
+    samples = samples.take(np.flatnonzero(samples.y.any(1)))
+    if len(samples) < _FEWEST_TO_COMPARE or not np.ptp(samples.y, axis=0).all():
+        return False
+    # Noise that is a share of the target doesn't change its sign.
+    if np.minimum((samples.y < 0).mean(0), (samples.y > 0).mean(0)).max() > _OTHER_SIGN_SHARE:
+        return False
+    typical, scale = scaling.robust_statistics(samples.x, samples.weight)
+    x = np.nan_to_num((samples.x - typical) / np.where(scale > 0, scale, 1))
+    x, knees = x.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT), _knees(samples.y)
+    ratios = samples.y / knees
+    costs = []
+    for y, log_slopes in ((ratios, 0.0), (np.arcsinh(ratios), -np.log(np.hypot(1, ratios)))):
+        unit = np.abs(y).max(0)
+        line = RidgeCV(np.logspace(-2, 4, 7), store_cv_results=True).fit(x, y / unit)
+        errors = np.sqrt(line.cv_results_.reshape(*y.shape, -1)).mean(0).min(1) * unit
+        costs.append(np.log(errors.clip(1e-300)).mean() - np.mean(log_slopes))
+    return bool(costs[1] < costs[0] - _CLEAR_GAIN)
+
+
+def _knees(y: np.ndarray) -> np.ndarray:
+    sizes = (np.abs(column[column != 0]) for column in y.T)
+    return np.array([np.quantile(each, _KNEE_SHARE) if len(each) else 1.0 for each in sizes])
+
+
+def _limits(y: np.ndarray, how: Scaling) -> np.ndarray:
+    """(2, outputs), in the targets' units."""
+    ends = np.stack([y.min(0), y.max(0)])
+    limits = np.full_like(ends, _NO_LIMIT) * [[-1], [1]]
+    if how.transform:  # a margin in decades would be far too wide
+        limits = ends + np.ptp(y, axis=0) * [[-1], [1]]
+    if how.is_quantile:  # which may be exactly the least or the greatest target
+        limits[0] = np.where(ends[0] >= 0, limits[0].clip(0), limits[0])
+        counts = (y[:, None] == ends).sum(0)
+        limits = np.where(counts >= max(2, _LIMIT_SHARE * len(y)), ends, limits)
+    return limits
+
+
+def _widen_link(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputScaler:
+    # A rate can be far below the least count, but a margin in decades would be too much above.
+    varies = torch.from_numpy(np.ptp(y, axis=0) > 0) | (scaler.low < scaler.high)
+    top = scaler.standardize(((1 + _MARGIN) * torch.from_numpy(y.max(0))).log())
+    scaler.high = scaler.high.maximum(top).where(varies, scaler.high)
+    scaler.low = (scaler.high - _LINK_RANGE / scaler.scale).where(varies, scaler.low)
+    reach = _MARGIN / scaler.scale if how.bounded else FREE_REACH + 0 * scaler.scale
+    scaler.reach = reach.where(varies, 1e-30)
+    return scaler

@@ -1,0 +1,57 @@
+"""What a fit trains: the settings, and the data as its network will see it."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.encoding import Encoder, encode_again, with_tails
+from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.tails import tailed_features
+from sklearn_gtnn.settings.continuing import continued_settings
+from sklearn_gtnn.settings.resolve import Settings, resolve_settings
+from sklearn_gtnn.settings.sizing import Problem
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: Settings
+    preprocessor: Preprocessor
+    samples: Samples
+
+
+def new_plan(
+    asked: dict[str, Any],
+    preset: str,
+    transform: str | None,
+    encoder: Encoder,
+    samples: Samples,
+    streaming: bool,
+) -> Plan:
+    def resolve(encoder: Encoder, samples: Samples) -> Settings:
+        problem = Problem.of(samples, encoder, streaming)
+        return resolve_settings(asked, preset, problem, transform=transform)
+
+    settings = resolve(encoder, samples)
+    # A known derivative belongs to one feature, and can't be shared between two.
+    if settings.scaling.statistics != "none" and samples.gradient is None:
+        levels_off = settings.scaling.input_limit < np.inf
+        if tailed := tailed_features(samples, levels_off):
+            wider = with_tails(encoder, samples, tailed)
+            with suppress(ValueError):  # if `max_params` has no room for them
+                settings, (encoder, samples) = resolve(*wider), wider
+    samples = settings.scaling.targets(samples)
+    return Plan(settings, Preprocessor.fitted(encoder, samples, settings.scaling), samples)
+
+
+def continued_plan(
+    asked: dict[str, Any], earlier: Model, data: Data, streaming: bool, rng: np.random.Generator
+) -> Plan:
+    encoder, samples = encode_again(earlier.preprocessor.encoder, data, earlier.record.seen, rng)
+    settings = continued_settings(asked, earlier, samples, streaming)
+    samples = settings.scaling.targets(samples)
+    return Plan(settings, earlier.preprocessor.widened(encoder, samples, settings.scaling), samples)
