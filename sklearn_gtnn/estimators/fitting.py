@@ -16,7 +16,7 @@ from sklearn_gtnn.model.recentering import predictions_of, recentered
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
-from sklearn_gtnn.model.wild_targets import warn_of_wild_targets
+from sklearn_gtnn.model.wild_targets import extreme_targets, warn_of_wild_targets
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import encode, fit_encoder, screened
@@ -166,8 +166,11 @@ def _with_checked_mean(plan: Plan, network: Network, job: _Job) -> Preprocessor:
     # In training, a row's effects came from other rows, but `predict` takes them from all.
     samples = encode(encoder, job.data) if encoder.effects else plan.samples
     samples = samples.thinned(_MOST_CHECKED_ROWS)
+    is_extreme = extreme_targets(samples.y)
+    if not (settings.recenters or is_extreme.any()):
+        return preprocessor
     predictions = predictions_of(preprocessor, network, samples)
-    warn_of_wild_targets(samples, predictions)
+    warn_of_wild_targets(samples, is_extreme, predictions)
     return recentered(preprocessor, samples, predictions) if settings.recenters else preprocessor
 
 
@@ -182,9 +185,11 @@ def _threads(plan: Plan) -> AbstractContextManager:
 
 
 def _loss(settings: Settings, preprocessor: Preprocessor, like: Tensor) -> Loss:
+    outputs = preprocessor.outputs
     return settings.loss(
-        scale=preprocessor.outputs.scale.to(like),
+        scale=outputs.scale.to(like),
         levels=like.new_tensor(settings.levels),
+        asinh_center=None if outputs.knee is None else outputs.center.to(like),
     )
 
 

@@ -78,7 +78,7 @@ class Model:
             spreads = (outputs.scale * deviations).square().log1p().sqrt()
             normal = (draws.permute(2, 1, 0) / deviations).nan_to_num(0)
             values = outputs(scaled) * (spreads * normal - spreads**2 / 2).exp()
-        elif outputs.is_transformed:
+        elif outputs.logarithmic:
             values = outputs.unscaled(outputs.bound(scaled) + draws.permute(2, 1, 0))
         else:
             values = (mean := outputs(scaled)) + outputs.slopes_at(mean) * draws.permute(2, 1, 0)

@@ -13,21 +13,23 @@ _EXPLAINED_SHARE = 0.5
 _ERROR_SHARE = 0.5
 
 
-def warn_of_wild_targets(samples: Samples, predictions: np.ndarray) -> None:
-    y = samples.y
+def extreme_targets(y: np.ndarray) -> np.ndarray:
+    """(rows, outputs). By distinct values too, as a code may fill more than a tenth of the rows."""
     if len(y) < _FEWEST_ROWS:
-        return
-    # By distinct values too, since a code may fill more than a tenth of the rows.
-    is_extreme = np.array([_is_extreme(c, c) | _is_extreme(c, np.unique(c)) for c in y.T]).T
-    median = np.median(y, axis=0)
-    # A network can learn one or two rows by heart, which is no sign that the inputs explain them.
+        return np.zeros(y.shape, dtype=bool)
+    return np.array([_is_extreme(c, c) | _is_extreme(c, np.unique(c)) for c in y.T]).T
+
+
+def warn_of_wild_targets(samples: Samples, is_extreme: np.ndarray, predictions: np.ndarray) -> None:
+    y, median = samples.y, np.median(samples.y, axis=0)
+    # A network can learn one or two rows by heart, which is no sign that X explains them.
     predictions = np.where(is_extreme & (is_extreme.sum(0) <= 2), median, predictions)
-    is_wild = is_extreme & (np.abs(predictions - y) > (1 - _EXPLAINED_SHARE) * np.abs(y - median))
-    errors = (predictions - y) / np.ptp(y, axis=0).clip(1e-300)
+    is_missed = np.abs(predictions - y) > (1 - _EXPLAINED_SHARE) * np.abs(y - median)
+    is_wild = is_extreme & is_missed
+    errors = (predictions - y) / np.abs(predictions - y).max(0).clip(1e-300)
     losses = samples.weight[:, None] * errors**2
     shares = (losses * is_wild).sum(0) / losses.sum(0).clip(1e-300)
-    # Among many outputs, one that is fitted badly by chance is no news.
-    if shares.max() > _ERROR_SHARE and (shares > _ERROR_SHARE).mean() >= 0.1:
+    if shares.max() > _ERROR_SHARE:
         output = shares.argmax()
         example = y[(losses * is_wild)[:, output].argmax(), output]
         warnings.warn(

@@ -20,8 +20,9 @@ _INPUT_MARGIN = 0.25
 BULK_LIMIT = 6.0
 # A feature that is scaled by its range takes up this share of the room below the limit.
 _WHOLE_SHARE = 5 / 6
-# A placeholder lies this many times the other values' range outside it.
-_PLACEHOLDER_GAP = 10
+# A placeholder lies this many times the other values' range outside it. The network resolves a
+# column that is flattened less, and the levels of a design can leave such gaps.
+_PLACEHOLDER_GAP = 20
 #: Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
 FREE_REACH = 1e9
 

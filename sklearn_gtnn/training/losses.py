@@ -33,6 +33,8 @@ class Loss:
     #: For each output: the scale of a log link, and the level of a quantile.
     scale: Tensor | float = 1.0
     levels: Tensor | float = 0.5
+    #: Set if the targets are on the asinh scale, where an output z stands for center + scale·z.
+    asinh_center: Tensor | None = None
     #: A quantile's loss counts an error as at most this, which leaves its gradient as it is. Wild
     #: targets would otherwise hide the other rows' progress from early stopping.
     largest_error: float = 100
@@ -82,6 +84,16 @@ class Pinball(Loss):
         slopes = ((errors > 0).to(errors.dtype) - self.levels) * rows.weight
         errors = errors.clamp(-self.largest_error, self.largest_error)
         return (errors * slopes).sum((0, 1)), slopes / 2
+
+    def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        if self.asinh_center is None:
+            return outputs - targets
+        # An interval is symmetric in the target's units, so this is that error over sinh's slope.
+        ours, theirs = (
+            (self.asinh_center + self.scale * z).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+            for z in (outputs, targets)
+        )
+        return (ours.sinh() - theirs.sinh()) / (self.scale * ours.cosh())
 
     def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         # Huber's weights, with which a far target pulls no harder than one a deviation away.

@@ -107,6 +107,54 @@ def test_a_quantile_stops_at_zero_for_as_long_as_the_targets_do():
     assert model.set_params(warm_start=True, max_iter=50).fit(X, y - 3).predict(X).min() < -1
 
 
+@pytest.mark.parametrize(("floor", "ceiling"), [(0, np.inf), (7.3, np.inf), (-np.inf, 0.7)])
+def test_a_band_holds_targets_at_an_exact_floor_or_ceiling(floor, ceiling):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = np.clip(30 * X[:, 0] + 10 * rng.normal(size=2000), floor, ceiling)
+    model = model_of("quantile", quantile=[0.05, 0.95]).fit(X[:1000], y[:1000])
+    low, high = model.predict(X[1000:]).T
+    assert np.mean((low <= y[1000:]) & (y[1000:] <= high)) > 0.87
+
+
+@pytest.mark.parametrize("sold", [1, 0.95])
+def test_a_band_suits_small_targets_among_large_ones(sold):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    median = 20 * np.exp(1.6 * X[:, 0] + 0.8 * X[:, 1])
+    y = median * np.exp(0.3 * rng.normal(size=2000)) * (rng.random(2000) < sold)
+    model, is_small = model_of("quantile", quantile=[0.25, 0.75]).fit(X, y), median < 4
+    assert model.settings_["target_transform"] == "asinh"
+    # The truth is 0.41.
+    assert 0.3 < np.median(np.diff(model.predict(X[is_small]))[:, 0] / median[is_small]) < 0.6
+
+
+def test_a_log_model_stays_near_the_targets_range():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(500, 2))
+    y = np.exp(X.sum(1) + 0.1 * rng.normal(size=500))
+    assert quick(max_iter=3, target_transform="log").fit(X, y).predict(3 * X).max() < 2 * y.max()
+
+
+@pytest.mark.parametrize("loss", ["poisson", "gamma"])
+def test_draws_under_a_log_link_are_positive_with_the_predicted_moments(loss):
+    X, y, _ = waits(500)
+    model = model_of(loss).fit(X, y)
+    draws = model.sample_y(X[:3], 50_000)
+    assert draws.min() > 0
+    expected = model.predict(X[:3], return_std=True)
+    np.testing.assert_allclose([draws.mean(1), draws.std(1)], expected, rtol=0.05)
+
+
+@pytest.mark.parametrize("slope", [0, 1.2])
+def test_the_std_of_a_rare_event_is_a_standard_deviation(slope):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(3000, 2))
+    y = rng.random(3000) < 0.02 * np.exp(slope * X[:, 0] - slope**2 / 2)
+    prediction, deviation = quick(max_iter=5).fit(X, y).predict(X, return_std=True)
+    assert np.mean(deviation**2) == pytest.approx(np.mean((prediction - y) ** 2), rel=0.3)
+
+
 def test_quantiles_come_in_the_order_given_and_never_cross():
     X, y, _ = waits(3000)
     levels = [0.9, 0.1, 0.5, 0.51]
@@ -133,6 +181,7 @@ def test_the_mean_prediction_is_the_mean_target(loss):
         ({"loss": "poisson"}, [0, 0], "all zeros"),
         ({"loss": "gamma"}, [1, 0], "strictly positive"),
         ({"loss": "gamma", "target_transform": "log"}, [1, 2], "loss='gamma'.*target_transform"),
+        ({"target_transform": "asinh"}, [1, 2], "'asinh'.*loss='squared_error'"),
         ({"loss": "quantile"}, [1, 2], "needs a quantile"),
         ({"loss": "quantile", "quantile": 1}, [1, 2], "'quantile' parameter"),
         ({"loss": "quantile", "quantile": [0.1, 0.9]}, [[1, 2], [3, 4]], "one output, not 2"),

@@ -36,26 +36,20 @@ def test_an_outputs_units_change_nothing(recipe):
     np.testing.assert_array_equal(plain, scaled)
 
 
-@pytest.mark.parametrize("rate", [0.3, 1, 3, 30])
-def test_a_high_learning_rate_gives_a_sound_model_or_the_error(rate):
+def test_a_high_learning_rate_still_learns_and_an_absurd_one_is_named():
     X, y = wave(200, 0)
-    try:
-        outcome = (
-            QTNNRegressor(preset="table", learning_rate_init=rate, max_iter=20, random_state=0)
-            .fit(X, y)
-            .score(X, y)
-            > 0.7
-        )
-    except ValueError as error:
-        outcome = "diverged" in str(error)
-    assert outcome
+    model = QTNNRegressor(preset="table", max_iter=20, random_state=0)
+    assert model.set_params(learning_rate_init=0.08).fit(X, y).score(X, y) > 0.99
+    for rate in (3, 30):
+        with pytest.raises(ValueError, match="diverged.*learning_rate_init"):
+            model.set_params(learning_rate_init=rate).fit(X, y)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_fill_value_in_y_leaves_the_clean_fit(preset):
     X, y = wave(300, 0.1)
     expected = quick(preset, max_iter=3).fit(X[2:], y[2:]).predict(X)
-    for fill in (-9999, 1e12, 9.97e36, -1.7e308):
+    for fill in (-1e8, 1e12, 9.97e36, -1.7e308):
         with pytest.warns(UserWarning, match="fill value, and 2 such rows are left out"):
             model = quick(preset, max_iter=3).fit(X, np.r_[fill, fill, y[2:]])
         np.testing.assert_array_equal(model.predict(X), expected)
@@ -68,11 +62,17 @@ def test_a_narrow_peak_is_no_fill_value(width):
     assert quick(max_iter=1).fit(X, np.exp(-((X[:, 0] / width) ** 2))).n_iter_ == 1
 
 
-def test_many_different_wild_targets_do_little_harm():
+@pytest.mark.parametrize(
+    "wild",
+    [[-9999], [999] * 90, 10.0 ** np.arange(3, 43, 5), np.linspace(-100, 100, 20)],
+    ids=["one", "a common code", "of any size", "scattered"],
+)
+def test_wild_targets_get_a_warning_and_the_loss_that_it_names_ignores_them(wild):
     (X, y), test = wave(600, 0.1), wave(1000, 0, seed=1)
-    clean = rmse(quick().fit(X, y), *test)
-    y[:8] = 10.0 ** np.arange(3, 43, 5)
-    assert rmse(quick().fit(X, y), *test) < 1.5 * clean
+    y[: len(wild)] = wild
+    with pytest.warns(UserWarning, match="X doesn't explain.*loss='absolute_error'"):
+        quick(max_iter=5).fit(X, y)
+    assert rmse(quick(loss="absolute_error").fit(X, y), *test) < 0.06
 
 
 @pytest.mark.parametrize(

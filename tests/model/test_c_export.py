@@ -25,6 +25,7 @@ RECIPES = [
     {"preset": "function", "target_transform": "log", "depth": 3},
     {"loss": "poisson"},
     {"loss": "quantile", "quantile": [0.52, 0.48, 0.5]},
+    {"loss": "quantile", "quantile": [0.1, 0.9], "target_transform": "asinh"},
 ]
 
 
@@ -44,15 +45,15 @@ def assert_c_agrees(model, X, folder):
 @pytest.mark.parametrize("recipe", RECIPES, ids=str)
 def test_c_equals_predict_and_its_gradient(data, recipe, tmp_path):
     X, y = np.c_[data[0] * [1, 5, 0.2] + 1, np.ones(240)], data[1] + 4
-    X[::9, 0] = np.nan
-    model = quick(**recipe, max_iter=3).fit(X, y)
+    X[::9, 0], X[::7, 2] = np.nan, -999
+    model = quick(**recipe, max_iter=3).fit(X, y.clip(3.5))
     assert_c_agrees(model, np.r_[X[:20], 3 * X[:20], X[:5] * [1, np.nan, 1, 1]], tmp_path)
 
 
 def test_several_outputs_of_a_screened_table(tmp_path):
-    X = np.random.default_rng(0).normal(size=(200, 60))
+    X = np.random.default_rng(0).normal(size=(200, 150))
     X[::5, 40] = np.nan
-    model = quick(max_iter=2).fit(X, np.c_[X[:, 7], np.nan_to_num(X[:, 40])])
+    model = quick(max_iter=2).fit(X, np.tanh(np.c_[X[:, 7], np.nan_to_num(X[:, 40])]))
     assert model.feature_types_[0] == "ignored"
     assert_c_agrees(model, X[:10], tmp_path)
 

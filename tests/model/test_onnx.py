@@ -20,6 +20,7 @@ RECIPES = [
     {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
     {"preset": "function", "neuron": "trigonometric", "activation": "gelu"},
     {"preset": "function", "max_params": None, "target_transform": "log", "activation": "silu"},
+    {"loss": "quantile", "quantile": [0.1, 0.9], "target_transform": "asinh", "activation": "silu"},
     # Between them, the other neurons and activations.
     *(
         {"neuron": NEURONS[i::3], "activation": a, "width": 3}

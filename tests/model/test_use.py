@@ -97,3 +97,16 @@ def test_deviations_are_finite_in_the_form_of_y(data, preset):
     )
     assert deviation.shape == (240, 2)
     assert np.isfinite(deviation).all()
+
+
+def test_a_covariance_past_the_limit_is_refused(data):
+    model = quick(max_iter=1).fit(*data)
+    with pytest.raises(ValueError, match="return_cov=True on 40,000 rows.*12.8 GB.*return_std"):
+        model.predict(np.zeros((40_000, 3)), return_cov=True)
+
+
+def test_gradients_of_more_outputs_than_inputs(data):
+    X, step = data[0], np.array([0, 1e-6, 0])
+    model = quick(max_iter=3).fit(X, np.sin(X[:, 1:2] * np.arange(1, 8)))
+    slopes = (model.predict(X[:5] + step) - model.predict(X[:5] - step)) / 2e-6
+    np.testing.assert_allclose(model.predict_gradient(X[:5])[..., 1], slopes, atol=1e-6)

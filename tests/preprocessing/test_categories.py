@@ -44,13 +44,24 @@ def test_a_target_by_category_is_level_with_the_group_means(n_levels, kind, has_
     assert model.score(frame[test], y[test]) > expected - 0.02
 
 
-def test_a_weight_of_two_is_the_row_twice_with_many_levels():
+def test_a_frequency_table_is_the_rows_that_it_counts():
     rng = np.random.default_rng(0)
-    frame, y = named(rng.integers(60, size=500)), 1.0 * rng.integers(2, size=500)
-    weight = rng.integers(3, size=500)
-    rows = rng.permutation(np.repeat(np.arange(500), weight))
-    fits = quick(max_iter=2).fit(frame, y, weight), quick(max_iter=2).fit(frame.iloc[rows], y[rows])
-    np.testing.assert_array_equal(*(model.predict(frame) for model in fits))
+    codes = rng.integers(60, size=1500)
+    rows = named(codes).assign(y=1.0 * (rng.random(1500) < rng.random(60)[codes]))
+    table = rows.value_counts().reset_index()
+    expected = quick(max_iter=2).fit(rows[["level"]], rows.y).predict(table[["level"]])
+    model = quick(max_iter=2).fit(table[["level"]], table.y, table["count"] / 1500)
+    np.testing.assert_array_equal(model.predict(table[["level"]]), expected)
+
+
+@pytest.mark.parametrize("loss", ["squared_error", "poisson"])
+def test_exposures_leak_nothing_into_validation_or_target_means(loss):
+    """The levels have no effect, so any gain over a constant would be a leak."""
+    rng = np.random.default_rng(0)
+    frame, days = named(rng.integers(300, size=1500)), rng.integers(1, 366, 1500)
+    rate = rng.poisson(days / 100) / days
+    model = quick(loss=loss, n_estimators=8).fit(frame, rate, days)
+    assert model.predict(frame).std() < 0.1 * rate.mean()
 
 
 def test_copies_of_a_row_do_not_make_its_id_a_feature(data):

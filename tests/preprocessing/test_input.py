@@ -201,7 +201,7 @@ def with_first(values, cell, dtype=float):
         (lambda X, y: (X, with_first(y, np.nan)), "y contains NaN"),
         (lambda X, y: (X, with_first(y, np.inf)), "y contains infinity"),
         (lambda X, y: (X, with_first(y, None, object)), "NaN or None"),
-        (lambda X, y: (X, with_first(y, pd.NA, object)), "y must hold numbers"),
+        (lambda X, y: (X, with_first(y, pd.NA, object)), "NaN or None"),
         (lambda X, y: (X, with_first(y, "high", object)), "y must hold numbers"),
         (lambda X, y: (X, sparse.csr_array(y[:, None])), "y is sparse"),
         (lambda X, y: (X[:0], y[:0]), "0 sample"),

@@ -11,19 +11,42 @@ from sklearn_gtnn.preprocessing.samples import SeenRows, merge_rows
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 
-@given(
-    arrays(float, (12, 3), elements=st.sampled_from([0.0, 1.0, np.nan])),
-    arrays(int, 12, elements=st.integers(0, 3)).filter(np.any),
-)
-def test_weights_and_shuffled_repeats_merge_alike(table, counts):
-    x, y = table[:, :2], np.nan_to_num(table[:, 2])
-    repeats = np.random.default_rng(0).permutation(np.repeat(np.arange(12), counts))
+@given(arrays(int, 12, elements=st.integers(0, 4)).filter(lambda counts: (counts > 0).sum() > 3))
+def test_copies_of_measurements_are_the_same_as_weights(counts):
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(12, 2)), 1.0 * rng.integers(2, size=12)
+    x[::3, 1] = np.nan
+    repeats = rng.permutation(np.repeat(np.arange(12), counts))
     weighted, repeated = (
         merge_rows(x[counts > 0], y[counts > 0], counts[counts > 0] * 1.0),
         merge_rows(x[repeats], y[repeats], np.ones(len(repeats))),
     )
     np.testing.assert_equal(vars(weighted), vars(repeated))
-    assert weighted.count.sum() == counts.sum()
+
+
+@pytest.mark.parametrize("is_replicated", [False, True])
+def test_a_row_is_one_observation_whatever_its_weight(is_replicated):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(20, 2)).repeat(3, 0) if is_replicated else rng.normal(size=(60, 2))
+    assert len(merge_rows(x, rng.normal(size=60), rng.integers(1, 1000, 60) * 1.0)) == 60
+
+
+def test_rows_that_are_equal_by_chance_stay_apart():
+    x, y = np.random.default_rng(0).integers(2, size=(2, 12, 1)) * 1.0
+    samples = merge_rows(x, y, np.ones(12))
+    assert len(samples) == len(set(samples.keys)) == 12
+
+
+def test_precisions_help():
+    rng = np.random.default_rng(0)
+    X, noise = rng.random((1080, 2)), np.repeat([0.01, 0.5], 40)
+    truth = np.sin(5 * X[:, 0]) + X[:, 0] * X[:, 1]
+    y = truth[:80] + noise * rng.normal(size=80)
+    model = quick("function", max_params=None).set_params(preset="auto")
+    weighted, plain = (
+        np.std(model.fit(X[:80], y, w).predict(X) - truth) for w in (noise**-2, None)
+    )
+    assert weighted < plain / 3
 
 
 def test_members_hold_out_different_rows(data):
@@ -38,17 +61,12 @@ def test_members_hold_out_different_rows(data):
 def test_rows_of_no_weight_leave_the_clean_fit(data, preset):
     X, y = data
     is_clean = np.arange(240) % 2 == 0
-    weighted = quick(preset).fit(X, np.where(is_clean, y, 1e6), is_clean)
+    spoiled = np.where(is_clean, y, np.resize([np.nan, 1e6, np.inf], 240))
+    weighted = quick(preset).fit(X, spoiled, is_clean)
+    assert weighted.score(X, spoiled, is_clean) == pytest.approx(weighted.score(X[::2], y[::2]))
     np.testing.assert_array_equal(
         weighted.predict(X), quick(preset).fit(X[is_clean], y[is_clean]).predict(X)
     )
-
-
-@pytest.mark.parametrize("factor", [2.0**-20, 2.0**20])
-def test_the_scale_of_weights_does_not_matter(data, factor):
-    weight = np.random.default_rng(0).uniform(0.5, 3, 240)
-    fits = [quick(max_iter=3).fit(*data, weight * f).predict(data[0]) for f in (1, factor)]
-    np.testing.assert_array_equal(*fits)
 
 
 @pytest.mark.parametrize(
@@ -62,10 +80,10 @@ def test_weights_set_the_mean(recipe):
     assert model.predict(X).mean() == pytest.approx(0.75, abs=0.03)
 
 
-def test_repeated_rows_are_shared_with_validation():
+def test_a_yes_or_no_target_by_indicators_gets_its_rates():
     rng = np.random.default_rng(0)
     kind, rates = rng.integers(12, size=6000), rng.uniform(0.1, 0.9, 12)
-    model = quick(max_iter=200, embedding=None, n_estimators=1).fit(
+    model = quick(max_iter=10, embedding=None, n_estimators=1).fit(
         np.eye(12)[kind], rng.random(6000) < rates[kind]
     )
     np.testing.assert_allclose(model.predict(np.eye(12)), rates, atol=0.08)

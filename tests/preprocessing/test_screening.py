@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import CUT_SHORT, quick
+from skorch.callbacks import Callback
 
+from sklearn_gtnn.preprocessing.samples import merge_rows
+from sklearn_gtnn.preprocessing.screening import useless_columns
 from sklearn_gtnn.training import pace
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -39,3 +42,38 @@ def test_a_time_limit_that_is_too_short_for_it_skips_it(wide, monkeypatch):
     X, y = wide[0], wide[0][:, 0]
     assert "ignored" in quick(max_iter=1, max_time=60).fit(X, y).feature_types_
     assert "ignored" not in quick(max_iter=1, max_time=0.01).fit(X, y).feature_types_
+
+
+def test_columns_that_screening_misses_are_kept_by_held_out_error():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(2, size=(2500, 2)), rng.normal(size=(2500, 32))]
+    y = 2.0 * (X[:, 0] == X[:, 1]) + X[:, 2] + 0.3 * rng.normal(size=2500)
+    assert {0, 1} <= set(useless_columns(merge_rows(X, y, np.ones(2500)), np.arange(34)))
+    assert quick().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.9
+
+
+def test_the_trials_are_hidden_from_callbacks_and_need_no_early_stopping(wide):
+    class Counter(Callback):
+        n_fits = 0
+
+        def on_train_begin(self, net, **kwargs):
+            Counter.n_fits += 1
+
+    X, y = wide[0][:300], (wide[0][:, 0] + wide[1])[:300]
+    model = quick(max_iter=2, early_stopping=False, callbacks=[Counter()]).fit(X, y)
+    assert "ignored" in model.feature_types_
+    assert model.validation_loss_curve_ is None
+    assert Counter.n_fits == 1
+
+
+def test_a_budget_that_is_too_small_for_all_columns_fits_the_useful_ones(wide):
+    X, y = wide[0][:500], (wide[0][:, 0] + wide[1])[:500]
+    assert quick(width="auto", max_params=100).fit(X, y).score(X, y) > 0.85
+
+
+def test_a_warm_start_on_new_rows_screens_again(wide):
+    X, noise = wide
+    model = quick(max_iter=3, warm_start=True).fit(X[:400], (X[:, 0] + noise)[:400])
+    assert model.fit(X[:400], (X[:, 0] + noise)[:400]).feature_types_[1] == "ignored"
+    y = X[:, 0] + 2 * X[:, 1] + noise
+    assert model.fit(X[400:800], y[400:800]).score(X[800:], y[800:]) > 0.9

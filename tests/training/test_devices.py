@@ -77,7 +77,7 @@ def test_a_model_does_everything_on_a_gpu(data, preset, kind, tmp_path):
         {"loss": "poisson", "callbacks": [EpochScoring("r2")]},
         {"loss": "quantile", "quantile": [0.1, 0.9]},
     ],
-    ids=str,
+    ids=lambda options: str({k: v for k, v in options.items() if k != "callbacks"}),
 )
 def test_a_gpu_trains_as_the_cpu_does(data, options):
     def curve(device):
