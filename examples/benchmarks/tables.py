@@ -32,6 +32,7 @@ VARIANTS: dict[str, dict] = {
     "table": {"preset": "table"},
     **{f"effort-{effort}": {"effort": effort} for effort in (0.2, 0.5, 2, 5)},
     "function": {"preset": "function"},
+    "median": {"loss": "absolute_error"},
     "no-embedding": {"preset": "table", "embedding": None},
     "one-member": {"preset": "table", "n_estimators": 1},
     "plain": {"preset": "table", "embedding": None, "n_estimators": 1},

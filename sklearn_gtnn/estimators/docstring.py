@@ -27,9 +27,10 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         and a linear path to the output.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
-    target_transform : {"auto", "log", None}, default="auto"
+    target_transform : {"auto", "log", "asinh", None}, default="auto"
         "log" fits the logarithm of a positive target; every method still answers in its units.
-        "auto" does so only on data with next to no noise, and only if that fits better.
+        "auto" does so only on data with next to no noise, and only if that fits better. "asinh" is
+        for medians and quantiles, where "auto" takes it if the noise grows with the target.
     extrapolation : {"bounded", "free"}, default="bounded"
         Whether predictions level off past the training range. With "free", a TTNN carries on the
         waves that it found.
@@ -82,7 +83,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     module_ : sklearn_gtnn.nn.Network
         The trained network, from scaled inputs to scaled outputs.
     net_ : skorch.NeuralNetRegressor
-        The skorch net that holds it.
+        The skorch net that holds it. It predicts as the estimator does.
     n_params_ : int
         All trainable numbers.
     width_ : tuple of int
@@ -92,7 +93,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     loss_curve_ : list of float
         The weighted mean training loss of each epoch or step, in the target's units.
     validation_loss_curve_ : list of float or None
-        The same on the validation rows, if there were any.
+        The same on the validation rows, if there were any, held out or left out in turn.
     n_iter_ : int
         Epochs or steps so far.
     stop_reason_ : str

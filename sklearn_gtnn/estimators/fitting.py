@@ -12,7 +12,7 @@ from torch import Tensor
 
 from sklearn_gtnn.model.calibration import calibrate, recalibrate
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.recentering import predictions_of, recentered
+from sklearn_gtnn.model.recentering import network_outputs, recentered
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
@@ -169,9 +169,9 @@ def _with_checked_mean(plan: Plan, network: Network, job: _Job) -> Preprocessor:
     is_extreme = extreme_targets(samples.y)
     if not (settings.recenters or is_extreme.any()):
         return preprocessor
-    predictions = predictions_of(preprocessor, network, samples)
-    warn_of_wild_targets(samples, is_extreme, predictions)
-    return recentered(preprocessor, samples, predictions) if settings.recenters else preprocessor
+    z = network_outputs(preprocessor, network, samples)
+    warn_of_wild_targets(samples, is_extreme, preprocessor.outputs(z).numpy())
+    return recentered(preprocessor, samples, z) if settings.recenters else preprocessor
 
 
 def _copy_of(network: Network, settings: Settings) -> Network:

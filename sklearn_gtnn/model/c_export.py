@@ -57,6 +57,8 @@ def c_source(module: ScaledNetwork, name: str) -> str:
         is_logarithmic=int(outputs.logarithmic),
         is_compressed=int(outputs.knee is not None),
         knees=nothing if outputs.knee is None else outputs.knee,
+        n_steps=0 if outputs.steps is None else outputs.steps.shape[1],
+        steps=nothing if outputs.steps is None else outputs.steps.permute(2, 1, 0),
         is_limited=int(outputs.limits is not None),
         limits=nothing.repeat(2) if outputs.limits is None else outputs.limits.T,
         n_scaled=len(columns),

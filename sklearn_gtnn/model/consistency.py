@@ -19,7 +19,8 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         size = shape.n_inputs - n_features if name == "flagged" else n_features
         _check(f"the inputs' {name}", values, (size,))
     for name, values in outputs.named_buffers():
-        _check(f"the outputs' {name}", values, (2, n_outputs) if name == "limits" else (n_outputs,))
+        leading = {"limits": (2,), "steps": (3, values[0].numel() // n_outputs)}.get(name, ())
+        _check(f"the outputs' {name}", values, (*leading, n_outputs))
     for name, weight in model.network.named_parameters():
         _check(name, weight.detach().cpu(), weight.shape)
     for effect in encoder.effects:
@@ -44,6 +45,7 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         and all(
             p.output < n_outputs and p.feature < shape.n_inputs for p in model.uncertainty.profiles
         )
+        and (outputs.steps is None or (outputs.steps[0] < outputs.steps[1]).all())
         and all(0 <= column < n_features for column in inputs.flagged.tolist())
         and all((s.scale > 0).all() and (s.reach > 0).all() for s in (inputs, outputs))
     )

@@ -1,6 +1,8 @@
-"""Making the mean prediction on the training rows the mean target.
+"""Making the mean prediction on the training rows the mean target, in each segment.
 
-Mini-batches and early stopping leave the intercept a little off its least-squares value.
+Training resolves about a hundredth of the target's deviation. Beside a segment that is a thousand
+times dearer, that is more than the other rows' whole mean. A segment is a cluster of predictions,
+and most tables have only one.
 """
 
 import copy
@@ -10,25 +12,61 @@ import numpy as np
 import torch
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples
 
+# Rows are split at a gap of this many deviations of their predictions, with this many on each side.
+_LEAST_GAP, _FEWEST_ROWS = 0.5, 8
+_MOST_SEGMENTS = 8
+
 
 @torch.no_grad()
-def predictions_of(preprocessor: Preprocessor, network: Network, samples: Samples) -> np.ndarray:
+def network_outputs(preprocessor: Preprocessor, network: Network, samples: Samples) -> torch.Tensor:
     like = network.output.weight
     x = preprocessor.rows(samples, 1, like.dtype, str(like.device)).x
-    scaled = torch.cat([network(part) for part in x.split(network.chunk_rows)]).cpu().double()
-    return preprocessor.outputs(scaled).numpy()
+    return torch.cat([network(part) for part in x.split(network.chunk_rows)]).cpu().double()
 
 
-def recentered(
-    preprocessor: Preprocessor, samples: Samples, predictions: np.ndarray
-) -> Preprocessor:
-    wanted, predicted = (np.average(each, 0, samples.weight) for each in (samples.y, predictions))
-    outputs = copy.deepcopy(preprocessor.outputs)
-    if outputs.is_link:
-        outputs.center += torch.from_numpy(np.where(wanted > 0, wanted / predicted, 1)).log()
-    else:
-        outputs.center += torch.from_numpy(wanted - predicted) * (outputs.low < outputs.high)
-    return replace(preprocessor, outputs=outputs)
+def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) -> Preprocessor:
+    """`z` are the network's outputs for the samples."""
+    scaler = copy.deepcopy(preprocessor.outputs)
+    predictions, bounded = scaler(z).numpy(), scaler.bound(z).numpy()
+    # As `OutputScaler.steps`. One that isn't needed has no height.
+    steps = np.zeros((3, _MOST_SEGMENTS - 1, z.shape[1])) + np.reshape([0, 1, 0], (3, 1, 1))
+    for output in np.flatnonzero(scaler.low < scaler.high):
+        values, y, predicted = (each[:, output] for each in (bounded, samples.y, predictions))
+        segments = _segments(values)
+        shifts = [_shift(scaler, y[s], predicted[s], samples.weight[s]) for s in segments]
+        scaler.center[output] += shifts[0]
+        for index, height in enumerate(np.diff(shifts) / float(scaler.scale[output])):
+            # In the middle half of the gap, so that new rows are moved with their segment.
+            gap = values[segments[index][-1]], values[segments[index + 1][0]]
+            start, end = np.interp([0.25, 0.75], [0, 1], gap)
+            steps[:, index, output] = start, end, height
+    if (is_used := steps[2].any(1)).any():
+        scaler.steps = torch.from_numpy(steps[:, is_used].copy())
+    return replace(preprocessor, outputs=scaler)
+
+
+def _segments(values: np.ndarray) -> list[np.ndarray]:
+    """The rows of each cluster, from the lowest value to the highest."""
+    whole, pending = list[np.ndarray](), [np.argsort(values, kind="stable")]
+    while pending:
+        rows = pending.pop(0)
+        gaps = np.diff(values[rows[_FEWEST_ROWS - 1 : len(rows) - _FEWEST_ROWS + 1]])
+        has_room = len(whole) + len(pending) + 1 < _MOST_SEGMENTS and len(rows) >= 2 * _FEWEST_ROWS
+        # Equal rows' predictions can differ by rounding.
+        if has_room and gaps.max() > max(_LEAST_GAP * values[rows].std(), 1e-6):
+            pending += np.split(rows, [gaps.argmax() + _FEWEST_ROWS])
+        else:
+            whole.append(rows)
+    return sorted(whole, key=lambda rows: values[rows[0]])
+
+
+def _shift(scaler: OutputScaler, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
+    """Of the prediction or, under a log link, of its logarithm."""
+    wanted, found = np.average(y, weights=weight), np.average(predicted, weights=weight)
+    if scaler.is_link:
+        return float(np.log(wanted / found)) if wanted > 0 else 0.0
+    return float(wanted - found)

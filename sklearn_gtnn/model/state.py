@@ -45,7 +45,7 @@ def to_state(model: Model) -> State:
         | {"fill": inputs.fill.numpy(), "flagged": inputs.flagged.numpy()},
         "outputs": _scaler_state(outputs)
         | {"logarithmic": outputs.logarithmic, "is_link": outputs.is_link, "ranks": outputs.ranks}
-        | {"knee": _array(outputs.knee), "limits": _array(outputs.limits)},
+        | {name: _array(getattr(outputs, name)) for name in ("knee", "limits", "steps")},
         "trend_range": _array(preprocessor.trend_range),
         **_network_state(model.network),
         "uncertainty": {
@@ -85,7 +85,7 @@ def from_state(state: State) -> Model:
     )
     gaps = {"fill": torch.tensor(inputs["fill"]), "flagged": torch.tensor(inputs["flagged"])}
     form = {name: state["outputs"][name] for name in ("logarithmic", "is_link", "ranks")}
-    form |= {name: _tensor(state["outputs"][name]) for name in ("knee", "limits")}
+    form |= {name: _tensor(state["outputs"][name]) for name in ("knee", "limits", "steps")}
     return Model(
         Preprocessor(
             encoder,

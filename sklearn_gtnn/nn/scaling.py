@@ -70,13 +70,16 @@ class OutputScaler(Scaler):
 
     If the logarithm `is_link`, it is that of the prediction, and the targets keep their zeros.
     With a `knee`, the network gives asinh(y / knee). No output passes the `limits` (2, outputs).
-    Outputs that are quantiles have `ranks`, into which they are sorted so that they never cross.
+    `steps` (3, any, outputs) are ramps that are added to the network's outputs: where each starts
+    and ends, and its height. Outputs that are quantiles have `ranks`, into which they are sorted
+    so that they never cross.
     """
 
     logarithmic = is_link = False
     ranks: tuple[int, ...] = ()
     knee: Tensor | None
     limits: Tensor | None
+    steps: Tensor | None
 
     def __init__(
         self,
@@ -86,16 +89,18 @@ class OutputScaler(Scaler):
         ranks: tuple[int, ...] = (),
         knee: Tensor | None = None,
         limits: Tensor | None = None,
+        steps: Tensor | None = None,
         **scaling: Tensor,
     ) -> None:
         super().__init__(**scaling)
         self.logarithmic, self.is_link, self.ranks = logarithmic, is_link, ranks
         self.register_buffer("knee", knee)
         self.register_buffer("limits", limits)
+        self.register_buffer("steps", steps)
 
     def __setstate__(self, state: dict) -> None:
         super().__setstate__(state)
-        for name in ("knee", "limits"):  # which older pickles lack
+        for name in ("knee", "limits", "steps"):  # which older pickles lack
             self._buffers.setdefault(name, None)
 
     @property
@@ -104,18 +109,28 @@ class OutputScaler(Scaler):
         return self.knee is not None or (self.logarithmic and not self.is_link)
 
     def forward(self, z: Tensor) -> Tensor:
-        y = self.limited(self.unscaled(self.bound(z)))
+        y = self.limited(self.unscaled(self._stepped(self.bound(z))))
         return y.sort(-1).values[..., list(self.ranks)] if self.ranks else y
 
     def chained(self, z: Tensor, gradient: Tensor) -> Tensor:
         """From the derivatives (rows, outputs, any) of `z` to those of the outputs."""
-        y = self.unscaled(self.bound(z))
+        y = self.unscaled(self._stepped(bounded := self.bound(z)))
         slopes = self.bound_slopes(z) * self.slopes_at(y) * (self.limited(y) == y)
+        if self.steps is not None:
+            start, end, height = self.steps
+            is_on = (start < bounded[:, None]) & (bounded[:, None] < end)
+            slopes = slopes * (1 + (is_on * height / (end - start)).sum(1))
         gradient = gradient * slopes[..., None]
         if not self.ranks:
             return gradient
         order = self.limited(y).argsort(-1)[:, list(self.ranks)]
         return gradient.take_along_dim(order[..., None], 1)
+
+    def _stepped(self, z: Tensor) -> Tensor:
+        if self.steps is None:
+            return z
+        start, end, height = self.steps[0], self.steps[1], self.steps[2]
+        return z + (height * ((z[:, None] - start) / (end - start)).clamp(0, 1)).sum(1)
 
     def unscaled(self, z: Tensor) -> Tensor:
         y = self.center + self.scale * z

@@ -51,6 +51,7 @@ class Preprocessor:
     def widened(self, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
         """A copy whose bounds cover these samples too."""
         inputs, outputs = copy.deepcopy((self.inputs, self.outputs))
+        outputs.steps = None  # which corrected the network as it was
         if any((scaler.low == scaler.high).any() for scaler in (inputs, outputs)):
             fresh, was_constant = self.fitted(encoder, samples, how), outputs.low == outputs.high
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)

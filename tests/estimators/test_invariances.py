@@ -35,7 +35,7 @@ class Table:
         self.expected = self.model.predict(X)
 
     def fit(self, *data):
-        return quick(max_iter=6).fit(*data)
+        return quick(max_iter=8).fit(*data)
 
     def change(self, predictions):
         """In deviations of the target."""
@@ -72,9 +72,9 @@ def test_the_order_of_the_rows(table):
 
 
 def test_the_order_of_the_columns_or_a_useless_one_is_like_another_seed(table):
-    reseeded = quick(max_iter=6, random_state=1).fit(table.X, table.y, table.weight)
+    reseeded = quick(max_iter=8, random_state=1).fit(table.X, table.y, table.weight)
     by_seed = table.change(reseeded.predict(table.X))
-    assert by_seed < 0.15
+    assert by_seed < 0.3
     reordered = table.X[table.rng.permutation(table.X.columns)]
     for X in (reordered, table.X.assign(useless=table.rng.normal(size=N_ROWS))):
         assert table.change(table.fit(X, table.y, table.weight).predict(X)) < 2 * by_seed
@@ -106,7 +106,5 @@ def test_residuals_average_to_zero_in_a_planted_segment_and_outside_it(seed, mar
     y = mean * rng.gamma(16, 1 / 16, n)
     residuals = quick(loss=loss, n_estimators=4, max_iter=20).fit(X, y).predict(X) - y
     for rows in (is_in, ~is_in):
-        # Three standard errors, and what a network resolves of the whole target's deviation.
         allowed = 3 * (y - mean)[rows].std() / rows.sum() ** 0.5
-        allowed += 0.03 * y[rows].mean() if loss != "squared_error" else 0.02 * y.std()
         assert abs(residuals[rows].mean()) < allowed

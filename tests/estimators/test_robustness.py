@@ -41,7 +41,7 @@ def test_a_high_learning_rate_still_learns_and_an_absurd_one_is_named():
     model = QTNNRegressor(preset="table", max_iter=20, random_state=0)
     assert model.set_params(learning_rate_init=0.08).fit(X, y).score(X, y) > 0.99
     for rate in (3, 30):
-        with pytest.raises(ValueError, match="diverged.*learning_rate_init"):
+        with pytest.raises(ValueError, match=r"diverged.*learning_rate_init"):
             model.set_params(learning_rate_init=rate).fit(X, y)
 
 

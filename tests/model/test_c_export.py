@@ -58,6 +58,14 @@ def test_several_outputs_of_a_screened_table(tmp_path):
     assert_c_agrees(model, X[:10], tmp_path)
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "gamma"])
+def test_segments_that_are_recentred_apart(data, loss, tmp_path):
+    X = np.c_[data[0], np.arange(240) % 3]
+    model = quick(max_iter=3, loss=loss).fit(X, np.c_[50 ** X[:, 3], X[:, 0] + 2] * (4 + X[:, 1:2]))
+    assert model.to_torch().outputs.steps is not None
+    assert_c_agrees(model, np.c_[X[:40, :3], np.linspace(0, 2, 40)], tmp_path)
+
+
 def test_no_text_of_the_users_reaches_the_code(data, tmp_path):
     frame = pd.DataFrame(data[0], columns=["*/ mark", "mark\n#error", "märk"])
     model = quick(max_iter=1).fit(frame, data[1])

@@ -89,7 +89,10 @@ def test_a_mixed_frame_has_an_input_for_each_column(tmp_path):
     )
     y = frame["y"] + 3 * (when.day == 1) + (when.hour > 17) + frame["_0"].str.len()
     y += frame["zoned"].dt.hour / 4
-    model = quick(max_iter=2).fit(frame, y)
+    frame.loc[::20, "y"] = -99999
+    model = quick(max_iter=2).fit(frame, y + 50 * (frame["X"] == 1))
+    assert model._model.preprocessor.encoder.tailed
+    assert model._model.preprocessor.outputs.steps is not None
     assert {e.part for e in model._model.preprocessor.encoder.effects} > {None, "day of the month"}
     model.export_onnx(tmp_path / "model.onnx")
     session = runtime.InferenceSession(tmp_path / "model.onnx")

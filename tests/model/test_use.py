@@ -101,7 +101,7 @@ def test_deviations_are_finite_in_the_form_of_y(data, preset):
 
 def test_a_covariance_past_the_limit_is_refused(data):
     model = quick(max_iter=1).fit(*data)
-    with pytest.raises(ValueError, match="return_cov=True on 40,000 rows.*12.8 GB.*return_std"):
+    with pytest.raises(ValueError, match=r"return_cov=True on 40,000 rows.*12.8 GB.*return_std"):
         model.predict(np.zeros((40_000, 3)), return_cov=True)
 
 

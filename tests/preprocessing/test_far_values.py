@@ -49,7 +49,11 @@ def test_an_open_end_date_leaves_the_other_dates_their_say():
     rng = np.random.default_rng(0)
     day, is_open = rng.integers(700, size=900), rng.random(900) < 0.3
     X = pd.DataFrame(
-        {"end": np.where(is_open, "9999-12-31", np.datetime64("2020") + day.astype("m8[D]"))}
+        {
+            "end": np.where(
+                is_open, "9999-12-31", (np.datetime64("2020") + day.astype("m8[D]")).astype(str)
+            )
+        }
     )
     y = np.where(is_open, 0, day / 100) + 0.3 * rng.normal(size=900)
     assert quick().fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.97
