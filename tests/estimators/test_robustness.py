@@ -62,6 +62,14 @@ def test_a_narrow_peak_is_no_fill_value(width):
     assert quick(max_iter=1).fit(X, np.exp(-((X[:, 0] / width) ** 2))).n_iter_ == 1
 
 
+@pytest.mark.filterwarnings("error::UserWarning", CUT_SHORT)
+def test_a_dear_segment_with_its_own_noise_gets_no_warning():
+    X, y = wave(1000, 0.3)
+    is_dear = np.arange(1000) < 30
+    y = (5 + y) * np.where(is_dear, 200, 1)
+    assert quick().fit(np.c_[X, is_dear], y).score(np.c_[X, is_dear], y) > 0.95
+
+
 @pytest.mark.parametrize(
     "wild",
     [[-9999], [999] * 90, 10.0 ** np.arange(3, 43, 5), np.linspace(-100, 100, 20)],
