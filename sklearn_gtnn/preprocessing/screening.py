@@ -16,7 +16,7 @@ _N_BINS = 5
 # The expected number of useless features that pass the test.
 _FALSE_FINDS = 0.3
 # With more of the features than this, a second fit would cost more than it could gain.
-_MOST_CHOSEN = 0.5
+_MOST_CHOSEN = 1 / 3
 
 
 def screening_seconds(n_rows: int, n_features: int) -> float:
