@@ -67,6 +67,8 @@ if __name__ == "__main__":
     parser = command_line(__doc__)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     arguments = parser.parse_args()
-    tasks = combinations(table=TABLES, model=["QTNN", "QTNN/median", "ridge", "HGB"], seed=arguments.seeds)
+    tasks = combinations(
+        table=TABLES, model=["QTNN", "QTNN/median", "ridge", "HGB"], seed=arguments.seeds
+    )
     results = run("hard_tables", measure, tasks, arguments)
     print(results.pivot_table("error", "table", "model", geometric_mean).round(3).to_string())

@@ -29,7 +29,7 @@ from sklearn_gtnn.settings.continuing import check_architecture, is_outgrown
 from sklearn_gtnn.settings.planning import Plan, continued_plan, new_plan
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import Settings
-from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.losses import LOSSES, Loss
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Split
@@ -92,7 +92,7 @@ def _train_afresh(
     asked: dict[str, Any], job: _Job, is_positive: bool, rng: np.random.Generator
 ) -> _Trained:
     """On all columns or, if that has less held-out error, on those that screening keeps."""
-    whole = encoder, samples = fit_encoder(job.data, rng)
+    whole = encoder, samples = fit_encoder(job.data, rng, LOSSES[asked["loss"]].has_log_link)
     recipe = choose_recipe(asked, encoder, samples, job.clock, job.streaming, is_positive)
     has_time = screening_seconds(*samples.x.shape) < job.clock.left
     may_screen = PRESETS[recipe[0]].screens and has_time and not job.streaming

@@ -62,6 +62,7 @@ def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:
     return state | {
         "columns": list(map(reader_from_format_2, state["columns"])),
         "tailed": [],
+        "has_relative_effects": False,
         "outputs": state["outputs"] | {"knee": None, "limits": None, "steps": None},
         # Its rows' keys were made in another way. As after `load`, their number has to do.
         "record": state["record"] | {"seen": ()},

@@ -38,6 +38,7 @@ def to_state(model: Model) -> State:
         "cycles": encoder.cycles,
         "effects": [(e.column, e.part, e.first, e.table) for e in encoder.effects],
         "ignored": encoder.ignored,
+        "has_relative_effects": encoder.has_relative_effects,
         "tailed": encoder.tailed,
         "indicators": list(encoder.indicators.items()),
         "gapped": encoder.gapped,
@@ -79,6 +80,7 @@ def from_state(state: State) -> Model:
             for column, part, first, table in state["effects"]
         ],
         ignored=state["ignored"],
+        has_relative_effects=state["has_relative_effects"],
         tailed=state["tailed"],
         indicators=dict(state["indicators"]),
         gapped=state["gapped"],

@@ -7,8 +7,8 @@ import numpy as np
 from sklearn_gtnn.preprocessing.samples import Samples
 
 _FEWEST_ROWS = 30
-# An extreme is unexplained if its prediction gets less than this share of the way to it.
-_EXPLAINED_SHARE = 0.5
+# An extreme is unexplained if its prediction stands out by less than this share of what it does.
+_EXPLAINED_SHARE = 0.15
 # Such targets are worth a warning once they make up this share of the squared error.
 _ERROR_SHARE = 0.5
 
@@ -21,11 +21,11 @@ def extreme_targets(y: np.ndarray) -> np.ndarray:
 
 
 def warn_of_wild_targets(samples: Samples, is_extreme: np.ndarray, predictions: np.ndarray) -> None:
-    y, median = samples.y, np.median(samples.y, axis=0)
+    y, typical = samples.y, np.median(predictions, axis=0)
     # A network can learn one or two rows by heart, which is no sign that X explains them.
-    predictions = np.where(is_extreme & (is_extreme.sum(0) <= 2), median, predictions)
-    is_missed = np.abs(predictions - y) > (1 - _EXPLAINED_SHARE) * np.abs(y - median)
-    is_wild = is_extreme & is_missed
+    predictions = np.where(is_extreme & (is_extreme.sum(0) <= 2), typical, predictions)
+    distances = np.abs(y - np.median(y, axis=0))
+    is_wild = is_extreme & (np.abs(predictions - typical) < _EXPLAINED_SHARE * distances)
     errors = (predictions - y) / np.abs(predictions - y).max(0).clip(1e-300)
     losses = samples.weight[:, None] * errors**2
     shares = (losses * is_wild).sum(0) / losses.sum(0).clip(1e-300)

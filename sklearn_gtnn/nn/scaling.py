@@ -6,6 +6,8 @@ from torch import Tensor, nn
 from sklearn_gtnn.nn.network import Network
 
 _LARGEST_EXPONENT = 700
+# In deviations of the target.
+_PAST_LIMIT = 0.2
 
 
 class Scaler(nn.Module):
@@ -106,7 +108,8 @@ class OutputScaler(Scaler):
     @property
     def is_transformed(self) -> bool:
         """Whether the network is fitted to a function of the targets."""
-        return self.knee is not None or (self.logarithmic and not self.is_link)
+        is_reshaped = self.knee is not None or self.limits is not None
+        return is_reshaped or (self.logarithmic and not self.is_link)
 
     def forward(self, z: Tensor) -> Tensor:
         y = self.limited(self.unscaled(self._stepped(self.bound(z))))
@@ -153,10 +156,17 @@ class OutputScaler(Scaler):
 
     def scaled_targets(self, y: Tensor) -> Tensor:
         """What a loss compares outputs with. Any logarithm of the target has been taken already."""
-        return y / self.center.exp() if self.is_link else self.standardize(self.compressed(y))
+        if self.is_link:
+            return y / self.center.exp()
+        z = self.standardize(self.compressed(y))
+        if self.limits is None or self.logarithmic:
+            return z
+        # Targets at a limit are moved past it. That changes no quantile once it is limited, and
+        # the network then lands beyond the limit, where it would hover on both sides of it.
+        return z + _PAST_LIMIT * ((y >= self.limits[1]).to(z) - (y <= self.limits[0]).to(z))
 
     def unscaled_targets(self, y: Tensor) -> Tensor:
-        return y * self.center.exp() if self.is_link else self.unscaled(y)
+        return y * self.center.exp() if self.is_link else self.limited(self.unscaled(y))
 
 
 def with_trends_held(network: Network, z: Tensor, low: Tensor, high: Tensor) -> Tensor:

@@ -125,9 +125,15 @@ def _levels(column: pd.Series, declared: bool) -> Levels:
 def _as_numbers(text: pd.Series) -> _Attempt:
     unit = spellings.commonest_unit(text)
     point, comma = (spellings.to_numbers(text, mark, unit) for mark in ".,")
-    if (~np.isnan(comma)).sum() > (~np.isnan(point)).sum():
-        return _Attempt(Numbers(unit=unit, decimal=","), comma, [])
     is_read, doubts = ~np.isnan(point), []
+    plain = text[(is_read | ~np.isnan(comma)) & ~text.str.contains("%").to_numpy(bool)]
+    if unit == "%" and len(plain := plain[plain.str.contains("[1-9]")]):
+        doubts.append(
+            f"mixes percentages with plain numbers such as {plain.iloc[0]!r}, which are read as "
+            "percentages too."
+        )
+    if (~np.isnan(comma)).sum() > is_read.sum():
+        return _Attempt(Numbers(unit=unit, decimal=","), comma, doubts)
     # A column in which every number has three decimals is ordinary.
     is_open = (np.isnan(comma) != is_read).all() and not text[is_read].str.contains(r"\.").all()
     if is_open and (differs := is_read & (point != comma)).any():

@@ -20,6 +20,7 @@ from sklearn_gtnn.preprocessing.effects import (
 )
 from sklearn_gtnn.preprocessing.readers import Levels
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
+from sklearn_gtnn.preprocessing.scaling import knees
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.screening import useless_columns
 from sklearn_gtnn.preprocessing.spellings import fold
@@ -46,6 +47,8 @@ class Encoder:
     #: The features that reach far beyond their bulk. Each comes again at the end, to be scaled by
     #: its whole range.
     tailed: list[int] = field(default_factory=list)
+    #: Whether the effects are those on asinh of the targets, to which a log link can add them.
+    has_relative_effects: bool = False
 
     def without(self, columns: list[int]) -> "Encoder":
         return replace(
@@ -115,7 +118,9 @@ class Encoder:
         return np.hstack([features, features[:, self.tailed]]) if self.tailed else features
 
 
-def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]:
+def fit_encoder(
+    data: Data, rng: np.random.Generator, has_log_link: bool = False
+) -> tuple[Encoder, Samples]:
     """The encoder, and the data as it encodes it for training."""
     schema = Schema.of(data.table)
     samples, readers = _merged(schema, data), list(schema.readers)
@@ -141,8 +146,9 @@ def fit_encoder(data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]
     if readers != schema.readers:
         schema = replace(schema, readers=readers)
         samples = _merged(schema, data)
+    effects = fit_effects(schema, _for_effects(samples, has_log_link), recurring)
     encoder = Encoder(
-        schema, spans, cycles, fit_effects(schema, samples, recurring), indicators, gapped
+        schema, spans, cycles, effects, indicators, gapped, has_relative_effects=has_log_link
     )
     return encoder, _cross_fitted(encoder, samples, rng)
 
@@ -194,10 +200,15 @@ def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) 
     """Encoded, with each row's effects taken from other rows."""
     values = []
     if effects := encoder.effects:
-        held_out = held_out_effects(encoder.schema, samples, effects, draw_folds(samples, rng))
+        given = _for_effects(samples, encoder.has_relative_effects)
+        held_out = held_out_effects(encoder.schema, given, effects, draw_folds(samples, rng))
         # A model of format 1 has a mean for each of however many outputs.
         values = held_out if held_out[0].shape[1] == effects[0].table.shape[1] else []
     return replace(samples, x=encoder.transform(samples.x, values))
+
+
+def _for_effects(samples: Samples, is_relative: bool) -> Samples:
+    return replace(samples, y=np.arcsinh(samples.y / knees(samples.y))) if is_relative else samples
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:

@@ -16,6 +16,7 @@ Statistics = Literal["none", "standard", "robust"]
 _STATISTIC_ROWS = 100_000
 # Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
 _INPUT_MARGIN = 0.25
+_KNEE_SHARE = 0.05
 #: In interquartile ranges or deviations. A feature's bulk lies within this, and its tail beyond.
 BULK_LIMIT = 6.0
 # A feature that is scaled by its range takes up this share of the room below the limit.
@@ -88,6 +89,12 @@ def moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndar
     weights = weights / weights.sum(axis=0).clip(min=np.finfo(float).tiny)
     mean = (weights * unit).sum(axis=0)
     return low + span * mean, span * np.sqrt((weights * (unit - mean) ** 2).sum(axis=0))
+
+
+def knees(y: np.ndarray) -> np.ndarray:
+    """For each output, a k with which asinh(y / k) is like a logarithm of most targets but 0."""
+    sizes = (np.abs(column[column != 0]) for column in y.T)
+    return np.array([np.quantile(each, _KNEE_SHARE) if len(each) else 1.0 for each in sizes])
 
 
 def flagged_columns(x: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from sklearn_gtnn.preprocessing.date_spellings import NEARLY_DATE
 _BLANK = r"|n[/.]?a\.?|na[nt]|null|#n/a|<na>"
 _GAP = rf"{_BLANK}|none|nil|missing|unknown|#[a-z/0]+[!?]|[-–—.?]+|0+[-/.]0+[-/.]0[0: ]*"
 _UNIT = "[$€£¥₹₩₽%]|durations$"
-_NEARLY_NUMBER = r"(?:[a-z]{3} |\W*)\d[\d., ]*\D{0,10}"
+_NEARLY_NUMBER = r"(?:[a-z]{3} |\W*)\d[\d.,: ]*\D{0,10}"
 # Chinese, Japanese and Thai have no spaces, and about two characters to a word.
 _WORD = re.compile(
     r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}|(?<![^ ,;|])[^\W\d_][^\d ,;|]*(?![^ ,;|])"

@@ -16,8 +16,6 @@ _LINK_RANGE = 60
 # A target that this share of the rows hold, at an end of the range, is a floor or a ceiling.
 _LIMIT_SHARE = 0.05
 _NO_LIMIT = np.finfo(float).max
-# asinh is linear on this share of the targets that aren't 0, and like a logarithm on the others.
-_KNEE_SHARE = 0.05
 # Of a normal variable, in deviations.
 _INTERDECILE_RANGE = 2.56
 # In log likelihood per row. Below this, the two scales are much alike.
@@ -33,7 +31,7 @@ def fit_output_scaler(samples: Samples, how: Scaling) -> OutputScaler:
         # The logarithm's spread is the relative one while that is small.
         arrays = scaling.scaler_arrays(np.log(mean), np.minimum(spread / mean, 1), how)
         return widen_outputs(OutputScaler(**arrays, logarithmic=True, is_link=True), y, how)
-    knee = _knees(y) if how.transform == "asinh" else None
+    knee = scaling.knees(y) if how.transform == "asinh" else None
     values = y if knee is None else np.arcsinh(y / knee)
     center, scale = scaling.moments(values, samples.weight)
     if how.is_quantile and how.statistics == "robust":  # which wild targets don't move
@@ -78,7 +76,7 @@ def suits_asinh(samples: Samples) -> bool:
         return False
     typical, scale = scaling.robust_statistics(samples.x, samples.weight)
     x = np.nan_to_num((samples.x - typical) / np.where(scale > 0, scale, 1))
-    x, knees = x.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT), _knees(samples.y)
+    x, knees = x.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT), scaling.knees(samples.y)
     ratios = samples.y / knees
     costs = []
     for y, log_slopes in ((ratios, 0.0), (np.arcsinh(ratios), -np.log(np.hypot(1, ratios)))):
@@ -87,11 +85,6 @@ def suits_asinh(samples: Samples) -> bool:
         errors = np.sqrt(line.cv_results_.reshape(*y.shape, -1)).mean(0).min(1) * unit
         costs.append(np.log(errors.clip(1e-300)).mean() - np.mean(log_slopes))
     return bool(costs[1] < costs[0] - _CLEAR_GAIN)
-
-
-def _knees(y: np.ndarray) -> np.ndarray:
-    sizes = (np.abs(column[column != 0]) for column in y.T)
-    return np.array([np.quantile(each, _KNEE_SHARE) if len(each) else 1.0 for each in sizes])
 
 
 def _limits(y: np.ndarray, how: Scaling) -> np.ndarray:

@@ -39,7 +39,7 @@ def train(
         solver=solver,
         units=Units(outputs, solver.loss, split.train.y),
         monitors=monitors,
-        is_scaled=options.standardize or outputs.is_link or outputs.is_transformed,
+        is_scaled=options.standardize or outputs.logarithmic or outputs.knee is not None,
         callbacks=callbacks or None,
         max_epochs=options.max_iter,
         lr=options.learning_rate_init,

@@ -23,7 +23,7 @@ class Units:
         self.scaler = copy.deepcopy(scaler).to(like if like.device.type == "mps" else like.device)
 
     def predictions(self, outputs: Tensor) -> Tensor:
-        return self.scaler.unscaled(outputs.to(self.scaler.center))
+        return self.scaler.limited(self.scaler.unscaled(outputs.to(self.scaler.center)))
 
     def targets(self, y: Tensor) -> Tensor:
         return self.scaler.unscaled_targets(y.to(self.scaler.center))

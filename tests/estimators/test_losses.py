@@ -129,6 +129,23 @@ def test_a_band_suits_small_targets_among_large_ones(sold):
     assert 0.3 < np.median(np.diff(model.predict(X[is_small]))[:, 0] / median[is_small]) < 0.6
 
 
+def test_a_quantile_is_exactly_zero_where_enough_targets_are():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2000, 2))
+    y = rng.exponential(size=2000) * (rng.random(2000) > np.where(X[:, 0] > 0, 0.45, 0.02))
+    predictions = model_of("quantile", quantile=0.25).fit(X, y).predict(X[X[:, 0] > 0.5])
+    assert np.mean(predictions == 0) > 0.95
+
+
+def test_series_of_very_different_sizes_get_their_means_under_a_log_link():
+    rng = np.random.default_rng(0)
+    shop = np.arange(4000) % 40
+    y = np.exp(2 * rng.normal(size=40))[shop] * rng.gamma(25, 1 / 25, 4000)
+    X = np.char.add("s", shop.astype(str))[:, None]
+    ratios = np.bincount(shop, model_of("gamma").fit(X, y).predict(X)) / np.bincount(shop, y)
+    assert np.abs(np.log(ratios)).max() < 0.25
+
+
 def test_a_log_model_stays_near_the_targets_range():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(500, 2))

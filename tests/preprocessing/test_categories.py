@@ -56,12 +56,13 @@ def test_a_frequency_table_is_the_rows_that_it_counts():
 
 @pytest.mark.parametrize("loss", ["squared_error", "poisson"])
 def test_exposures_leak_nothing_into_validation_or_target_means(loss):
-    """The levels have no effect, so any gain over a constant would be a leak."""
+    """The levels have no effect, and a leak would make the model follow their chance means."""
     rng = np.random.default_rng(0)
     frame, days = named(rng.integers(300, size=1500)), rng.integers(1, 366, 1500)
     rate = rng.poisson(days / 100) / days
     model = quick(loss=loss, n_estimators=8).fit(frame, rate, days)
-    assert model.predict(frame).std() < 0.1 * rate.mean()
+    sums = pd.DataFrame({"events": rate * days, "days": days}).groupby(frame.level).transform("sum")
+    assert model.predict(frame).std() < 0.5 * (sums.events / sums.days).std()
 
 
 def test_copies_of_a_row_do_not_make_its_id_a_feature(data):

@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 from helpers import CUT_SHORT, quick
 
+from sklearn_gtnn.preprocessing.columns import choose_reader
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.tables import as_table
 
@@ -189,3 +190,15 @@ def test_an_estimator_names_a_new_level_but_not_a_new_id(method):
     with pytest.warns(UserWarning, match="Fit afresh") as caught:
         getattr(pickle.loads(pickle.dumps(model)), method)(X, y)
     assert ["'shop'" in str(w.message) for w in caught if "Column" in str(w.message)] == [True]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["54%", "0.107", "12.5%", "0"], "mixes percentages with plain numbers such as '0.107'"),
+        ([f"{minutes}:30" for minutes in range(10, 60)], "looks like numbers or dates"),
+    ],
+)
+def test_a_column_whose_unit_is_in_doubt_is_named(cells, message):
+    with pytest.warns(UserWarning, match=f"'c' of X {message}"):
+        choose_reader(pd.Series(cells, name="c"))
