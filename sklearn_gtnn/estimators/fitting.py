@@ -19,7 +19,7 @@ from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
 from sklearn_gtnn.model.wild_targets import extreme_targets, warn_of_wild_targets
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.data import Data
-from sklearn_gtnn.preprocessing.encoding import encode, fit_encoder, screened
+from sklearn_gtnn.preprocessing.encoding import Encoder, encode, fit_encoder, screened
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows, hold_out
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
@@ -105,14 +105,16 @@ def _train_afresh(
     if asked["early_stopping"] is False:
         trial_asked["early_stopping"] = True
     is_final = trial_asked == asked
-    plans = [(narrow, new_plan(trial_asked, *recipe, *narrow, False))]
-    with suppress(ValueError):  # if `max_params`, or the memory, has no room for all columns
-        plans.append((whole, new_plan(trial_asked, *recipe, *whole, False)))
-    trials = []
-    for index, (columns, plan) in enumerate(plans):
-        share = 1 / (len(plans) - index + (not is_final))
-        trials.append((columns, _train(plan, replace(job, clock=job.clock.part(share)))))
-    columns, best = min(trials, key=lambda trial: _held_out_loss(trial[1]))
+
+    def trial(columns: tuple[Encoder, Samples], n_fits_left: int) -> _Trained:
+        plan = new_plan(trial_asked, *recipe, *columns, False)
+        return _train(plan, replace(job, clock=job.clock.part(1 / n_fits_left)))
+
+    trials = [(narrow, trial(narrow, 3 - is_final))]
+    # On all columns, a fit may not fit in `max_params` or the memory, or may diverge.
+    with suppress(ValueError):
+        trials.append((whole, trial(whole, 2 - is_final)))
+    columns, best = min(trials, key=lambda each: _held_out_loss(each[1]))
     return best if is_final else _train(new_plan(asked, *recipe, *columns, False), job)
 
 

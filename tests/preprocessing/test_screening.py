@@ -77,3 +77,13 @@ def test_a_warm_start_on_new_rows_screens_again(wide):
     assert model.fit(X[:400], (X[:, 0] + noise)[:400]).feature_types_[1] == "ignored"
     y = X[:, 0] + 2 * X[:, 1] + noise
     assert model.fit(X[400:800], y[400:800]).score(X[800:], y[800:]) > 0.9
+
+
+def test_a_fit_on_all_columns_that_diverges_loses_the_trial(wide, monkeypatch):
+    def diverge_if_wide(solver, *_):
+        if solver.network.architecture.n_inputs > 100:
+            raise FloatingPointError("the loss grew")
+
+    monkeypatch.setattr("sklearn_gtnn.training.run._check_divergence", diverge_if_wide)
+    X, y = wide[0][:300], (wide[0][:, 0] + wide[1])[:300]
+    assert quick(max_iter=2).fit(X, y).score(X, y) > 0.85
