@@ -9,7 +9,7 @@ import sklearn_gtnn
 # A part may import only those after it.
 PARTS = [
     *("plotting", "datasets", "metrics", "model_selection", "neurons"),
-    *("estimators", "settings", "model", "preprocessing"),
+    *("estimators", "methods", "settings", "model", "preprocessing"),
     *("training", "nn"),
 ]
 ROOT = Path(sklearn_gtnn.__file__).parent

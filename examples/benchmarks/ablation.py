@@ -10,10 +10,10 @@ from ablation_functions import EXACT, FUNCTIONS, ROUND, SHARP, SMOOTH
 from harness import combinations, command_line, run
 
 from sklearn_gtnn import GTNNRegressor
+from sklearn_gtnn.methods.greedy import grower, halving, placement, proposals, search
+from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
-from sklearn_gtnn.training.greedy import grower, halving, placement, proposals, search
-from sklearn_gtnn.training.solvers.growth import Growth
 
 # Below this, errors are rounding.
 FLOOR = 1e-8

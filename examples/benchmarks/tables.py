@@ -24,7 +24,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, StandardScaler
 
 import sklearn_gtnn
-from sklearn_gtnn.settings import probe
+from sklearn_gtnn.methods import probe
 
 PEERS = ("CatBoost", "HGB", "ridge", "RealMLP")
 # The ablation takes one part of the recipe away at a time.

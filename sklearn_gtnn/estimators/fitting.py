@@ -10,7 +10,10 @@ import numpy as np
 from sklearn.utils import check_random_state
 from torch import Tensor
 
-from sklearn_gtnn.model.calibration import calibrate, recalibrate
+from sklearn_gtnn.methods.beginning import choose_recipe
+from sklearn_gtnn.methods.calibration import calibrate, recalibrate
+from sklearn_gtnn.methods.ensemble import new_network
+from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.recentering import network_outputs, recentered
 from sklearn_gtnn.model.record import Record
@@ -24,7 +27,6 @@ from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows, h
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
 from sklearn_gtnn.preprocessing.screening import screening_seconds
-from sklearn_gtnn.settings.beginning import choose_recipe
 from sklearn_gtnn.settings.continuing import check_architecture, is_outgrown
 from sklearn_gtnn.settings.planning import Plan, continued_plan, new_plan
 from sklearn_gtnn.settings.presets import PRESETS
@@ -129,10 +131,14 @@ def _train(plan: Plan, job: _Job) -> _Trained:
         split, positions = _split(preprocessor, plan.samples, job.validation, settings, record)
         loss = _loss(settings, preprocessor, split.train.y)
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
-        solver = settings.solver(settings.training, split, loss, job.clock, rng)
+        solver = (Growth if settings.solver.grows else settings.solver)(
+            settings.training, split, loss, job.clock, rng
+        )
         same_solver = record.resolved.get("solver") == settings.resolved["solver"]
         state = record.training_state if same_solver else {}
-        net, state = train(solver, network, preprocessor.outputs, state)
+        if network is None and not solver.grows:
+            network = new_network(settings.training, split.train, loss, job.clock, rng)
+        net, state = train(solver, network, job.earlier is None, preprocessor.outputs, state)
     return _Trained(plan, solver, net, state, positions)
 
 

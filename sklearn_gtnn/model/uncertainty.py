@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.model.local_noise import Profile, noise_factors
+from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
-from sklearn_gtnn.training.random_features.posterior import Posterior
 
 MOST_FEATURES = 512
 

@@ -8,8 +8,8 @@ from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import LOSSES, SquaredError
-from sklearn_gtnn.training.random_features.search import FeatureSearch
 from sklearn_gtnn.training.solvers import Solver
+from sklearn_gtnn.training.solvers.search import random_layer_shape
 
 
 def check_loss(asked: dict[str, Any], targets: list[np.ndarray], is_first: bool) -> None:
@@ -61,7 +61,7 @@ def check_combination(
             f"y_gradient can't be used with preset={resolved['preset']!r} and solver={name!r}. "
             "Use preset='function' and solver='auto'."
         )
-    if not FeatureSearch.shape_among(shapes, resolved["dtype"] == "float64", resolved["alpha"]):
+    if not random_layer_shape(shapes, resolved["dtype"] == "float64", resolved["alpha"]):
         raise ValueError(
             "y_gradient needs depth=2, n_estimators=1, embedding=None, alpha=0 and "
             "dtype='float64'. Leave those at 'auto'."

@@ -18,7 +18,7 @@ from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import LOSSES
-from sklearn_gtnn.training.solvers.growth import has_random_features, needs_search
+from sklearn_gtnn.training.solvers.search import has_random_features, needs_search
 
 # At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
 _USUAL_SENSITIVITY = 100

@@ -26,13 +26,20 @@ _WILD_FACTOR = 1e6
 
 
 def train(
-    solver: Solver, network: Network | None, outputs: OutputScaler, state: dict[str, Any]
+    solver: Solver,
+    network: Network | None,
+    is_new: bool,
+    outputs: OutputScaler,
+    state: dict[str, Any],
 ) -> tuple[GTNNNet, dict[str, Any]]:
     """The trained net, and the state to go on from. `network` is None for a new one."""
     options, split = solver.options, solver.split
     for message in options.ignored_values:
         warnings.warn(message, stacklevel=5)
-    callbacks, monitors = applicable(options.callbacks, solver), _monitors(solver, network)
+    callbacks, monitors = (
+        applicable(options.callbacks, solver),
+        _monitors(solver, None if is_new else network),
+    )
     network = solver.build(network)
     net = GTNNNet(
         network,

@@ -7,10 +7,10 @@ from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import Callback, EpochTimer
 
 from sklearn_gtnn import FNNRegressor, GTNNRegressor, QTNNRegressor, TTNNRegressor
+from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.placement import Placer
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
-from sklearn_gtnn.training.greedy.grower import Grower
-from sklearn_gtnn.training.greedy.placement import Placer
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 

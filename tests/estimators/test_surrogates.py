@@ -10,8 +10,8 @@ from helpers import CUT_SHORT, NEURONS, coverage, quick
 from scipy.stats import qmc
 
 from sklearn_gtnn import GTNNRegressor, TTNNRegressor, load
-from sklearn_gtnn.training.random_features.evidence import Optimum
-from sklearn_gtnn.training.random_features.search import FeatureSearch
+from sklearn_gtnn.methods.random_features.evidence import Optimum
+from sklearn_gtnn.methods.random_features.search import FeatureSearch
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 

@@ -3,8 +3,8 @@ import pytest
 from sklearn.datasets import load_diabetes, make_friedman1
 
 from sklearn_gtnn import datasets
+from sklearn_gtnn.methods import probe
 from sklearn_gtnn.preprocessing.samples import merge_rows
-from sklearn_gtnn.settings import probe
 from sklearn_gtnn.training.pace import Clock
 
 

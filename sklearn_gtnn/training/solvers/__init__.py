@@ -2,12 +2,12 @@
 
 from sklearn_gtnn.training.solvers.adam import Adam
 from sklearn_gtnn.training.solvers.base import Solver
-from sklearn_gtnn.training.solvers.growth import Growth
 from sklearn_gtnn.training.solvers.lbfgs import LBFGS
 from sklearn_gtnn.training.solvers.lm import LM
 from sklearn_gtnn.training.solvers.muon import Muon
+from sklearn_gtnn.training.solvers.search import Search
 
 #: The values of the `solver` parameter.
 SOLVERS: dict[str, type[Solver]] = {"adam": Adam, "muon": Muon, "lbfgs": LBFGS, "lm": LM}
 
-__all__ = ["LBFGS", "LM", "SOLVERS", "Adam", "Growth", "Muon", "Solver"]
+__all__ = ["LBFGS", "LM", "SOLVERS", "Adam", "Muon", "Search", "Solver"]

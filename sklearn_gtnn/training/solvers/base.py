@@ -14,9 +14,7 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock, StopReason
-from sklearn_gtnn.training.random_features.fitting import Fit
 from sklearn_gtnn.training.rows import Batches, Rows, Split
-from sklearn_gtnn.training.starts import new_network
 
 #: Each output's loss, summed over members, and the members' outputs if the step has them.
 Step = tuple[Tensor, Tensor | None]
@@ -82,7 +80,7 @@ class Solver:
     #: Set by a solver that ends on the held-out rows too: its errors on them before that.
     held_out_errors: Tensor | None = None
     #: Set by a solver whose result has leave-one-out errors.
-    leave_one_out: Fit | None = None
+    leave_one_out: Any = None
     #: Set by a solver whose network had learned all the validation rows in an earlier fit.
     has_seen_validation: bool = False
 
@@ -98,9 +96,8 @@ class Solver:
 
     def build(self, network: Network | None) -> Network:
         """The network to train, given one to go on from or None."""
-        return network or new_network(
-            self.options, self.split.train, self.loss, self.clock, self.rng
-        )
+        assert network is not None
+        return network
 
     def attach(self, network: Network) -> torch.optim.Optimizer:
         """Take on a network, and return the optimizer that skorch and its callbacks see."""

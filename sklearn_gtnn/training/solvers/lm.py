@@ -3,11 +3,11 @@
 import torch
 
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, LevenbergMarquardt
-from sklearn_gtnn.training.greedy.budget import step_cost
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
+from sklearn_gtnn.training.work import step_cost
 
 # Against gradient descent, a step has ten times the kernels and waits, and a CPU does its one large
 # product ten times as fast.

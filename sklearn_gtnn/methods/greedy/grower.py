@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
+from sklearn_gtnn.methods.greedy.criterion import Assessment, assess, positive_total
+from sklearn_gtnn.methods.greedy.limits import Limits, neuron_cost
+from sklearn_gtnn.methods.greedy.placement import Placer
+from sklearn_gtnn.methods.greedy.proposals import SCALE_FREE
+from sklearn_gtnn.methods.greedy.pruning import prune
+from sklearn_gtnn.methods.greedy.sampling import Sampler
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
-from sklearn_gtnn.training.greedy.budget import WorkBudget, forward_cost, placement_cost, step_cost
-from sklearn_gtnn.training.greedy.criterion import Assessment, assess, positive_total
-from sklearn_gtnn.training.greedy.limits import Limits, neuron_cost
-from sklearn_gtnn.training.greedy.placement import Placer
-from sklearn_gtnn.training.greedy.proposals import SCALE_FREE
-from sklearn_gtnn.training.greedy.pruning import prune
-from sklearn_gtnn.training.greedy.sampling import Sampler
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.work import WorkBudget, forward_cost, placement_cost, step_cost
 
 # A round adds this share of the parameters, and at least this many.
 _GROWTH_SHARE, _LEAST_GROWTH = 0.4, 20

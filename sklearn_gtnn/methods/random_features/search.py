@@ -8,15 +8,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from sklearn_gtnn.methods.greedy.limits import affordable_width
+from sklearn_gtnn.methods.random_features import fitting
+from sklearn_gtnn.methods.random_features.distillation import distilled
+from sklearn_gtnn.methods.random_features.evidence import Optimum
+from sklearn_gtnn.methods.random_features.fitting import MOST_WIDTH, SCALE_ROWS, USUAL_WIDTH, Fit
+from sklearn_gtnn.model.posterior import MOST_ANCHORS
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.training.greedy.budget import WorkBudget
-from sklearn_gtnn.training.greedy.limits import affordable_width
-from sklearn_gtnn.training.random_features import fitting
-from sklearn_gtnn.training.random_features.distillation import distilled
-from sklearn_gtnn.training.random_features.evidence import Optimum
-from sklearn_gtnn.training.random_features.fitting import MOST_WIDTH, SCALE_ROWS, USUAL_WIDTH, Fit
-from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.work import WorkBudget
 
 _STARTS, _MOST_STARTS = 3, 12
 # The shares of the usual steps for each of several starts, and for the best of them to end with.
@@ -44,17 +44,6 @@ class FeatureSearch:
     budget: WorkBudget
     #: Of the neurons. A warm start draws the same ones, and so changes little.
     seed: int
-
-    @staticmethod
-    def shape_among(
-        shapes: list[Architecture], is_float64: bool, alpha: float
-    ) -> Architecture | None:
-        """The first that a random layer can have."""
-        # Its weights cancel, which takes float64, and its prior leaves no place for a penalty.
-        if alpha or not is_float64:
-            return None
-        suits = (s for s in shapes if s.depth == 2 and s.n_members == 1 and not s.embedded)
-        return next(suits, None)
 
     @staticmethod
     def sized(

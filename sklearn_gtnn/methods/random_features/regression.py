@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.training.random_features.observations import Observations
+from sklearn_gtnn.methods.random_features.observations import Observations
 
 # Below this, a noise variance is the rounding of the features themselves.
 _LEAST_NOISE = 1e-24

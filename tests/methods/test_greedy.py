@@ -3,23 +3,23 @@ import pytest
 import torch
 from helpers import NEURONS, random_network, random_rows
 
+from sklearn_gtnn.methods.greedy.candidates import Candidates
+from sklearn_gtnn.methods.greedy.cubing import Cubed, untied
+from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.halving import Contender, successive_halving
+from sklearn_gtnn.methods.greedy.limits import Limits
+from sklearn_gtnn.methods.greedy.mirroring import mirrored
+from sklearn_gtnn.methods.greedy.proposals import propose
+from sklearn_gtnn.methods.greedy.pruning import prune
+from sklearn_gtnn.methods.greedy.sampling import Sampler
+from sklearn_gtnn.methods.greedy.selection import Basis, eliminate
+from sklearn_gtnn.methods.greedy.sites import Site
+from sklearn_gtnn.methods.greedy.starts import pad
 from sklearn_gtnn.neurons import Cubic, Quadratic
 from sklearn_gtnn.nn import GeneralLayer
-from sklearn_gtnn.training.greedy.budget import WorkBudget
-from sklearn_gtnn.training.greedy.candidates import Candidates
-from sklearn_gtnn.training.greedy.cubing import Cubed, untied
-from sklearn_gtnn.training.greedy.grower import Grower
-from sklearn_gtnn.training.greedy.halving import Contender, successive_halving
-from sklearn_gtnn.training.greedy.limits import Limits
-from sklearn_gtnn.training.greedy.mirroring import mirrored
-from sklearn_gtnn.training.greedy.proposals import propose
-from sklearn_gtnn.training.greedy.pruning import prune
-from sklearn_gtnn.training.greedy.sampling import Sampler
-from sklearn_gtnn.training.greedy.selection import Basis, eliminate
-from sklearn_gtnn.training.greedy.sites import Site
-from sklearn_gtnn.training.greedy.starts import pad
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.work import WorkBudget
 
 
 def squares_left(columns, target):

@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.limits import Limits
+from sklearn_gtnn.methods.greedy.placement import Placer
+from sklearn_gtnn.methods.greedy.sampling import FEWEST_ROWS, Sampler
+from sklearn_gtnn.methods.greedy.sites import Site, append_neurons
 from sklearn_gtnn.nn import Architecture, GeneralLayer, Network
 from sklearn_gtnn.training.gauss_newton.least_squares import residuals, solve_output
-from sklearn_gtnn.training.greedy.budget import WorkBudget
-from sklearn_gtnn.training.greedy.grower import Grower
-from sklearn_gtnn.training.greedy.limits import Limits
-from sklearn_gtnn.training.greedy.placement import Placer
-from sklearn_gtnn.training.greedy.sampling import FEWEST_ROWS, Sampler
-from sklearn_gtnn.training.greedy.sites import Site, append_neurons
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.work import WorkBudget
 
 # The neurons that a deep network's first layer begins with, in all or for each axis.
 _FIRST_NEURONS = 6

@@ -1,62 +1,20 @@
-"""The doubt that is left about a function, given where its rows lie."""
+"""A posterior for a grown network, from how far a point is from the training rows."""
 
 import math
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
+from sklearn_gtnn.methods.random_features.layer import RandomLayer, Scales, hyperprior
+from sklearn_gtnn.model.posterior import MOST_ANCHORS, Posterior
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.neurons import Trigonometric
-from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
-from sklearn_gtnn.training.random_features.layer import RandomLayer, Scales, hyperprior
-from sklearn_gtnn.training.random_features.observations import design_matrix, no_slopes
 from sklearn_gtnn.training.rows import Rows
 
-#: The most rows that a posterior is conditioned on.
-MOST_ANCHORS = 600
 _WIDTH, _ROUGH_DECAY, _JITTER = 600, 1.5, 1e-9
 # At nine in ten of the rows, distance adds at most this share of the errors' variance.
 _USUAL_QUANTILE, _USUAL_SHARE = 0.9, 0.25
-
-
-@dataclass(frozen=True)
-class Posterior:
-    """Of a random layer's function, given its values at the `anchors`. On the CPU, in float64.
-
-    A deviation is amplitude·s^power, where s is that of the function at an amplitude of 1.
-    """
-
-    #: Its output weights are the prior's deviations.
-    layer: Network
-    anchors: Tensor
-    #: The variance of the noise in each value, and then in each derivative.
-    noise: Tensor
-    #: For each output.
-    amplitudes: Tensor
-    power: float = 1.0
-    #: The anchor and the input of each derivative that is known too.
-    slopes_at: Tensor = field(default_factory=no_slopes)
-
-    def factors(self, z: Tensor) -> Tensor:
-        """(rows, any), whose products are the covariances at an amplitude of 1."""
-        features, basis = with_bias(self._features(z.cpu().double())), self._basis
-        unexplained = -(features @ basis[: features.shape[1]]) @ basis.T
-        unexplained[:, : features.shape[1]] += features
-        size = unexplained.norm(dim=1, keepdim=True).clamp(min=1e-300)
-        return (unexplained / size * size**self.power).to(z)
-
-    @torch.no_grad()
-    def _features(self, z: Tensor) -> Tensor:
-        return self.layer.features(z[None])[0] * self.layer.output.weight[0, :, 0]
-
-    @cached_property
-    def _basis(self) -> Tensor:
-        design = design_matrix(self._features, self.anchors, self.slopes_at)
-        stacked = torch.cat([design.T, self.noise.sqrt().diag()])
-        return torch.linalg.qr(stacked).Q
 
 
 @torch.no_grad()

@@ -8,12 +8,12 @@ import torch
 from helpers import NEURONS, random_rows
 from scipy.stats import multivariate_normal
 
+from sklearn_gtnn.methods.random_features import evidence, fitting
+from sklearn_gtnn.methods.random_features.layer import RandomLayer, Scales, hyperprior
+from sklearn_gtnn.methods.random_features.observations import observe
+from sklearn_gtnn.methods.random_features.regression import regress
+from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.training.random_features import evidence, fitting
-from sklearn_gtnn.training.random_features.layer import RandomLayer, Scales, hyperprior
-from sklearn_gtnn.training.random_features.observations import observe
-from sklearn_gtnn.training.random_features.posterior import Posterior
-from sklearn_gtnn.training.random_features.regression import regress
 from sklearn_gtnn.training.rows import Rows
 
 VECTOR = hyperprior(3, 0.5)[0] + torch.linspace(-0.3, 0.3, 18)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
+from sklearn_gtnn.methods.greedy.grower import Grower
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.greedy.budget import WorkBudget
-from sklearn_gtnn.training.greedy.grower import Grower
+from sklearn_gtnn.training.work import WorkBudget
 
 # Of the whole budget. Each rung gets an equal part.
 _HALVING_SHARE = 0.35

@@ -8,21 +8,21 @@ from functools import partial
 
 import numpy as np
 
+from sklearn_gtnn.methods.greedy.components import Components
+from sklearn_gtnn.methods.greedy.cubing import can_cube, grow_cubed
+from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.halving import Contender, successive_halving
+from sklearn_gtnn.methods.greedy.limits import Limits, affordable_width
+from sklearn_gtnn.methods.greedy.mirroring import can_mirror, mirrored
+from sklearn_gtnn.methods.greedy.starts import axes_start, has_axes_start, pad, shallow_start
+from sklearn_gtnn.methods.greedy.tidying import tidy
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.architecture import widest_within, with_width
 from sklearn_gtnn.nn.network import packed
 from sklearn_gtnn.training.gauss_newton.least_squares import solve_output
-from sklearn_gtnn.training.greedy.budget import WorkBudget
-from sklearn_gtnn.training.greedy.components import Components
-from sklearn_gtnn.training.greedy.cubing import can_cube, grow_cubed
-from sklearn_gtnn.training.greedy.grower import Grower
-from sklearn_gtnn.training.greedy.halving import Contender, successive_halving
-from sklearn_gtnn.training.greedy.limits import Limits, affordable_width
-from sklearn_gtnn.training.greedy.mirroring import can_mirror, mirrored
-from sklearn_gtnn.training.greedy.starts import axes_start, has_axes_start, pad, shallow_start
-from sklearn_gtnn.training.greedy.tidying import tidy
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.rows import Split
+from sklearn_gtnn.training.work import WorkBudget
 
 #: Each round is assessed on all its rows, and the networks that growth reaches need no more.
 MOST_ROWS = 100_000

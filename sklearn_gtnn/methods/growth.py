@@ -14,22 +14,26 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor
 
+from sklearn_gtnn.methods.changing_network import ChangingNetwork
+from sklearn_gtnn.methods.greedy.criterion import trimmed_mean
+from sklearn_gtnn.methods.greedy.halving import Contender
+from sklearn_gtnn.methods.greedy.search import MOST_ROWS, GreedySearch
+from sklearn_gtnn.methods.greedy.starts import pad
+from sklearn_gtnn.methods.random_features.derivative_check import contradiction
+from sklearn_gtnn.methods.random_features.fitting import Fit
+from sklearn_gtnn.methods.random_features.search import FeatureSearch
+from sklearn_gtnn.model.posterior import MOST_ANCHORS
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.changing_network import ChangingNetwork
-from sklearn_gtnn.training.greedy.budget import WorkBudget
-from sklearn_gtnn.training.greedy.criterion import trimmed_mean
-from sklearn_gtnn.training.greedy.halving import Contender
-from sklearn_gtnn.training.greedy.search import MOST_ROWS, GreedySearch
-from sklearn_gtnn.training.greedy.starts import pad
-from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import StopReason
-from sklearn_gtnn.training.random_features.derivative_check import contradiction
-from sklearn_gtnn.training.random_features.fitting import Fit
-from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
-from sklearn_gtnn.training.random_features.search import FeatureSearch
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Step
-from sklearn_gtnn.training.solvers.lm import LM
+from sklearn_gtnn.training.solvers.search import (
+    Search,
+    has_random_features,
+    needs_search,
+    random_layer_shape,
+)
+from sklearn_gtnn.training.work import WorkBudget
 
 # Growth's validation loss is optimistic, because it also picked the best round. It is inflated by
 # 1 + this / validation rows.
@@ -42,21 +46,10 @@ _EXACT_LOSS = 1e-15
 _FEWEST_TO_GROW = 50
 # Where widening the random features took the rest of the work, growth would not catch up.
 _LEAST_SHARE_TO_GROW = 0.2
-# A warm start with up to this share of new rows only adjusts the model.
-_UPDATE_SHARE = 0.25
 # Below this leave-one-out loss, derivatives and values plainly agree.
 _CONSISTENT_LOSS = 1e-6
 # More work is advised above this loss, if the last third of the work cut it by this share.
 _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
-
-
-def has_random_features(state: dict[str, Any]) -> bool:
-    return bool(state.get("scales"))
-
-
-def needs_search(state: dict[str, Any], n_rows: int) -> bool:
-    """Whether so many rows are too many for the model of this state to be just adjusted."""
-    return n_rows > (1 + _UPDATE_SHARE) * state["searched"]
 
 
 def _check_derivatives(search: FeatureSearch, fit: Fit) -> None:
@@ -69,20 +62,10 @@ def _check_derivatives(search: FeatureSearch, fit: Fit) -> None:
         )
 
 
-class Growth(LM):
+class Growth(Search):
     """The network that skorch sees is always the best so far."""
 
-    grows = stops_itself = takes_derivatives = True
-    enough_validation_rows = 1000
-    default_tol = 1e-2
-    # The work budget runs out before the steps do.
-    default_steps, default_patience = 100_000, 20
-
     network: ChangingNetwork
-
-    @classmethod
-    def step_work(cls, options: Options, n_rows: int) -> float:
-        return 0.0  # small steps, with a wait for the result of each
 
     def build(self, network: Network | None) -> Network:
         self._goes_on, like, shape = network is not None, self.split.train.x, self.options.shapes[0]
@@ -169,9 +152,7 @@ class Growth(LM):
 
     def _feature_search(self) -> FeatureSearch | None:
         options, rows = self.options, self._all_rows
-        shape = FeatureSearch.shape_among(
-            options.shapes, rows.x.dtype == torch.float64, options.alpha
-        )
+        shape = random_layer_shape(options.shapes, rows.x.dtype == torch.float64, options.alpha)
         if shape is None:
             return None
         size = FeatureSearch.sized(shape, options.max_params, options.exact_width)

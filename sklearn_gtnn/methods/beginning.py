@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from sklearn_gtnn.methods.probe import Findings, probe
 from sklearn_gtnn.nn.neurons import Trigonometric
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import transformed
 from sklearn_gtnn.preprocessing.target_scaling import suits_asinh
-from sklearn_gtnn.settings.probe import Findings, probe
 from sklearn_gtnn.settings.resolve import resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import LOSSES

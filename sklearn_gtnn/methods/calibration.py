@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.methods.random_features.distance import distance_posterior
+from sklearn_gtnn.methods.random_features.fitting import Fit
 from sklearn_gtnn.model.local_noise import COVERAGE, Profile, fit_profiles, noise_factors
 from sklearn_gtnn.model.uncertainty import Uncertainty, last_features
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.scaling import quantiles
 from sklearn_gtnn.training.gauss_newton.matrices import factorize
-from sklearn_gtnn.training.random_features.fitting import Fit
-from sklearn_gtnn.training.random_features.posterior import distance_posterior
 from sklearn_gtnn.training.rows import Rows, Split
 from sklearn_gtnn.training.solvers import Solver
 

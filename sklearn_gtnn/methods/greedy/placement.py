@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from sklearn_gtnn.methods.greedy.candidates import Candidates
+from sklearn_gtnn.methods.greedy.limits import neuron_cost, widened
+from sklearn_gtnn.methods.greedy.proposals import propose
+from sklearn_gtnn.methods.greedy.selection import Basis
+from sklearn_gtnn.methods.greedy.sites import Site, append_neurons
 from sklearn_gtnn.nn import GeneralLayer, Network
 from sklearn_gtnn.training.gauss_newton.least_squares import losses_on, with_bias
-from sklearn_gtnn.training.greedy.candidates import Candidates
-from sklearn_gtnn.training.greedy.limits import neuron_cost, widened
-from sklearn_gtnn.training.greedy.proposals import propose
-from sklearn_gtnn.training.greedy.selection import Basis
-from sklearn_gtnn.training.greedy.sites import Site, append_neurons
 from sklearn_gtnn.training.rows import Rows
 
 # Candidates for each placement, and more for each neuron that is wanted.

@@ -6,11 +6,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.model.posterior import design_matrix, no_slopes
 from sklearn_gtnn.training.rows import Rows
 
-# Central differences over this many deviations of an input are good to about eight digits, for
-# any neuron, and autograd goes through them.
-_STEP = 1e-4
 _MOST_NOISE = 1e30
 
 
@@ -34,25 +32,6 @@ class Observations:
 
     def design(self, features: Callable[[Tensor], Tensor]) -> Tensor:
         return design_matrix(features, self.x, self.slopes_at)
-
-
-def design_matrix(features: Callable[[Tensor], Tensor], x: Tensor, slopes_at: Tensor) -> Tensor:
-    """The features as each observation sees them, and then the bias."""
-    point, axis = slopes_at
-    values = torch.cat([features(chunk) for chunk in x.split(1024)])
-    if len(point):
-        values = torch.cat([values, slopes_along(features, x[point], axis)])
-    return torch.cat([values, (torch.arange(len(values)) < len(x))[:, None]], 1)
-
-
-def slopes_along(function: Callable[[Tensor], Tensor], x: Tensor, axis: Tensor) -> Tensor:
-    """Its derivatives at each row, by that row's input `axis`."""
-    step = _STEP * torch.eye(x.shape[1], dtype=x.dtype)[axis]
-    return (function(x + step) - function(x - step)) / (2 * _STEP)
-
-
-def no_slopes() -> Tensor:
-    return torch.empty(2, 0, dtype=torch.long)
 
 
 def observed_rows(rows: Rows, most: int) -> Tensor:

@@ -8,11 +8,11 @@ import math
 
 import torch
 
+from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.limits import widened
+from sklearn_gtnn.methods.greedy.mirroring import add_twins
+from sklearn_gtnn.methods.greedy.pruning import prune
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.greedy.grower import Grower
-from sklearn_gtnn.training.greedy.limits import widened
-from sklearn_gtnn.training.greedy.mirroring import add_twins
-from sklearn_gtnn.training.greedy.pruning import prune
 from sklearn_gtnn.training.rows import Rows
 
 # Neurons go by this share at a time while the fit stays as good, and then one by one.

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from sklearn_gtnn.methods.greedy.starts import placed_network
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.network import packed
-from sklearn_gtnn.training.greedy.starts import placed_network
 from sklearn_gtnn.training.losses import Loss, SquaredError
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock

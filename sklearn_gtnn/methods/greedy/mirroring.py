@@ -10,10 +10,10 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.methods.greedy.limits import Limits
+from sklearn_gtnn.methods.greedy.sites import append_neurons, reader, recast
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.neurons import Fan
-from sklearn_gtnn.training.greedy.limits import Limits
-from sklearn_gtnn.training.greedy.sites import append_neurons, reader, recast
 
 _FEWEST_PAIRS = 4
 

@@ -10,8 +10,8 @@ import torch
 from scipy import stats
 from torch import Tensor
 
-from sklearn_gtnn.training.random_features.fitting import SCALE_ROWS, Fit
-from sklearn_gtnn.training.random_features.observations import slopes_along
+from sklearn_gtnn.methods.random_features.fitting import SCALE_ROWS, Fit
+from sklearn_gtnn.model.posterior import slopes_along
 from sklearn_gtnn.training.rows import Rows
 
 # Derivatives are harmful if they raise an output's leave-one-out error by this factor. Right ones

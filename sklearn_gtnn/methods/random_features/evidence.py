@@ -9,10 +9,10 @@ import torch
 from scipy.optimize import minimize
 from torch import Tensor
 
+from sklearn_gtnn.methods.random_features.layer import RandomLayer, Scales, hyperprior
+from sklearn_gtnn.methods.random_features.observations import Observations
 from sklearn_gtnn.training.gauss_newton.matrices import factorize
 from sklearn_gtnn.training.pace import Clock
-from sklearn_gtnn.training.random_features.layer import RandomLayer, Scales, hyperprior
-from sklearn_gtnn.training.random_features.observations import Observations
 
 #: The prior's typical slope, in deviations of the inputs.
 USUAL_SLOPE = 0.4

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.methods.greedy.selection import Basis
+from sklearn_gtnn.methods.greedy.sites import keep_neurons
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
-from sklearn_gtnn.training.greedy.budget import WorkBudget, step_cost
-from sklearn_gtnn.training.greedy.selection import Basis
-from sklearn_gtnn.training.greedy.sites import keep_neurons
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.work import WorkBudget, step_cost
 
 _POINTS, _MOST_STEPS = 1500, 20
 # So many of a wide layer's values stay in the processor's cache.

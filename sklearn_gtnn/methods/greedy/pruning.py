@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.methods.greedy.limits import neuron_cost, widened
+from sklearn_gtnn.methods.greedy.selection import eliminate
+from sklearn_gtnn.methods.greedy.sites import Site, keep_neurons
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 from sklearn_gtnn.training.gauss_newton.matrices import gram_of
-from sklearn_gtnn.training.greedy.limits import neuron_cost, widened
-from sklearn_gtnn.training.greedy.selection import eliminate
-from sklearn_gtnn.training.greedy.sites import Site, keep_neurons
 from sklearn_gtnn.training.rows import Rows
 
 # Past this many numbers, an inner layer's channels share one Gram matrix.

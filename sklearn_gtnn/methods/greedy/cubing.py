@@ -10,14 +10,14 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.halving import Contender
+from sklearn_gtnn.methods.greedy.limits import affordable_width
+from sklearn_gtnn.methods.greedy.sites import recast
+from sklearn_gtnn.methods.greedy.starts import shallow_start
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
 from sklearn_gtnn.training.gauss_newton.least_squares import solve_output
-from sklearn_gtnn.training.greedy.grower import Grower
-from sklearn_gtnn.training.greedy.halving import Contender
-from sklearn_gtnn.training.greedy.limits import affordable_width
-from sklearn_gtnn.training.greedy.sites import recast
-from sklearn_gtnn.training.greedy.starts import shallow_start
 
 _FEWEST_KNOTS, _MOST_KNOTS = 8, 1000
 

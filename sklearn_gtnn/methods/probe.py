@@ -12,19 +12,19 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.limits import Limits
+from sklearn_gtnn.methods.greedy.starts import axes_start, has_axes_start, shallow_start
+from sklearn_gtnn.methods.random_features import fitting
+from sklearn_gtnn.model.posterior import MOST_ANCHORS
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.nn.neurons import Quadratic, Trigonometric
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import moments
-from sklearn_gtnn.training.greedy.budget import WorkBudget
-from sklearn_gtnn.training.greedy.grower import Grower
-from sklearn_gtnn.training.greedy.limits import Limits
-from sklearn_gtnn.training.greedy.starts import axes_start, has_axes_start, shallow_start
 from sklearn_gtnn.training.pace import Clock
-from sklearn_gtnn.training.random_features import fitting
-from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.threads import one_thread
+from sklearn_gtnn.training.work import WorkBudget
 
 # Errors are relative to the target's standard deviation.
 _LOW_NOISE = 0.03

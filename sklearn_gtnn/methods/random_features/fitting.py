@@ -8,21 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.nn import Architecture, Network
-from sklearn_gtnn.training.greedy.budget import SECONDS_PER_PASS, SECONDS_PER_VALUE, WorkBudget
-from sklearn_gtnn.training.greedy.limits import affordable_width
-from sklearn_gtnn.training.pace import FLOPS
-from sklearn_gtnn.training.random_features.evidence import USUAL_SLOPE, Optimum, maximize_evidence
-from sklearn_gtnn.training.random_features.layer import (
+from sklearn_gtnn.methods.greedy.limits import affordable_width
+from sklearn_gtnn.methods.random_features.evidence import USUAL_SLOPE, Optimum, maximize_evidence
+from sklearn_gtnn.methods.random_features.layer import (
     RandomLayer,
     Scales,
     hyperprior,
     resolvable_slopes,
 )
-from sklearn_gtnn.training.random_features.observations import observe, observed_rows
-from sklearn_gtnn.training.random_features.posterior import MOST_ANCHORS, Posterior
-from sklearn_gtnn.training.random_features.regression import regress
+from sklearn_gtnn.methods.random_features.observations import observe, observed_rows
+from sklearn_gtnn.methods.random_features.regression import regress
+from sklearn_gtnn.model.posterior import MOST_ANCHORS, Posterior
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.training.pace import FLOPS
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.work import SECONDS_PER_PASS, SECONDS_PER_VALUE, WorkBudget
 
 # The scales rest on this many observations of this many outputs, at most.
 SCALE_ROWS, _SCALE_OUTPUTS = 320, 8

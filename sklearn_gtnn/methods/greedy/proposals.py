@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.methods.greedy.candidates import Candidates, form_gradient, log_uniform
+from sklearn_gtnn.methods.greedy.sites import Site
 from sklearn_gtnn.nn import GeneralLayer
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 from sklearn_gtnn.training.gauss_newton.matrices import factorize
-from sklearn_gtnn.training.greedy.candidates import Candidates, form_gradient, log_uniform
-from sklearn_gtnn.training.greedy.sites import Site
 
 _EVEN, _NOW_AND_THEN = 0.5, 0.25
 # Slopes, in deviations of the inputs: nearly flat, the gentlest that bends, and a moderate one.

@@ -1,0 +1,1 @@
+"""The three ways to fit, and the choice among them by held-out error."""
