@@ -23,7 +23,6 @@ RELU = {"activation": "relu", "max_params": 2000, "effort": 0.35}
 SETUPS: dict[str, tuple[dict, dict, int]] = {
     "growth": ({"neuron": "trigonometric", "max_params": 900, "effort": 0.7}, VARIED, 2500),
     "many rows": ({"neuron": "trigonometric", "max_params": 2000}, VARIED, 20_000),
-    "thorough": ({"neuron": "trigonometric", "max_params": 900, "effort": 5}, SHARP, 1000),
     "few rows": ({"neuron": "trigonometric", "effort": 0.5}, VARIED, 120),
     "round": (RELU | {"neuron": "quadratic", "depth": 3}, ROUND, 2500),
     "ReLU sines": (RELU | {"neuron": "trigonometric", "depth": 2, "max_params": 900}, VARIED, 2500),
@@ -45,7 +44,6 @@ MECHANISMS: dict[str, tuple[str, tuple[object, str, object]]] = {
     "random features": ("few rows", (Growth, "_feature_search", nothing)),
     "gentle rounds": ("growth", (grower, "_ROUGH_LOSS", 0)),
     "geodesic corrections": ("many rows", (levenberg_marquardt, "_CORRECTIONS", 0)),
-    "multistart": ("thorough", (search, "_STARTS_SHARE", 0)),
     "ReLU handicap": ("growth", (halving, "_KINK_HANDICAP", 1)),
     "axes start": ("round", (search, "has_axes_start", nothing)),
     "readouts": ("round", (proposals, "_readouts", lambda *_: [])),

@@ -29,7 +29,7 @@ MOST_ROWS = 100_000
 # A step's cost grows with the outputs, so more of them are reduced to this many components.
 _MOST_OUTPUTS = 8
 # Shares of the whole budget.
-_SPLINE_SHARE, _POLISH_SHARE, _STARTS_SHARE = 0.22, 0.1, 0.62
+_SPLINE_SHARE, _POLISH_SHARE = 0.22, 0.1
 
 
 class GreedySearch:
@@ -62,30 +62,9 @@ class GreedySearch:
             networks = list(map(self._components.to_components, members))
             yield (winner := Contender(lambda: self._growers(networks, budget)))
         else:
-            winner = yield from self._best_start()
+            winner = yield from self._start(budget)
         while rounds and not (winner.has_had_round and (winner.is_done or self._work_to_grow <= 0)):
             yield next(winner.rounds(self._work_to_grow, budget))
-
-    def _best_start(self) -> Generator[Contender, None, Contender]:
-        """With work to spare, the best of several searches at the usual effort.
-
-        Luck decides whether growth finds a sharp function's structure, and more rounds rarely do.
-        """
-        budget = self.budget
-        usual = budget.total / self.options.effort
-        n_starts, winners = int(_STARTS_SHARE * budget.whole / usual), []
-        if n_starts < 2:
-            return (yield from self._start(budget))
-        for index in range(n_starts):
-            brief = WorkBudget(usual, budget.clock.part(1 / (n_starts + 1 - index)))
-            winners.append(winner := (yield from self._start(brief)))
-            yield from winner.rounds(brief.left, brief)
-            budget.spent += brief.spent
-            for grower in winner.growers:
-                grower.budget = budget
-            if winner.is_exact or budget.clock.left <= 0:
-                break
-        return min(winners, key=lambda contender: contender.score)
 
     def _start(self, budget: WorkBudget) -> Generator[Contender, None, Contender]:
         winner = yield from successive_halving(self._field(budget), budget)
