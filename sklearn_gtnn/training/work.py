@@ -25,14 +25,25 @@ class WorkBudget:
     total: float
     clock: Clock
     spent: float = 0.0
+    #: The budget that this one is a part of.
+    parent: "WorkBudget | None" = None
 
     @classmethod
     def for_rows(cls, n_rows: int, effort: float, clock: Clock) -> "WorkBudget":
         return cls(effort * min(_LEAST_WORK + _WORK_PER_ROOT * n_rows**0.5, _MOST_WORK), clock)
 
+    def part(self, work: float) -> "WorkBudget":
+        """A budget for one stage, whose spending counts against this one too."""
+        return WorkBudget(work, self.clock, parent=self)
+
+    def spend(self, work: float) -> None:
+        self.spent += work
+        if self.parent:
+            self.parent.spend(work)
+
     @property
     def left(self) -> float:
-        return min(self.total - self.spent, self._affordable)
+        return min(self.total - self.spent, self.parent.left if self.parent else self._affordable)
 
     @property
     def whole(self) -> float:

@@ -164,7 +164,7 @@ class Grower:
         share = 0 if shape.branched else self.rng.uniform(0, _MOST_SURPLUS)
         surplus = share and max(share * goal, _dearest_neuron(shape))
         n_tried = placer.grow(network, sample, goal + surplus, [w + surplus for w in widths])
-        self.budget.spent += placement_cost(shape, len(sample), n_tried)
+        self.budget.spend(placement_cost(shape, len(sample), n_tried))
         if surplus:
             self._tune(
                 rows, _SETTLING_STEPS if goal < (1 + _GROWTH_SHARE / 2) * shape.n_params else 1, end
@@ -175,7 +175,7 @@ class Grower:
         """Solve the output layer, then take Levenberg–Marquardt steps while they pay."""
         optimizer, shape, budget = self._optimizer, self._network.architecture, self.budget
         optimizer.start(rows, Penalty(self.limits.alpha, self._assessment.prior))
-        budget.spent += 2 * forward_cost(shape, len(rows))
+        budget.spend(2 * forward_cost(shape, len(rows)))
         gains, dampings = [], []
         for _ in range(n_steps):
             if (
@@ -186,7 +186,7 @@ class Grower:
                 break
             dampings.append(optimizer.damping)
             gains.append(optimizer.step())
-            budget.spent += step_cost(shape, len(rows), optimizer.counts)
+            budget.spend(step_cost(shape, len(rows), optimizer.counts))
             is_slow = len(gains) > _RECENT_STEPS and sum(gains[-_RECENT_STEPS:]) < least_gain
             # While the damping is falling fast, the steps are about to get longer.
             if gains[-1] == 0 or (is_slow and optimizer.damping > dampings[-_RECENT_STEPS] / 10):
@@ -195,7 +195,7 @@ class Grower:
     def _assess(self) -> None:
         self._assessment = assess(self._network, self.rows, self.validation)
         self._sampler.attend(self._assessment.residual)
-        self.budget.spent += forward_cost(self._network.architecture, len(self.rows))
+        self.budget.spend(forward_cost(self._network.architecture, len(self.rows)))
 
     def _keep_or_revert(self) -> None:
         score, self._n_stale = self._assessment.score, self._n_stale + 1

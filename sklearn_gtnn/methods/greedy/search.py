@@ -62,9 +62,12 @@ class GreedySearch:
             networks = list(map(self._components.to_components, members))
             yield (winner := Contender(lambda: self._growers(networks, budget)))
         else:
-            winner = yield from self._start(budget)
-        while rounds and not (winner.has_had_round and (winner.is_done or self._work_to_grow <= 0)):
-            yield next(winner.rounds(self._work_to_grow, budget))
+            # A larger effort first repeats the search of effort=1, so that it can't end behind it.
+            usual = budget.part((budget.total - budget.spent) / max(self.options.effort, 1))
+            winner = yield from self._start(usual)
+            yield from _grow(winner, usual)
+        if rounds:
+            yield from _grow(winner, budget)
 
     def _start(self, budget: WorkBudget) -> Generator[Contender, None, Contender]:
         winner = yield from successive_halving(self._field(budget), budget)
@@ -95,13 +98,10 @@ class GreedySearch:
         """Spend what is left, with the held-out rows back in if they may be."""
         rows = self._components.reduced(self._last_rows[0]) if self._reclaims else None
         for index, grower in enumerate(winner.growers):
+            grower.budget = self.budget
             grower.polish(self.budget.left / (len(winner.growers) - index), rows)
             tidy(grower, self.options.forecasts)
         return self.assembled(winner, refits=True)
-
-    @property
-    def _work_to_grow(self) -> float:
-        return self.budget.left - _POLISH_SHARE * self.budget.whole
 
     def _field(self, budget: WorkBudget) -> list[Contender]:
         shapes = self._shapes
@@ -155,3 +155,14 @@ class GreedySearch:
             tol=options.tol,
             patience=options.n_iter_no_change or math.inf,
         )
+
+
+def _grow(winner: Contender, budget: WorkBudget) -> Iterator[Contender]:
+    """Rounds until it is done, or only the polish can be paid for. It gets one in any case."""
+    for grower in winner.growers:
+        grower.budget = budget
+    while True:
+        work = budget.left - _POLISH_SHARE * budget.whole
+        if winner.has_had_round and (winner.is_done or work <= 0):
+            return
+        yield next(winner.rounds(work, budget))
