@@ -10,7 +10,7 @@ from ablation_functions import EXACT, FUNCTIONS, ROUND, SHARP, SMOOTH
 from harness import combinations, command_line, run
 
 from sklearn_gtnn import GTNNRegressor
-from sklearn_gtnn.methods.greedy import grower, halving, placement, proposals, search
+from sklearn_gtnn.methods.greedy import halving, placement, proposals, search
 from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
@@ -42,7 +42,6 @@ def nothing(*arguments: object) -> None:
 # Each mechanism: the setup where it applies, and what to replace to switch it off.
 MECHANISMS: dict[str, tuple[str, tuple[object, str, object]]] = {
     "random features": ("few rows", (Growth, "_feature_search", nothing)),
-    "gentle rounds": ("growth", (grower, "_ROUGH_LOSS", 0)),
     "geodesic corrections": ("many rows", (levenberg_marquardt, "_CORRECTIONS", 0)),
     "ReLU handicap": ("growth", (halving, "_KINK_HANDICAP", 1)),
     "axes start": ("round", (search, "has_axes_start", nothing)),

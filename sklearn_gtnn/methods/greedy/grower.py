@@ -11,7 +11,6 @@ import torch
 from sklearn_gtnn.methods.greedy.criterion import Assessment, assess, positive_total
 from sklearn_gtnn.methods.greedy.limits import Limits, neuron_cost
 from sklearn_gtnn.methods.greedy.placement import Placer
-from sklearn_gtnn.methods.greedy.proposals import SCALE_FREE
 from sklearn_gtnn.methods.greedy.pruning import prune
 from sklearn_gtnn.methods.greedy.sampling import Sampler
 from sklearn_gtnn.nn import Architecture, Network
@@ -32,9 +31,6 @@ _SMOOTH_STEPS, _KINKED_STEPS = 30, 12
 # Tuning ends when this many steps together gain less than this.
 _RECENT_STEPS, _LEAST_GAIN = 3, 0.04
 _PLACEMENT_ROWS = 4000
-# A steep neuron gains more at once, but on a smooth function it is a patch that tuning can't undo.
-# So below this loss, when the main features are in place, every other round has only gentle ones.
-_ROUGH_LOSS = 0.01
 # A setback can be the way out of a local minimum, so one up to this factor gets another round.
 _BEARABLE_SETBACK = 2
 # Parameters beyond this many for each target have nothing to learn from.
@@ -65,7 +61,6 @@ class Grower:
         self.budget, self.rng = budget, rng
         self._network, self._sampler = network, Sampler(rows, rng)
         self._optimizer = LevenbergMarquardt(network, rng)
-        self._n_rounds = 0
         self._assessment: Assessment
         self._assess()
         self._best = self._snapshot()
@@ -155,10 +150,7 @@ class Grower:
         """Place more neurons than are wanted, let them settle, and keep the best of old and new."""
         network, shape, prior = self._network, self._network.architecture, self._assessment.prior
         sample = rows if len(rows) <= _PLACEMENT_ROWS else self._sampler.draw(_PLACEMENT_ROWS)
-        self._n_rounds += 1
-        is_gentle = self._n_rounds % 2 and self._assessment.loss < _ROUGH_LOSS
-        is_gentle = is_gentle and shape.activation not in SCALE_FREE
-        placer = Placer.for_rows(0 if is_gentle else len(self.rows), prior, self.rng)
+        placer = Placer.for_rows(len(self.rows), prior, self.rng)
         widths: list[float] = list(self.limits.widths or [math.inf] * len(shape.widths))
         # A branched network's branches must stay equally wide, so it is never pruned.
         share = 0 if shape.branched else self.rng.uniform(0, _MOST_SURPLUS)

@@ -18,8 +18,8 @@ from sklearn_gtnn.training.gauss_newton.matrices import factorize
 _EVEN, _NOW_AND_THEN = 0.5, 0.25
 # Slopes, in deviations of the inputs: nearly flat, the gentlest that bends, and a moderate one.
 _FLAT, _GENTLEST, _MODERATE = 0.03, 0.3, 10.0
-#: With these activations a neuron's steepness is the same thing as its output weight.
-SCALE_FREE = ("relu", "identity")
+# With these activations a neuron's steepness is the same thing as its output weight.
+_SCALE_FREE = ("relu", "identity")
 # These make a step by themselves, and need no pairs. Others make one over this much of their range.
 _STEPS, _BEND = ("tanh", "logistic"), 3.0
 _SPREAD_ROWS = 256
@@ -38,7 +38,7 @@ def propose(site: Site, count: int, steepest: float, rng: np.random.Generator) -
     pool = fresh.take(~is_copy).join(_moved_copies(layer, inputs[rows[is_copy]], rng))
     is_pair = (rng.random(count) < _NOW_AND_THEN) & (layer.activation not in _STEPS)
     gap = np.full(count, _BEND)
-    if layer.activation in SCALE_FREE:
+    if layer.activation in _SCALE_FREE:
         gap = _deviations(sample, pool.slopes[:, 0]) / log_uniform(rng, 1, steepest, count)
     return replace(pool, gap=gap * is_pair).shifted(-gap * is_pair / 2)
 
@@ -113,7 +113,7 @@ def _fresh(
 
     across, scale = direction(), steepness()
     resting_maps, resting_scalars = neuron.resting_terms()
-    is_scale_free = site.layer.activation in SCALE_FREE
+    is_scale_free = site.layer.activation in _SCALE_FREE
     # Where the affine factor is nearly flat, psi alone gives the shape: a wave, a bump, a ball.
     psi_only = chance(_NOW_AND_THEN if neuron.n_maps else 0)
     psi_flat = chance(_EVEN) & ~psi_only
