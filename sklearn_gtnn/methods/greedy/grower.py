@@ -10,12 +10,13 @@ import torch
 
 from sklearn_gtnn.methods.greedy.criterion import Assessment, assess, positive_total
 from sklearn_gtnn.methods.greedy.limits import Limits, neuron_cost
-from sklearn_gtnn.methods.greedy.placement import Placer
+from sklearn_gtnn.methods.greedy.placement import PLACEMENT_ROWS, Placer
 from sklearn_gtnn.methods.greedy.pruning import prune
-from sklearn_gtnn.methods.greedy.sampling import Sampler
+from sklearn_gtnn.methods.greedy.sampling import Sampler, sample_size
 from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn.architecture import widest_within, with_width
 from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
-from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, LevenbergMarquardt
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.work import WorkBudget, forward_cost, placement_cost, step_cost
@@ -30,7 +31,6 @@ _MOST_SURPLUS, _SETTLING_STEPS = 0.3, 3
 _SMOOTH_STEPS, _KINKED_STEPS = 30, 12
 # Tuning ends when this many steps together gain less than this.
 _RECENT_STEPS, _LEAST_GAIN = 3, 0.04
-_PLACEMENT_ROWS = 4000
 # A setback can be the way out of a local minimum, so one up to this factor gets another round.
 _BEARABLE_SETBACK = 2
 # Parameters beyond this many for each target have nothing to learn from.
@@ -119,7 +119,7 @@ class Grower:
     def simplify(self, edit: Callable[[Network, Rows], None], n_steps: int = _SMOOTH_STEPS) -> bool:
         """Change the best state and tune it. Keep it if it stays exact, or has no higher a BIC."""
         self._revert()
-        rows, earlier, was_exact = self._sampler.draw(_PLACEMENT_ROWS), self._best, self.is_exact
+        rows, earlier, was_exact = self._sampler.draw(PLACEMENT_ROWS), self._best, self.is_exact
         edit(self._network, rows)
         if n_steps:
             self._tune(rows, n_steps, math.inf)
@@ -134,12 +134,9 @@ class Grower:
     def _goal(self, shape: Architecture) -> float:
         """The size after this round: larger, if there is the budget left to tune it."""
         size, most = shape.n_params, self.limits.max_params
+        most = min(most, _PARAMETERS_PER_TARGET * self.rows.y.numel() + 4 * _dearest_neuron(shape))
         if self.limits.widths:
             most = min(most, replace(shape, widths=self.limits.widths).n_params)
-        else:
-            most = min(
-                most, _PARAMETERS_PER_TARGET * self.rows.y.numel() + 4 * _dearest_neuron(shape)
-            )
         step = step_cost(shape, self._sampler.size(size)) * (1 + _GROWTH_SHARE) ** 2
         growth = _dearest_neuron(shape)
         if _STEPS_IN_HAND * step <= self.budget.left:
@@ -149,13 +146,14 @@ class Grower:
     def _reshape(self, rows: Rows, goal: float, end: float) -> None:
         """Place more neurons than are wanted, let them settle, and keep the best of old and new."""
         network, shape, prior = self._network, self._network.architecture, self._assessment.prior
-        sample = rows if len(rows) <= _PLACEMENT_ROWS else self._sampler.draw(_PLACEMENT_ROWS)
+        sample = rows if len(rows) <= PLACEMENT_ROWS else self._sampler.draw(PLACEMENT_ROWS)
         placer = Placer.for_rows(len(self.rows), prior, self.rng)
         widths: list[float] = list(self.limits.widths or [math.inf] * len(shape.widths))
         # A branched network's branches must stay equally wide, so it is never pruned.
         share = 0 if shape.branched else self.rng.uniform(0, _MOST_SURPLUS)
         surplus = share and max(share * goal, _dearest_neuron(shape))
-        n_tried = placer.grow(network, sample, goal + surplus, [w + surplus for w in widths])
+        room = [width + max(share * width, 1) for width in widths] if share else widths
+        n_tried = placer.grow(network, sample, goal + surplus, room)
         self.budget.spend(placement_cost(shape, len(sample), n_tried))
         if surplus:
             self._tune(
@@ -209,6 +207,18 @@ class Grower:
 
     def _loss_on(self, rows: Rows) -> float:
         return positive_total(losses_on(self._network, rows))
+
+
+def width_work(shape: Architecture, rows: Rows) -> float:
+    """The work of growing to this shape: the steps in hand, and as many for the rounds before.
+
+    It rises no further once a step moves only a block, or the parameters outnumber the targets.
+    """
+    most = min(DENSE_LIMIT, _PARAMETERS_PER_TARGET * rows.y.numel())
+    if shape.n_params > most:
+        shape = widest_within(shape, max(int(most), with_width(shape, 1).n_params))
+    step = step_cost(shape, sample_size(shape.n_params, len(rows)))
+    return 2 * _STEPS_IN_HAND * step
 
 
 def _dearest_neuron(shape: Architecture) -> int:

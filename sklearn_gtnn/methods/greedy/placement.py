@@ -20,12 +20,18 @@ from sklearn_gtnn.training.rows import Rows
 _POOL, _POOL_PER_NEURON = 250, 4
 # Tuning moves a kink only a little way, so the best ReLU candidates are mutated this many times.
 _GENERATIONS = 2
+#: Candidates are scored on at most this many rows.
+PLACEMENT_ROWS = 4000
 # A neuron may be as narrow as this many rows of a one-dimensional problem, within these bounds.
 _ROWS_PER_NEURON, _STEEPEST = 3, (3, 3000)
 # Of an inner layer's channels, this many are scored, each by this many of the best candidates.
 _MOST_CHANNELS, _BEST_FEW = 128, 8
 # The most neurons that one layer gains at a time, which bounds the candidates' memory.
-_MAX_NEW = 200
+MOST_NEW = 200
+# New neurons are fitted together with at most this many of a layer's others, the latest.
+_MOST_REFITTED = 1024
+# The fit of outgoing weights is to first order, so it is shortened until it lowers the loss.
+_STEP_LENGTHS = (1, 0.3, 0.1, 0.03, 0.01, 0.001)
 
 
 @dataclass(frozen=True)
@@ -60,15 +66,19 @@ class _Pool:
 
 @dataclass(frozen=True)
 class Placer:
-    """Places neurons no steeper than `steepest`, under the `prior` of a `Penalty`."""
+    """Places neurons no steeper than `steepest`, under the `prior` of a `Penalty`.
+
+    `ridge` is the penalty on the squares of the changes to their layer's outgoing weights.
+    """
 
     prior: float
+    ridge: float
     steepest: float
     rng: np.random.Generator
 
     @classmethod
     def for_rows(cls, n_rows: int, prior: float, rng: np.random.Generator) -> "Placer":
-        return cls(prior, float(np.clip(n_rows / _ROWS_PER_NEURON, *_STEEPEST)), rng)
+        return cls(prior, prior, float(np.clip(n_rows / _ROWS_PER_NEURON, *_STEEPEST)), rng)
 
     @torch.no_grad()
     def grow(self, network: Network, rows: Rows, n_params: float, max_widths: list[float]) -> int:
@@ -83,7 +93,7 @@ class Placer:
         for index in range(len(shape.neurons)):
             width, cost = shape.widths[index], neuron_cost(shape, index)
             room = min((n_params - shape.n_params) // cost, max_widths[index] - width)
-            if (count := int(min(room, max(4, width), max(1, _MAX_NEW // group)))) > 0:
+            if (count := int(min(room, max(4, width), max(1, MOST_NEW // group)))) > 0:
                 offers[index] = self.offer(Site(network, index, rows), count * group)
                 worth = np.minimum.accumulate(np.maximum(offers[index].gains[::group], 0))
                 gains += [(gain / cost, index) for gain in worth]
@@ -130,18 +140,29 @@ class Placer:
         """Add the offer's first `count` neurons; in an inner layer, fit their outgoing weights."""
         offer.neurons.keep(torch.arange(count, device=rows.x.device))
         append_neurons(network, index, offer.neurons)
-        if offer.channels is None:
-            return
-        site = Site(network, index, rows)
-        n_new = network.layers[index + 1].width - offer.channels.shape[1]
-        channels = functional.pad(offer.channels, (0, n_new))
-        change = self._basis(site, channels)[0].coefficients * channels.flatten()
-        outgoing, before = site.outgoing(), site.residual.square().sum()
-        for share in (1, 0.3, 0.1, 0.01):  # the fit is to first order only
-            site.set_outgoing(outgoing + share * change)
-            if losses_on(network, rows).sum() < before:
+        if offer.channels is not None:
+            self.connect(Site(network, index, rows), offer.channels, rows)
+
+    @torch.no_grad()
+    def connect(self, site: Site, channels: Tensor | None, check: Rows) -> None:
+        """Fit the layer's outgoing weights to the residual, as far as that helps on `check`."""
+        network = site.network
+        if network.architecture.branched:
+            signals = site.signals.tile(site.layer.width // site.signals.shape[2])
+            columns = _columns(site.features, signals)[:, -_MOST_REFITTED:]
+            change = Basis(columns, site.residual.T.reshape(-1, 1), self.ridge).coefficients
+        elif channels is None:
+            change = self._basis(site, None)[0].coefficients
+        else:
+            n_new = network.layers[site.index + 1].width - channels.shape[1]
+            channels = functional.pad(channels, (0, n_new))
+            change = self._basis(site, channels)[0].coefficients * channels.flatten()
+        outgoing, before = site.outgoing(), losses_on(network, check).sum()
+        change = functional.pad(change.nan_to_num(0, 0, 0), (0, 0, len(outgoing) - len(change), 0))
+        for length in _STEP_LENGTHS:
+            site.set_outgoing(outgoing + length * change)
+            if losses_on(network, check).sum() < before:
                 return
-        site.set_outgoing(outgoing)
 
     def _evaluate(self, site: Site, pool: Candidates) -> _Pool:
         pairs = np.flatnonzero(pool.gap)
@@ -161,7 +182,8 @@ class Placer:
         signal, residual = site.root[None], site.residual
         if channels is not None:
             signal, residual = site.signals @ channels.view(-1, 1), residual.T.reshape(-1, 1)
-        return Basis(_columns(with_bias(site.features), signal), residual, self.prior), signal
+        columns = _columns(with_bias(site.features[:, -_MOST_REFITTED:]), signal)
+        return Basis(columns, residual, self.ridge), signal
 
     def _best_channels(self, site: Site, pool: _Pool) -> Tensor:
         """The most promising of the next layer's maps, and of the mixes that neurons feed now."""
@@ -181,5 +203,5 @@ class Placer:
 
 
 def _columns(values: Tensor, signal: Tensor) -> Tensor:
-    """Values (rows, n) times a signal (outputs, rows, 1), with the outputs stacked as more rows."""
+    """Values (rows, n) times a signal (outputs, rows, 1 or n), with outputs stacked as more rows."""
     return (values * signal).flatten(0, 1)

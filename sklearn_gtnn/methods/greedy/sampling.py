@@ -12,6 +12,10 @@ _MEMORY = 0.7
 _ENLARGEMENT = 1.5
 
 
+def sample_size(n_params: float, n_rows: int, fewest: float = FEWEST_ROWS) -> int:
+    return int(min(max(fewest, _ROWS_PER_PARAMETER * n_params), n_rows))
+
+
 class Sampler:
     """Draws half of a sample evenly, and half where the error has lately been large.
 
@@ -29,7 +33,7 @@ class Sampler:
         self._attention = _MEMORY * self._attention + (errors / errors.sum()).nan_to_num(0)
 
     def size(self, n_params: float) -> int:
-        return int(min(max(self._fewest, _ROWS_PER_PARAMETER * n_params), len(self.rows)))
+        return sample_size(n_params, len(self.rows), self._fewest)
 
     def adapt(self, size: int, sufficed: bool) -> None:
         """Draw more rows after a sample that was too small, and slowly fewer otherwise."""

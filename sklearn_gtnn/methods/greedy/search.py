@@ -8,9 +8,10 @@ from functools import partial
 
 import numpy as np
 
+from sklearn_gtnn.methods.greedy.completion import complete
 from sklearn_gtnn.methods.greedy.components import Components
 from sklearn_gtnn.methods.greedy.cubing import can_cube, grow_cubed
-from sklearn_gtnn.methods.greedy.grower import Grower
+from sklearn_gtnn.methods.greedy.grower import Grower, width_work
 from sklearn_gtnn.methods.greedy.halving import Contender, successive_halving
 from sklearn_gtnn.methods.greedy.limits import Limits, affordable_width
 from sklearn_gtnn.methods.greedy.mirroring import can_mirror, mirrored
@@ -51,6 +52,10 @@ class GreedySearch:
         self._validation = [watched and components.reduced(watched.member(i)) for i in members]
         n_outputs = self._train[0].y.shape[1]
         self._shapes = [replace(s, n_members=1, n_outputs=n_outputs) for s in options.shapes]
+        if options.exact_width:
+            # As with any other solver, a wider network takes longer.
+            work = width_work(self._shapes[0], self._train[0])
+            budget.total += options.effort * len(train) * work
 
     def contenders(self, start: Network | None, rounds: bool) -> Iterator[Contender]:
         """Yield a contender after each of its rounds. From a `start`, that comes first."""
@@ -82,26 +87,37 @@ class GreedySearch:
         loss = contender.growers[0].best.assessment.held_out_loss
         return self._components.whole_loss(loss)
 
-    def assembled(self, contender: Contender, refits: bool = False) -> Network:
-        """Its members with all the outputs, padded to one shape."""
-        members = [self._components.to_outputs(copy.deepcopy(n)) for n in contender.networks()]
-        widths = tuple(
-            map(max, zip(*(member.architecture.widths for member in members), strict=True))
-        )
-        for member, rows in zip(members, self._last_rows, strict=True):
-            if refits and self._components.basis is not None:
-                solve_output(member, rows, self.options.alpha)
-            pad(member, self._shapes[0].widths if self.options.exact_width else widths, self.rng)
-        return packed(members)
+    def assembled(self, contender: Contender) -> Network:
+        """Its members as they are now, with all the outputs."""
+        networks = map(copy.deepcopy, contender.networks())
+        return self._packed(list(map(self._components.to_outputs, networks)))
 
     def polished(self, winner: Contender) -> Network:
         """Spend what is left, with the held-out rows back in if they may be."""
-        rows = self._components.reduced(self._last_rows[0]) if self._reclaims else None
-        for index, grower in enumerate(winner.growers):
-            grower.budget = self.budget
-            grower.polish(self.budget.left / (len(winner.growers) - index), rows)
+        budget, components, members = self.budget, self._components, []
+        for index, (grower, rows) in enumerate(zip(winner.growers, self._last_rows, strict=True)):
+            # Under a time limit, leave one more share of the work to reach an explicit width.
+            n_shares = len(winner.growers) - index
+            n_shares += self.options.exact_width and budget.is_short_of_time
+            grower.budget, reduced = budget, components.reduced(rows)
+            grower.polish(budget.left / n_shares, reduced if self._reclaims else None)
             tidy(grower, self.options.forecasts)
-        return self.assembled(winner, refits=True)
+            network = winner.convert(copy.deepcopy(grower.best.network))
+            n_grown = network.architecture.widths[-1]
+            if self.options.exact_width:
+                complete(network, self._shapes[0].widths, reduced, budget.clock, self.rng)
+            members.append(components.to_outputs(network))
+            if components.basis is not None:
+                solve_output(members[-1], rows, self.options.alpha, n_grown)
+        return self._packed(members)
+
+    def _packed(self, members: list[Network]) -> Network:
+        """Members must have one shape, and a fit that is cut short its explicit width."""
+        shapes = self._shapes[:1] if self.options.exact_width else [m.architecture for m in members]
+        widths = tuple(map(max, zip(*(shape.widths for shape in shapes), strict=True)))
+        for member in members:
+            pad(member, widths, self.rng)
+        return packed(members)
 
     def _field(self, budget: WorkBudget) -> list[Contender]:
         shapes = self._shapes

@@ -29,7 +29,8 @@ class Site:
         consumer = _consumer(network, index)
         #: Whether the layer feeds another layer of general neurons.
         self.is_inner = isinstance(consumer, GeneralLayer)
-        tap = consumer.offsets if isinstance(consumer, Branches) else reader(network, index)
+        self._branches = consumer if isinstance(consumer, Branches) else None
+        tap = self._branches.offsets if self._branches else reader(network, index)
         passed = trace(network, rows.x, [self.layer.maps, tap])
         self.root = rows.weight[0].sqrt()
         self.inputs, self.features = passed.inputs[self.layer.maps], passed.inputs[tap]
@@ -38,10 +39,18 @@ class Site:
         self.residual = (rows.y - passed.prediction) * self.root
 
     def outgoing(self) -> Tensor:
-        """(width + 1, channels): each neuron's weights into the channels, then their biases."""
+        """(width + 1, channels): each neuron's weights into the channels, then their biases.
+
+        In a branched network it is (width, 1): each neuron's weight into its own branch.
+        """
+        if self._branches:
+            return self._branches.weights.value.detach()[0].T
         return torch.cat([p.detach()[0] for p in reader(self.network, self.index).parameters()])
 
     def set_outgoing(self, outgoing: Tensor) -> None:
+        if self._branches:
+            self._branches.weights.assign("value", outgoing.T[None])
+            return
         linear = reader(self.network, self.index)
         linear.assign("weight", outgoing[None, :-1])
         linear.assign("bias", outgoing[None, -1:])

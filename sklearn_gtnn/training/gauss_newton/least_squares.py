@@ -33,9 +33,12 @@ def with_bias(features: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def solve_output(network: Network, rows: Rows, ridge: Tensor | float = 0.0) -> Tensor:
+def solve_output(
+    network: Network, rows: Rows, ridge: Tensor | float = 0.0, n_free: int | None = None
+) -> Tensor:
     """Minimise the error plus Σ ridge·weight² over the output layer.
 
+    With `n_free`, the neurons after that many keep their weights.
     Returns the residual (rows, outputs), scaled by the root of the rows' weights.
     """
     output = network.output
@@ -59,6 +62,8 @@ def solve_output(network: Network, rows: Rows, ridge: Tensor | float = 0.0) -> T
     for features, target in kept or weighted_chunks():
         add_gram(gram, features.T)
         descent += features.T @ (target - features @ weights)
+    if n_free is not None:
+        penalty[n_free:width] = torch.finfo(gram.dtype).max ** 0.5
     weights += solve(factorize(gram, penalty), descent)
     for parameter, values in zip(output.parameters(), weights.split(width), strict=True):
         parameter[0] = values
