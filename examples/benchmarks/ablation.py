@@ -1,7 +1,7 @@
 """What each mechanism of preset="function" is worth: the error without it, over that with it."""
 
 import warnings
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from unittest.mock import patch
 
 import numpy as np
@@ -37,6 +37,11 @@ SETUPS: dict[str, tuple[dict, dict, int]] = {
 
 def nothing(*arguments: object) -> None:
     return None
+
+
+def growth_alone() -> AbstractContextManager:
+    """Within this, preset="function" tries no random features."""
+    return patch.object(Growth, "_feature_search", nothing)
 
 
 # Each mechanism: the setup where it applies, and what to replace to switch it off.

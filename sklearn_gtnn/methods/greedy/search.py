@@ -13,6 +13,7 @@ from sklearn_gtnn.methods.greedy.components import Components
 from sklearn_gtnn.methods.greedy.cubing import can_cube, grow_cubed
 from sklearn_gtnn.methods.greedy.grower import Grower, width_work
 from sklearn_gtnn.methods.greedy.halving import Contender, successive_halving
+from sklearn_gtnn.methods.greedy.lifting import as_affine, can_lift, lifted
 from sklearn_gtnn.methods.greedy.limits import Limits, affordable_width
 from sklearn_gtnn.methods.greedy.mirroring import can_mirror, mirrored
 from sklearn_gtnn.methods.greedy.starts import axes_start, has_axes_start, pad, shallow_start
@@ -39,7 +40,7 @@ class GreedySearch:
     def __init__(
         self, options: Options, split: Split, budget: WorkBudget, rng: np.random.Generator
     ) -> None:
-        self.options, self.budget, self.rng = options, budget, rng
+        self.options, self.split, self.budget, self.rng = options, split, budget, rng
         members = range(options.shapes[0].n_members)
         self._components = components = Components.of(split.train, _MOST_OUTPUTS)
         train = [split.train.member(index).thinned(MOST_ROWS) for index in members]
@@ -52,6 +53,7 @@ class GreedySearch:
         self._validation = [watched and components.reduced(watched.member(i)) for i in members]
         n_outputs = self._train[0].y.shape[1]
         self._shapes = [replace(s, n_members=1, n_outputs=n_outputs) for s in options.shapes]
+        self._automatic_work = budget.total - budget.spent
         if options.exact_width:
             # As with any other solver, a wider network takes longer.
             work = width_work(self._shapes[0], self._train[0])
@@ -67,12 +69,39 @@ class GreedySearch:
             networks = list(map(self._components.to_components, members))
             yield (winner := Contender(lambda: self._growers(networks, budget)))
         else:
-            # A larger effort first repeats the search of effort=1, so that it can't end behind it.
-            usual = budget.part((budget.total - budget.spent) / max(self.options.effort, 1))
-            winner = yield from self._start(usual)
-            yield from _grow(winner, usual)
+            winner = yield from self._usual_search()
         if rounds:
             yield from _grow(winner, budget)
+
+    def _usual_search(self) -> Generator[Contender, None, Contender]:
+        """The search of effort=1. A larger effort repeats it first, so it can't end behind it."""
+        options, budget, scale = self.options, self.budget, max(self.options.effort, 1)
+        usual, affine = budget.part((budget.total - budget.spent) / scale), None
+        if options.exact_width and can_lift(self._shapes[0]):
+            # The very search that affine neurons would get, down to its random numbers.
+            shapes = list(map(as_affine, options.shapes))
+            plain = replace(options, shapes=shapes, effort=options.effort / scale)
+            part = budget.part(self._automatic_work / scale)
+            affine = GreedySearch(plain, self.split, part, copy.deepcopy(self.rng))
+            budget.total += part.total
+        winner = yield from self._start(usual)
+        yield from _grow(winner, usual)
+        if affine is None or winner.is_exact or budget.is_short_of_time:
+            return winner
+        return min(winner, (yield from self._lifted(affine)), key=lambda each: each.score)
+
+    def _lifted(self, affine: "GreedySearch") -> Generator[Contender, None, Contender]:
+        """Grow affine neurons, then set their psi free for the work that their polish would get."""
+        seen = []
+        for contender in affine.contenders(None, rounds=True):
+            contender.is_shown = False
+            seen.append(contender)
+            yield contender
+        best, neurons = min(seen, key=lambda each: each.score), self._shapes[0].neurons
+        networks = [lifted(network, neurons) for network in best.networks()]
+        free = Contender(lambda: self._growers(networks, affine.budget))
+        yield from free.rounds(affine.budget.left, affine.budget)
+        return free
 
     def _start(self, budget: WorkBudget) -> Generator[Contender, None, Contender]:
         winner = yield from successive_halving(self._field(budget), budget)
@@ -115,8 +144,10 @@ class GreedySearch:
         """Members must have one shape, and a fit that is cut short its explicit width."""
         shapes = self._shapes[:1] if self.options.exact_width else [m.architecture for m in members]
         widths = tuple(map(max, zip(*(shape.widths for shape in shapes), strict=True)))
+        # A copy, so that looking at a contender doesn't change the rest of the search.
+        rng = copy.deepcopy(self.rng)
         for member in members:
-            pad(member, widths, self.rng)
+            pad(member, widths, rng)
         return packed(members)
 
     def _field(self, budget: WorkBudget) -> list[Contender]:
