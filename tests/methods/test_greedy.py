@@ -4,9 +4,11 @@ import torch
 from helpers import NEURONS, random_network, random_rows
 
 from sklearn_gtnn.methods.greedy.candidates import Candidates
+from sklearn_gtnn.methods.greedy.completion import complete
 from sklearn_gtnn.methods.greedy.cubing import Cubed, untied
 from sklearn_gtnn.methods.greedy.grower import Grower
 from sklearn_gtnn.methods.greedy.halving import Contender, successive_halving
+from sklearn_gtnn.methods.greedy.lifting import lifted
 from sklearn_gtnn.methods.greedy.limits import Limits
 from sklearn_gtnn.methods.greedy.mirroring import mirrored
 from sklearn_gtnn.methods.greedy.proposals import propose
@@ -15,8 +17,9 @@ from sklearn_gtnn.methods.greedy.sampling import Sampler
 from sklearn_gtnn.methods.greedy.selection import Basis, eliminate
 from sklearn_gtnn.methods.greedy.sites import Site
 from sklearn_gtnn.methods.greedy.starts import pad
-from sklearn_gtnn.neurons import Cubic, Quadratic
+from sklearn_gtnn.neurons import Affine, Cubic, Quadratic
 from sklearn_gtnn.nn import GeneralLayer
+from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.work import WorkBudget
@@ -101,6 +104,37 @@ def test_cubic_neurons_hold_a_cubic_spline(n_inputs):
     network, x = untied(spline, Cubic("full")), random_rows(50, n_inputs=n_inputs).x
     assert network.architecture.neurons[0].form == "full"
     torch.testing.assert_close(network(x), spline(x))
+
+
+@pytest.mark.parametrize("neuron", [each for each in NEURONS if each.is_polynomial], ids=repr)
+@pytest.mark.parametrize("branched", [False, True])
+def test_polynomial_neurons_hold_an_affine_network(neuron, branched):
+    n_layers, x = 2 - branched, random_rows(50).x
+    affine = random_network([Affine()] * n_layers, (3, 2), activation="tanh", branched=branched)
+    network = lifted(affine, (neuron,) * n_layers)
+    assert network.architecture.neurons[0] == neuron
+    torch.testing.assert_close(network(x), affine(x))
+
+
+@pytest.mark.parametrize("form", ["shallow", "stacked", "branched"])
+def test_completion_fits_what_a_narrow_network_has_left(form):
+    rows, (narrow, wide) = random_rows(600), ((2,), (40,)) if form == "shallow" else ((2, 3), (40, 3))
+    neurons = [Quadratic()] * (1 + (form == "stacked"))
+    network = random_network(neurons, narrow, activation="tanh", branched=form == "branched")
+    rows = Rows(rows.x, network(rows.x).detach() + 0.01 * rows.x[:, :1].sin(), rows.weight)
+    before = losses_on(network, rows)
+    complete(network, wide, rows, Clock(), np.random.default_rng(0))
+    assert network.architecture.widths == wide
+    assert losses_on(network, rows) < before / 4
+
+
+def test_a_part_of_a_budget_spends_from_the_whole():
+    whole = WorkBudget(10, Clock())
+    part = whole.part(4)
+    part.spend(1)
+    assert (part.left, whole.left) == (3, 9)
+    whole.spend(7)
+    assert part.left == 2
 
 
 def test_samples_favour_large_errors_yet_estimate_the_whole_loss():
