@@ -71,7 +71,9 @@ def main() -> None:
             for task in combinations(form=[form], neuron=["quadratic"], width=widths, **common)
         ]
         results = run("widths", measure, tasks, arguments)
-        report(results, "width", results.error / results.groupby(["form", "function"]).error.shift())
+        report(
+            results, "width", results.error / results.groupby(["form", "function"]).error.shift()
+        )
     else:
         neurons = ["affine", "quadratic", "cubic"]
         tasks = combinations(form=["depth 2"], neuron=neurons, width=[24], **common)

@@ -118,7 +118,10 @@ def test_polynomial_neurons_hold_an_affine_network(neuron, branched):
 
 @pytest.mark.parametrize("form", ["shallow", "stacked", "branched"])
 def test_completion_fits_what_a_narrow_network_has_left(form):
-    rows, (narrow, wide) = random_rows(600), ((2,), (40,)) if form == "shallow" else ((2, 3), (40, 3))
+    rows, (narrow, wide) = (
+        random_rows(600),
+        ((2,), (40,)) if form == "shallow" else ((2, 3), (40, 3)),
+    )
     neurons = [Quadratic()] * (1 + (form == "stacked"))
     network = random_network(neurons, narrow, activation="tanh", branched=form == "branched")
     rows = Rows(rows.x, network(rows.x).detach() + 0.01 * rows.x[:, :1].sin(), rows.weight)
@@ -141,7 +144,7 @@ def test_samples_favour_large_errors_yet_estimate_the_whole_loss():
     rows = random_rows(20_000)
     errors = torch.where(rows.x[:, :1] > 2.5, 30 * rows.y, rows.y)
     sampler = Sampler(rows, np.random.default_rng(0))
-    sampler.attend(errors)
+    sampler.record(errors)
     sample = sampler.draw(2000)
     is_hard = sample.x[:, :1] > 2.5
     assert is_hard.double().mean() > 5 * (rows.x[:, 0] > 2.5).double().mean()

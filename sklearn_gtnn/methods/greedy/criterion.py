@@ -9,9 +9,10 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import output_losses, residuals
 from sklearn_gtnn.training.rows import Rows
 
-# No network predicts a held-out row inside a jump, so the largest errors count as this quantile.
+# No network predicts a held-out row inside a jump, so held-out errors are capped at this quantile.
 _TRIMMED_AT = 0.99
-# Where held-out rows show no overfitting, the prior still rests on this share of the error.
+# The held-out loss is taken to exceed the training loss by at least this share, so that the prior
+# never vanishes.
 _LEAST_OPTIMISM = 0.01
 # Stands in for a loss that has overflowed, and its inverse for one of zero.
 _HUGE = 1e30
@@ -28,21 +29,22 @@ class Assessment:
 
     @property
     def score(self) -> float:
-        """Each term covers for the other: held-out rows are few, and training rows flatter."""
+        """The held-out loss alone is noisy, and the training loss alone is optimistic."""
         return self.held_out_loss + self.loss
 
 
 def assess(network: Network, rows: Rows, validation: Rows | None) -> Assessment:
     shape, residual = network.architecture, residuals(network, rows)
     loss = positive_total(output_losses(residual, rows))
-    crowding = min(shape.n_params / rows.y.numel(), 1)
-    # Without held-out rows, generalised cross-validation, in a form that stays finite.
-    held_out = loss * math.exp(4 * crowding)
+    params_per_target = min(shape.n_params / rows.y.numel(), 1)
+    # Without held-out rows, inflate the training loss, as generalised cross-validation does.
+    held_out = loss * math.exp(4 * params_per_target)
     if validation is not None:
         held_out = trimmed_mean(residuals(network, validation).square().sum(1), validation.weight)
-    # The prior weighs as in a posterior whose noise is the overfitting, as parameters crowd rows.
+    # In a posterior, the prior weighs noise variance / n. The excess of the held-out loss stands in
+    # for that variance, scaled by (p/n)² so that a small network is left free.
     optimism = min(max(held_out - loss, _LEAST_OPTIMISM * loss), shape.n_outputs)
-    return Assessment(residual, loss, held_out, crowding**2 * optimism / len(rows))
+    return Assessment(residual, loss, held_out, params_per_target**2 * optimism / len(rows))
 
 
 def positive_total(losses: Tensor) -> float:

@@ -25,15 +25,17 @@ from sklearn_gtnn.training.work import WorkBudget, forward_cost, placement_cost,
 _GROWTH_SHARE, _LEAST_GROWTH = 0.4, 20
 # A network grows only while the budget would pay for this many steps at the new size.
 _STEPS_IN_HAND = 40
-# A round places up to this share more than it keeps, and tunes them this long before it prunes.
+# A round places up to this share more neurons than it keeps, and takes up to this many steps before
+# it prunes.
 _MOST_SURPLUS, _SETTLING_STEPS = 0.3, 3
 # Tuning moves a kink only a little way, so ReLU gets fewer steps.
 _SMOOTH_STEPS, _KINKED_STEPS = 30, 12
-# Tuning ends when this many steps together gain less than this.
+# Tuning ends when this many steps together lower the objective by less than this share.
 _RECENT_STEPS, _LEAST_GAIN = 3, 0.04
-# A setback can be the way out of a local minimum, so one up to this factor gets another round.
+# A worse score can be the way out of a local minimum, so one within this factor of the best gets
+# one more round before it is undone.
 _BEARABLE_SETBACK = 2
-# Parameters beyond this many for each target have nothing to learn from.
+# Growth ends at this many parameters for each target value, since more would only overfit.
 _PARAMETERS_PER_TARGET = 1.2
 
 
@@ -98,13 +100,14 @@ class Grower:
         is_kinked = self._network.architecture.activation == "relu"
         self._tune(rows, _KINKED_STEPS if is_kinked else _SMOOTH_STEPS, end)
         self._assess()
-        # A sample suffices if half of its gain, in logarithms, carries over to the other rows.
+        # The sample was large enough if the loss on all rows fell by at least the square root of
+        # the factor by which the loss on the sample did.
         gain = max(before / self._assessment.loss, 1 + _LEAST_GAIN)
         self._sampler.adapt(len(rows), sufficed=seen / self._loss_on(rows) <= gain**2)
         self._keep_or_revert()
 
     def polish(self, work: float, rows: Rows | None = None) -> None:
-        """Tune the best state once more. With `rows`, those replace all that it has had."""
+        """Tune the best state once more. `rows` replace its training and held-out rows."""
         self._revert()
         end, prior = self.budget.spent + work, self._assessment.prior
         if rows is not None:
@@ -134,24 +137,26 @@ class Grower:
     def _goal(self, shape: Architecture) -> float:
         """The size after this round: larger, if there is the budget left to tune it."""
         size, most = shape.n_params, self.limits.max_params
-        most = min(most, _PARAMETERS_PER_TARGET * self.rows.y.numel() + 4 * _dearest_neuron(shape))
+        most = min(
+            most, _PARAMETERS_PER_TARGET * self.rows.y.numel() + 4 * _largest_neuron_cost(shape)
+        )
         if self.limits.widths:
             most = min(most, replace(shape, widths=self.limits.widths).n_params)
         step = step_cost(shape, self._sampler.size(size)) * (1 + _GROWTH_SHARE) ** 2
-        growth = _dearest_neuron(shape)
+        growth = _largest_neuron_cost(shape)
         if _STEPS_IN_HAND * step <= self.budget.left:
             growth = max(2 * growth, int(_GROWTH_SHARE * size) + _LEAST_GROWTH)
         return max(min(size + growth, most), size)
 
     def _reshape(self, rows: Rows, goal: float, end: float) -> None:
-        """Place more neurons than are wanted, let them settle, and keep the best of old and new."""
+        """Place more neurons than `goal` allows, tune them briefly, and prune the least useful."""
         network, shape, prior = self._network, self._network.architecture, self._assessment.prior
         sample = rows if len(rows) <= PLACEMENT_ROWS else self._sampler.draw(PLACEMENT_ROWS)
         placer = Placer.for_rows(len(self.rows), prior, self.rng)
         widths: list[float] = list(self.limits.widths or [math.inf] * len(shape.widths))
         # A branched network's branches must stay equally wide, so it is never pruned.
         share = 0 if shape.branched else self.rng.uniform(0, _MOST_SURPLUS)
-        surplus = share and max(share * goal, _dearest_neuron(shape))
+        surplus = share and max(share * goal, _largest_neuron_cost(shape))
         room = [width + max(share * width, 1) for width in widths] if share else widths
         n_tried = placer.grow(network, sample, goal + surplus, room)
         self.budget.spend(placement_cost(shape, len(sample), n_tried))
@@ -184,7 +189,7 @@ class Grower:
 
     def _assess(self) -> None:
         self._assessment = assess(self._network, self.rows, self.validation)
-        self._sampler.attend(self._assessment.residual)
+        self._sampler.record(self._assessment.residual)
         self.budget.spend(forward_cost(self._network.architecture, len(self.rows)))
 
     def _keep_or_revert(self) -> None:
@@ -221,5 +226,5 @@ def width_work(shape: Architecture, rows: Rows) -> float:
     return 2 * _STEPS_IN_HAND * step
 
 
-def _dearest_neuron(shape: Architecture) -> int:
+def _largest_neuron_cost(shape: Architecture) -> int:
     return max(neuron_cost(shape, index) for index in range(len(shape.neurons)))

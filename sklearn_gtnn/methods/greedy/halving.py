@@ -9,11 +9,12 @@ from sklearn_gtnn.methods.greedy.grower import Grower
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.work import WorkBudget
 
-# Of the whole budget. Each rung gets an equal part.
+# The share of the budget that halving takes. Each rung gets an equal part of it.
 _HALVING_SHARE = 0.35
-# Smooth networks gain more later, so with each rung ReLU must lead by this factor more.
+# Smooth networks improve faster in later rounds, so ReLU's score is multiplied by this in each rung
+# after the first.
 _KINK_HANDICAP = 6
-# A contender that trails by this factor is dropped at once.
+# A contender whose score is this many times the best is dropped, even from the better half.
 _HOPELESS = 50
 
 

@@ -22,7 +22,8 @@ _POOL, _POOL_PER_NEURON = 250, 4
 _GENERATIONS = 2
 #: Candidates are scored on at most this many rows.
 PLACEMENT_ROWS = 4000
-# A neuron may be as narrow as this many rows of a one-dimensional problem, within these bounds.
+# The steepest slope is the number of rows over this, within these bounds: on one input, such a
+# neuron changes over about this many rows.
 _ROWS_PER_NEURON, _STEEPEST = 3, (3, 3000)
 # Of an inner layer's channels, this many are scored, each by this many of the best candidates.
 _MOST_CHANNELS, _BEST_FEW = 128, 8
@@ -49,7 +50,7 @@ class Offer:
 
 @dataclass(frozen=True)
 class _Pool:
-    """Candidates with their values (rows, candidates) and the prior's price for each."""
+    """Candidates with their values (rows, candidates), and the prior's penalty on each."""
 
     candidates: Candidates
     values: Tensor
@@ -186,7 +187,7 @@ class Placer:
         return Basis(columns, residual, self.ridge), signal
 
     def _best_channels(self, site: Site, pool: _Pool) -> Tensor:
-        """The most promising of the next layer's maps, and of the mixes that neurons feed now."""
+        """Where new neurons would gain most: one map of the next layer, or a mix already in use."""
         outgoing, values = site.outgoing()[:-1], pool.values
         singles = torch.eye(outgoing.shape[1], dtype=values.dtype, device=values.device)
         mixes = torch.cat([singles, functional.normalize(outgoing)])
@@ -196,12 +197,12 @@ class Placer:
         means, squares = values.T @ power / power.sum(0), values.square().T @ power
         variances = (1 + 1e-6) * squares - means.square() * power.sum(0)
         gains = ((values.T @ pull - means * pull.sum(0)).square() / variances).nan_to_num(0, 0)
-        # Some luck, so that a channel that promised much and gave little isn't tried for ever.
-        luck = values.new_tensor(self.rng.lognormal(0, 0.3, len(mixes)))
-        best = int((gains.topk(_BEST_FEW, dim=0).values.mean(0) * luck).argmax())
+        # Random factors keep a channel whose gain is overestimated from being picked every time.
+        jitter = values.new_tensor(self.rng.lognormal(0, 0.3, len(mixes)))
+        best = int((gains.topk(_BEST_FEW, dim=0).values.mean(0) * jitter).argmax())
         return mixes[best].view(-1, site.network.layers[site.index + 1].width)
 
 
 def _columns(values: Tensor, signal: Tensor) -> Tensor:
-    """Values (rows, n) times a signal (outputs, rows, 1 or n), with outputs stacked as more rows."""
+    """Values (rows, n) times a signal (outputs, rows, 1 or n), as (outputs * rows, n)."""
     return (values * signal).flatten(0, 1)

@@ -1,6 +1,6 @@
 """The proposal distribution of candidate neurons.
 
-It is a mixture of simple choices. Each is made at even odds, or now and then.
+It is a mixture of simple random choices, each with probability 1/2 or 1/4.
 """
 
 from dataclasses import replace
@@ -15,12 +15,13 @@ from sklearn_gtnn.nn import GeneralLayer
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 from sklearn_gtnn.training.gauss_newton.matrices import factorize
 
-_EVEN, _NOW_AND_THEN = 0.5, 0.25
+_HALF, _QUARTER = 0.5, 0.25
 # Slopes, in deviations of the inputs: nearly flat, the gentlest that bends, and a moderate one.
 _FLAT, _GENTLEST, _MODERATE = 0.03, 0.3, 10.0
 # With these activations a neuron's steepness is the same thing as its output weight.
 _SCALE_FREE = ("relu", "identity")
-# These make a step by themselves, and need no pairs. Others make one over this much of their range.
+# These activations are steps. With any other, a step is the difference of two neurons whose biases
+# differ by this much.
 _STEPS, _BEND = ("tanh", "logistic"), 3.0
 _SPREAD_ROWS = 256
 # Far above the denormal numbers, on which arithmetic is a hundred times slower.
@@ -33,10 +34,10 @@ def propose(site: Site, count: int, steepest: float, rng: np.random.Generator) -
     odds = _array(site.residual.square().sum(1)) + _TINY
     rows = rng.choice(len(odds), count, p=odds / odds.sum())
     sample = inputs[rng.integers(len(inputs), size=_SPREAD_ROWS)]
-    is_copy = rng.random(count) < _NOW_AND_THEN
+    is_copy = rng.random(count) < _QUARTER
     fresh = _fresh(site, inputs[rows], sample, _directions(site, rows, rng), steepest, rng)
     pool = fresh.take(~is_copy).join(_moved_copies(layer, inputs[rows[is_copy]], rng))
-    is_pair = (rng.random(count) < _NOW_AND_THEN) & (layer.activation not in _STEPS)
+    is_pair = (rng.random(count) < _QUARTER) & (layer.activation not in _STEPS)
     gap = np.full(count, _BEND)
     if layer.activation in _SCALE_FREE:
         gap = _deviations(sample, pool.slopes[:, 0]) / log_uniform(rng, 1, steepest, count)
@@ -44,7 +45,7 @@ def propose(site: Site, count: int, steepest: float, rng: np.random.Generator) -
 
 
 def _directions(site: Site, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """(ways, candidates, inputs): along an axis, at random, up the slope, or as a neuron faces."""
+    """(ways, candidates, inputs): an axis, random, the gradient, or a neuron's weights."""
     slopes, known = _array(site.slopes), _array(site.layer.maps.weight[0].T)
     # Inputs that the network has no use for are seldom tried.
     relevance = np.sqrt((slopes**2).mean(0))
@@ -68,14 +69,14 @@ def _readouts(site: Site, rows: np.ndarray, rng: np.random.Generator) -> list[np
     fits = torch.cholesky_solve(features.T @ targets, factorize(gram, 1e-9 * gram.diagonal()))
     coordinates, (squares, target) = np.split(_array(fits[:-1].T), [x.shape[1]])
     # Distances are from the candidate's own row, or from the middle of the data.
-    origins = _array(x)[rows] * (rng.random((len(rows), 1)) > _NOW_AND_THEN)
+    origins = _array(x)[rows] * (rng.random((len(rows), 1)) > _QUARTER)
     distances = squares - 2 * np.einsum("ci,ij->cj", origins, coordinates)
     ridges = np.einsum("ci,ij->cj", rng.standard_normal(origins.shape), coordinates)
     return [distances, distances, ridges, np.tile(target, (len(rows), 1))]
 
 
 def _moved_copies(layer: GeneralLayer, centres: np.ndarray, rng: np.random.Generator) -> Candidates:
-    """Keep all that a neuron has learned, but move one of its factors' zeros to the centre."""
+    """Copies of the layer's neurons, shifted so that one factor is zero at the centre."""
     count = len(centres)
     copies = Candidates.from_layer(layer, rng.integers(layer.width, size=count), centres)
     copies.values[np.arange(count), rng.integers(min(copies.values.shape[1], 2), size=count)] = 0
@@ -90,7 +91,7 @@ def _fresh(
     steepest: float,
     rng: np.random.Generator,
 ) -> Candidates:
-    """Neurons that switch at their centre, with psi flat, on the same scale, or on its own."""
+    """Neurons that bend at their centre. Psi is constant, as steep as w·x + b, or unrelated."""
     neuron, (count, n_inputs) = site.layer.neuron, centres.shape
 
     def chance(probability: float) -> np.ndarray:
@@ -108,23 +109,23 @@ def _fresh(
 
     def steepness() -> np.ndarray:
         return log_uniform(
-            rng, _GENTLEST, np.where(chance(_EVEN), min(_MODERATE, steepest), steepest), count
+            rng, _GENTLEST, np.where(chance(_HALF), min(_MODERATE, steepest), steepest), count
         )
 
     across, scale = direction(), steepness()
     resting_maps, resting_scalars = neuron.resting_terms()
     is_scale_free = site.layer.activation in _SCALE_FREE
     # Where the affine factor is nearly flat, psi alone gives the shape: a wave, a bump, a ball.
-    psi_only = chance(_NOW_AND_THEN if neuron.n_maps else 0)
-    psi_flat = chance(_EVEN) & ~psi_only
+    psi_only = chance(_QUARTER if neuron.n_maps else 0)
+    psi_flat = chance(_HALF) & ~psi_only
     slopes = [across * np.where(psi_only, _FLAT, 1.0 if is_scale_free else scale)[:, None]]
     values = [rng.standard_normal(count) * (psi_only | (not is_scale_free))]
     for rest in resting_maps:
-        own_way = chance(_NOW_AND_THEN)
-        rate = np.where(chance(_EVEN) & ~own_way, scale * rng.lognormal(0, 0.5, count), steepness())
+        own_way = chance(_QUARTER)
+        rate = np.where(chance(_HALF) & ~own_way, scale * rng.lognormal(0, 0.5, count), steepness())
         way = np.where(own_way[:, None], direction(), across * sign())
         slopes.append(way * np.where(psi_flat, _FLAT, rate)[:, None])
-        values.append(rest + rng.uniform(-np.pi, np.pi, count) * (chance(_EVEN) & ~psi_flat))
+        values.append(rest + rng.uniform(-np.pi, np.pi, count) * (chance(_HALF) & ~psi_flat))
     scalars = np.where(
         psi_flat[:, None], resting_scalars, rng.standard_normal((count, neuron.n_scalars))
     )
@@ -132,7 +133,7 @@ def _fresh(
     form = np.zeros((count, 0))
     if neuron.form:
         # A ball around the centre, or a shell through it around the middle of the data.
-        is_round, is_shell = chance(_EVEN) & ~psi_flat, chance(_EVEN)
+        is_round, is_shell = chance(_HALF) & ~psi_flat, chance(_HALF)
         curvature = np.where(is_shell, scale, scale**2) / max(sample.var(0).sum(), 1e-12)
         identity = np.eye(n_inputs).ravel() if neuron.form == "full" else np.ones(n_inputs)
         form = sign() * np.outer(curvature * is_round, identity)

@@ -13,7 +13,8 @@ from sklearn_gtnn.training.rows import Rows
 
 # Past this many numbers, an inner layer's channels share one Gram matrix.
 _GRAM_NUMBERS = 2**22
-# A floor keeps the neurons' stand-ins honest where a channel is switched off for now.
+# Every row weighs at least this share of the mean, so that the other neurons make up for a pruned
+# one even at rows where the next layer ignores it for now.
 _LEAST_POWER = 0.01
 
 

@@ -7,7 +7,7 @@ from sklearn_gtnn.training.rows import Rows
 
 FEWEST_ROWS = 700
 _ROWS_PER_PARAMETER = 3
-# The share of their attention that rows keep from one round to the next.
+# A row's recent error is a running sum over the rounds, which decays by this factor.
 _MEMORY = 0.7
 _ENLARGEMENT = 1.5
 
@@ -19,18 +19,18 @@ def sample_size(n_params: float, n_rows: int, fewest: float = FEWEST_ROWS) -> in
 class Sampler:
     """Draws half of a sample evenly, and half where the error has lately been large.
 
-    Weights undo the preference, so a sample's loss estimates the loss on all rows. That gives a
-    narrow front every row it has, at a fraction of the cost.
+    Weights undo the preference, so a sample's loss estimates the loss on all rows. A narrow front
+    thus keeps all of its rows in a small sample.
     """
 
     def __init__(self, rows: Rows, rng: np.random.Generator) -> None:
         self.rows, self.rng = rows, rng
-        self._attention = rows.weight.flatten().clone()
+        self._recent_errors = rows.weight.flatten().clone()
         self._fewest = float(FEWEST_ROWS)
 
-    def attend(self, residual: Tensor) -> None:
+    def record(self, residual: Tensor) -> None:
         errors = residual.square().sum(1) * self.rows.weight.flatten()
-        self._attention = _MEMORY * self._attention + (errors / errors.sum()).nan_to_num(0)
+        self._recent_errors = _MEMORY * self._recent_errors + (errors / errors.sum()).nan_to_num(0)
 
     def size(self, n_params: float) -> int:
         return sample_size(n_params, len(self.rows), self._fewest)
@@ -45,9 +45,13 @@ class Sampler:
         if size >= len(self.rows):
             return self.rows
         # On the CPU: the running sum needs float64, which Apple's GPUs lack.
-        odds = (self.rows.weight.flatten() + self._attention / self._attention.sum()).cpu().double()
+        odds = (
+            (self.rows.weight.flatten() + self._recent_errors / self._recent_errors.sum())
+            .cpu()
+            .double()
+        )
         odds *= size / odds.sum()
-        for _ in range(3):  # what a row can't take above 1 goes to the others
+        for _ in range(3):  # probability in excess of 1 goes to the other rows
             odds *= size / odds.clamp(max=1).sum()
         odds.clamp_(max=1)
         # Systematic sampling: rows are sorted, so the sample is stratified too.

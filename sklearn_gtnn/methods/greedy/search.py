@@ -26,11 +26,11 @@ from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.rows import Split
 from sklearn_gtnn.training.work import WorkBudget
 
-#: Each round is assessed on all its rows, and the networks that growth reaches need no more.
+#: Rows are thinned to this many, since every round is assessed on all of them.
 MOST_ROWS = 100_000
 # A step's cost grows with the outputs, so more of them are reduced to this many components.
 _MOST_OUTPUTS = 8
-# Shares of the whole budget.
+# Shares of the work: for each stage of the cubed start, and for the final tuning.
 _SPLINE_SHARE, _POLISH_SHARE = 0.22, 0.1
 
 
@@ -122,7 +122,7 @@ class GreedySearch:
         return self._packed(list(map(self._components.to_outputs, networks)))
 
     def polished(self, winner: Contender) -> Network:
-        """Spend what is left, with the held-out rows back in if they may be."""
+        """Tune with the work that is left, on the held-out rows too if allowed, and complete."""
         budget, components, members = self.budget, self._components, []
         for index, (grower, rows) in enumerate(zip(winner.growers, self._last_rows, strict=True)):
             # Under a time limit, leave one more share of the work to reach an explicit width.

@@ -20,7 +20,8 @@ class Basis:
     ) -> tuple[Tensor, Tensor]:
         """Orthogonal least squares: the picks in order, and the worth of each after the earlier.
 
-        A candidate's worth is the fall in the sum of squares, less its price, over its size.
+        Its worth is the fall in the sum of squares, less its penalty in `prices`, over its number
+        of neurons in `sizes`.
         """
         known = torch.linalg.solve_triangular(self.factor, self.columns.T @ candidates, upper=False)
         squares, precision = candidates.square().sum(0), torch.finfo(candidates.dtype)

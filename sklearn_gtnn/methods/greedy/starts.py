@@ -17,13 +17,13 @@ from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.work import WorkBudget
 
-# The neurons that a deep network's first layer begins with, in all or for each axis.
+# A deep network's first layer starts with this many placed neurons, or this many for each axis.
 _FIRST_NEURONS = 6
 _MOST_AXES = 12
 _PARABOLA_LOSS = 1e-3
 # Past its bend by this much, an activation such as ReLU or SiLU is nearly linear.
 _LINEAR_AT = 3.0
-# Neurons that are placed for another solver stay gentle, under this prior and steepness.
+# The prior and the steepest slope of neurons that are placed for another solver.
 _PLACED_PRIOR, _PLACED_STEEPNESS = 1e-4, 50
 
 
@@ -122,7 +122,7 @@ def _first_width(shape: Architecture, width: int) -> Architecture:
 
 @torch.no_grad()
 def _passing_along(network: Network, rows: Rows) -> Network:
-    """Put the later layers where their activation is nearly linear, and open to the output."""
+    """Bias the later layers to where their activation is nearly linear, and connect the output."""
     shape = network.architecture
     linear_at = 0.0 if shape.activation in ("tanh", "logistic") else _LINEAR_AT
     if shape.branched:
@@ -131,7 +131,7 @@ def _passing_along(network: Network, rows: Rows) -> Network:
         solve_output(network, rows, _PLACED_PRIOR)
     elif shape.depth > 2:
         for index, layer in enumerate(network.layers[1:]):
-            layer.maps.weight.mul_(0.01)  # faint, but with a slope for placement to read
+            layer.maps.weight.mul_(0.01)  # not zero, since placement needs a gradient
             weight, bias = map(layer.by_neuron, layer.maps.parameters())
             weight[:, :, 0] += float(index > 0)
             bias[:, :, 0] = 0 if index else linear_at

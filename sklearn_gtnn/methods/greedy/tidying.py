@@ -1,7 +1,7 @@
-"""Removing what the rows can't see, so that a fit holds between and beyond them too.
+"""Removing neurons that the training rows don't need, since they can do harm elsewhere.
 
-In an exact ReLU fit, that is kinks which cancel at every row, or lie just past the last one. In a
-forecast, it is waves that fit only noise, or that cancel only where there are rows.
+An exact ReLU fit can have kinks that cancel at every row, or lie just past the last one. A forecast
+can have waves that fit only noise, or that cancel only where there are rows.
 """
 
 import math
@@ -15,7 +15,7 @@ from sklearn_gtnn.methods.greedy.pruning import prune
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.rows import Rows
 
-# Neurons go by this share at a time while the fit stays as good, and then one by one.
+# Pruning removes the first share of the parameters at a time, and then single neurons.
 _PRUNED_SHARES = (0.3, 0.001)
 # Tuning pushes a kink only as far as the last row, and leaves it there to within this.
 _TOUCHING = 1e-6

@@ -115,16 +115,16 @@ class LevenbergMarquardt:
         return 0.0
 
     def _follow(self, model: _Model, start: _Point) -> tuple[_Point, float]:
-        """Where the model's step ends, and the gain that it foretold.
+        """Where the model's step ends, and the gain that it predicted.
 
         A straight step leaves a curved valley. Each correction solves, with the same J and factor,
-        for the way back to the residual that was foretold: geodesic acceleration, iterated.
+        for the way back to the residual that was predicted: geodesic acceleration, iterated.
         """
         moving = model.moving
         velocity = solve(model.factor, model.descent[:, None])[:, 0]
         drag = model.damping * velocity
         expected = float(velocity @ (model.descent + drag))
-        # By the normal equations, this is Jᵀ times the foretold residual.
+        # By the normal equations, this is Jᵀ times the predicted residual.
         aim = drag + model.ridge * (start.values[moving] + velocity)
         point = self._move(start, moving, velocity)
         for _ in range(_CORRECTIONS if model.jacobian.is_fixed else 0):
@@ -140,8 +140,8 @@ class LevenbergMarquardt:
     def _metric(self, diagonal: Tensor, moving: Tensor | slice) -> Tensor:
         """The damping's weight on each parameter.
 
-        A power of 0 (Levenberg's) freezes steep neurons, and a power of 1 (Marquardt's) lets
-        faint ones leap. The output layer is linear, so it needs next to none.
+        A power of 0 (Levenberg's) freezes steep neurons, and a power of 1 (Marquardt's) gives
+        neurons of little effect huge steps. The output layer is linear, so it needs next to none.
         """
         metric = (diagonal + 1e-3 * diagonal.median() + 1e-30) ** 0.65
         shares = [
@@ -151,7 +151,7 @@ class LevenbergMarquardt:
         return metric * torch.cat(shares)[moving]
 
     def _adapt_damping(self, agreement: float) -> None:
-        # Nielsen's rule: the better the linear model foretold the gain, the less damping.
+        # Nielsen's rule: the better the linear model predicted the gain, the less damping.
         factor = max(0.2, 1 - (2 * min(agreement, 1.0) - 1) ** 3)
         self.damping = max(self.damping * factor, torch.finfo(self.rows.x.dtype).eps)
 
@@ -199,18 +199,18 @@ class LevenbergMarquardt:
         n_trainable = sum(p.numel() for p in parameters if p.requires_grad)
         if n_trainable <= DENSE_LIMIT and all(p.requires_grad for p in parameters):
             return None
-        # Each neuron draws a lot for its own parameters and its outgoing weights.
-        lots = {id(p): self.rng.random(p.shape) for p in parameters}
+        # A neuron's parameters and outgoing weights share one random key, so they move together.
+        keys = {id(p): self.rng.random(p.shape) for p in parameters}
         incoming = None
         for layer in self.network.layers:
             drawn = self.rng.random(layer.width)
             for p in layer.parameters():
-                lots[id(p)][:] = np.tile(drawn, p.shape[2] // layer.width)
+                keys[id(p)][:] = np.tile(drawn, p.shape[2] // layer.width)
                 if incoming is not None and p.shape[1] == len(incoming) > layer.width:
-                    lots[id(p)][:] = incoming[:, None]
+                    keys[id(p)][:] = incoming[:, None]
             incoming = drawn
-        lots[id(self.network.output.weight)][:] = drawn[:, None]
-        order = np.concatenate([lots[id(p)].ravel() + (not p.requires_grad) for p in parameters])
+        keys[id(self.network.output.weight)][:] = drawn[:, None]
+        order = np.concatenate([keys[id(p)].ravel() + (not p.requires_grad) for p in parameters])
         order += 1e-9 * self.rng.random(len(order))
         chosen = np.sort(np.argsort(order)[: min(n_trainable, DENSE_LIMIT)])
         return torch.as_tensor(chosen, device=self.rows.x.device)

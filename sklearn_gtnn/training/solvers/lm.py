@@ -9,8 +9,8 @@ from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 from sklearn_gtnn.training.work import step_cost
 
-# Against gradient descent, a step has ten times the kernels and waits, and a CPU does its one large
-# product ten times as fast.
+# A GPU helps this many times less than with gradient descent: a step has ten times the kernel
+# launches, and a CPU does its one large product ten times as fast.
 _GPU_HANDICAP = 100
 _FEWEST_STEPS, _FEWEST_ROWS = 2, 50
 
