@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from torch import Tensor
 
 from sklearn_gtnn.methods.beginning import choose_recipe
 from sklearn_gtnn.methods.calibration import calibrate, recalibrate
@@ -31,7 +30,7 @@ from sklearn_gtnn.settings.continuing import check_architecture, is_outgrown
 from sklearn_gtnn.settings.planning import Plan, continued_plan, new_plan
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import Settings
-from sklearn_gtnn.training.losses import LOSSES, Loss
+from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Split
@@ -94,7 +93,7 @@ def _train_afresh(
     asked: dict[str, Any], job: _Job, is_positive: bool, rng: np.random.Generator
 ) -> _Trained:
     """On all columns or, if that has less held-out error, on those that screening keeps."""
-    whole = encoder, samples = fit_encoder(job.data, rng, LOSSES[asked["loss"]].has_log_link)
+    whole = encoder, samples = fit_encoder(job.data, rng, LOSSES[asked["loss"]].link)
     recipe = choose_recipe(asked, encoder, samples, job.clock, job.streaming, is_positive)
     has_time = screening_seconds(*samples.x.shape) < job.clock.left
     may_screen = PRESETS[recipe[0]].screens and has_time and not job.streaming
@@ -129,7 +128,7 @@ def _train(plan: Plan, job: _Job) -> _Trained:
     network = _copy_of(job.earlier.network, settings) if job.earlier else None
     with _threads(plan):
         split, positions = _split(preprocessor, plan.samples, job.validation, settings, record)
-        loss = _loss(settings, preprocessor, split.train.y)
+        loss = settings.loss.of(preprocessor.outputs, split.train.y, settings.levels)
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
         solver = (Growth if settings.solver.grows else settings.solver)(
             settings.training, split, loss, job.clock, rng
@@ -169,7 +168,11 @@ def _finish(trained: _Trained, job: _Job) -> Model:
 def _with_checked_mean(plan: Plan, network: Network, job: _Job) -> Preprocessor:
     """Recentred if the settings ask for it. Wild targets, which move a mean, get a warning."""
     settings, preprocessor, encoder = plan.settings, plan.preprocessor, plan.preprocessor.encoder
-    if job.streaming or settings.scaling.transform or not settings.loss.estimates_mean:
+    if (
+        job.streaming
+        or settings.scaling.link.transforms_targets
+        or not settings.loss.estimates_mean
+    ):
         return preprocessor
     # In training, a row's effects came from other rows, but `predict` takes them from all.
     samples = encode(encoder, job.data) if encoder.effects else plan.samples
@@ -190,15 +193,6 @@ def _threads(plan: Plan) -> AbstractContextManager:
     settings, n_rows = plan.settings, len(plan.samples)
     has_own = settings.solver.has_own_threads(settings.training, n_rows, settings.device)
     return threads_for(n_rows, settings.training.shapes[0].n_params, has_own)
-
-
-def _loss(settings: Settings, preprocessor: Preprocessor, like: Tensor) -> Loss:
-    outputs = preprocessor.outputs
-    return settings.loss(
-        scale=outputs.scale.to(like),
-        levels=like.new_tensor(settings.levels),
-        asinh_center=None if outputs.knee is None else outputs.center.to(like),
-    )
 
 
 def _split(

@@ -1,12 +1,13 @@
 """A new model's preset and transform, which the data may decide."""
 
+from dataclasses import replace
 from typing import Any
 
 from sklearn_gtnn.methods.probe import Findings, probe
+from sklearn_gtnn.nn.links import Log
 from sklearn_gtnn.nn.neurons import Trigonometric
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import transformed
 from sklearn_gtnn.preprocessing.target_scaling import suits_asinh
 from sklearn_gtnn.settings.resolve import resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
@@ -36,7 +37,8 @@ def choose_recipe(
     may_log = _may_transform(asked) and is_positive
     if not streaming and (preset == "auto" or (preset == "function" and may_log)):
         _refuse_early(asked, preset, problem)
-        given = transformed(samples, asked["target_transform"] == "log")
+        is_log = asked["target_transform"] == "log"
+        given = replace(samples, y=Log().of_array(samples.y)) if is_log else samples
         findings = probe(given, encoder.schema.is_numeric, clock.part(0.25))
     if preset == "auto":
         preset = "function" if findings.is_function else "table"

@@ -1,6 +1,6 @@
 """The activations and the built-in neurons as C expressions, with their derivatives."""
 
-from sklearn_gtnn.nn import neurons
+from sklearn_gtnn.nn import links, neurons
 
 #: The value and the slope, of `z`.
 ACTIVATIONS = {
@@ -15,6 +15,13 @@ ACTIVATIONS = {
     "tanh": ("tanh(z)", "1 - tanh(z) * tanh(z)"),
     "logistic": ("1 / (1 + exp(-z))", "1 / (1 + exp(-z)) / (1 + exp(z))"),
     "identity": ("z", "1 + 0 * z"),
+}
+#: The inverse, of `eta`, and its slope, of its value `y`.
+LINKS = {
+    links.Link: ("eta", "1"),
+    links.Log: ("exp(fmin(eta, 700))", "y[j]"),
+    links.LogOfMean: ("exp(fmin(eta, 700))", "y[j]"),
+    links.Asinh: ("knee[j] * sinh(fmin(fmax(eta, -700), 700))", "hypot(y[j], knee[j])"),
 }
 
 

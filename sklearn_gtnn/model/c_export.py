@@ -8,7 +8,7 @@ from string import Template
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.model.c_equations import ACTIVATIONS, neuron_equations
+from sklearn_gtnn.model.c_equations import ACTIVATIONS, LINKS, neuron_equations
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.layers import Branches, GeneralLayer
 from sklearn_gtnn.nn.scaling import ScaledNetwork, Scaler
@@ -54,9 +54,12 @@ def c_source(module: ScaledNetwork, name: str) -> str:
         gap_shifts=module.gap_shifts,
         ranks=torch.tensor(outputs.ranks or range(shape.n_outputs)),
         is_sorted=int(bool(outputs.ranks)),
-        is_logarithmic=int(outputs.logarithmic),
-        is_compressed=int(outputs.knee is not None),
-        knees=nothing if outputs.knee is None else outputs.knee,
+        link_arrays="".join(
+            source.filled("link array", label=label, values=values)
+            for label, values in outputs.link.named_buffers()
+        ),
+        inverse_link=LINKS[type(outputs.link)][0],
+        link_slope=LINKS[type(outputs.link)][1],
         n_steps=0 if outputs.steps is None else outputs.steps.shape[1],
         steps=nothing if outputs.steps is None else outputs.steps.permute(2, 1, 0),
         is_limited=int(outputs.limits is not None),

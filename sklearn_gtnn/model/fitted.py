@@ -71,18 +71,8 @@ class Model:
         shared = torch.from_numpy(rng.standard_normal((len(own), factors.shape[2], n_samples)))
         separate = torch.from_numpy(rng.standard_normal((*own.shape, n_samples)))
         draws = sizes[..., None] * (factors @ shared) + own[..., None] * separate
-        outputs = self.preprocessor.outputs
-        if outputs.is_link:
-            # Lognormal, which is positive, with the same mean and variance.
-            deviations = sizes.hypot(own).T
-            spreads = (outputs.scale * deviations).square().log1p().sqrt()
-            normal = (draws.permute(2, 1, 0) / deviations).nan_to_num(0)
-            values = outputs(scaled) * (spreads * normal - spreads**2 / 2).exp()
-        elif outputs.logarithmic:
-            values = outputs.unscaled(outputs.bound(scaled) + draws.permute(2, 1, 0))
-        else:
-            values = (mean := outputs(scaled)) + outputs.slopes_at(mean) * draws.permute(2, 1, 0)
-        return self._shaped([outputs.limited(values).permute(1, 2, 0)])
+        values = self.preprocessor.outputs.draws(scaled, draws.permute(2, 1, 0), sizes.hypot(own).T)
+        return self._shaped([values.permute(1, 2, 0)])
 
     def predict_gradient(self, table: Any) -> np.ndarray:
         encoder, gradients, size = self.preprocessor.encoder, [], self._chunk_rows
@@ -178,7 +168,7 @@ class Model:
             self.uncertainty,
         )
         bounded, span = inputs(x), outputs.high - outputs.low
-        if outputs.is_link:  # whose range is mostly room below
+        if outputs.link.is_of_mean:  # whose range is mostly room below
             span = span.minimum(outputs.high + 1 / outputs.scale)
         noise = uncertainty.local_noise(bounded, scaled)
         variance = self.evaluate(partial(uncertainty.doubt_variance, self.network), bounded)
@@ -195,7 +185,7 @@ class Model:
         beyond[:, self.preprocessor.encoder.tailed] = 0  # their second feature can tell
         distance = (beyond.abs() * (inputs.high > inputs.low)).amax(1, keepdim=True)
         doubt = variance.nan_to_num(torch.inf).sqrt().minimum(span)
-        return noise if outputs.is_link else noise.minimum(span), doubt.hypot(
+        return noise if outputs.link.is_of_mean else noise.minimum(span), doubt.hypot(
             span / 20 * distance.log1p()
         )
 

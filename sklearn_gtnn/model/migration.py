@@ -59,11 +59,13 @@ def _from_format_1(state: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(state: dict[str, Any]) -> dict[str, Any]:
+    outputs = state["outputs"]
+    link = "log of mean" if outputs["is_link"] else "log" if outputs["logarithmic"] else "identity"
     return state | {
         "columns": list(map(reader_from_format_2, state["columns"])),
         "tailed": [],
         "has_relative_effects": False,
-        "outputs": state["outputs"] | {"knee": None, "limits": None, "steps": None},
+        "outputs": outputs | {"link": link, "link_arrays": {}, "limits": None, "steps": None},
         # Its rows' keys were made in another way. As after `load`, their number has to do.
         "record": state["record"] | {"seen": ()},
     }

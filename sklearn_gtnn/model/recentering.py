@@ -65,8 +65,7 @@ def _segments(values: np.ndarray) -> list[np.ndarray]:
 
 
 def _shift(scaler: OutputScaler, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
-    """Of the prediction or, under a log link, of its logarithm."""
+    """On the link's scale."""
     wanted, found = np.average(y, weights=weight), np.average(predicted, weights=weight)
-    if scaler.is_link:
-        return float(np.log(wanted / found)) if wanted > 0 else 0.0
-    return float(wanted - found)
+    shift = scaler.link.of_array(np.array([wanted, found])) @ [1, -1]
+    return float(shift) if np.isfinite(shift) else 0.0  # as where every count is 0

@@ -18,6 +18,7 @@ from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn.links import LINKS
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
 from sklearn_gtnn.preprocessing.effects import Effect
 from sklearn_gtnn.preprocessing.encoding import Encoder
@@ -45,8 +46,9 @@ def to_state(model: Model) -> State:
         "inputs": _scaler_state(inputs)
         | {"fill": inputs.fill.numpy(), "flagged": inputs.flagged.numpy()},
         "outputs": _scaler_state(outputs)
-        | {"logarithmic": outputs.logarithmic, "is_link": outputs.is_link, "ranks": outputs.ranks}
-        | {name: _array(getattr(outputs, name)) for name in ("knee", "limits", "steps")},
+        | {"link": outputs.link.name, "ranks": outputs.ranks}
+        | {"link_arrays": {name: b.numpy() for name, b in outputs.link.named_buffers()}}
+        | {name: _array(getattr(outputs, name)) for name in ("limits", "steps")},
         "trend_range": _array(preprocessor.trend_range),
         **_network_state(model.network),
         "uncertainty": {
@@ -86,8 +88,9 @@ def from_state(state: State) -> Model:
         gapped=state["gapped"],
     )
     gaps = {"fill": torch.tensor(inputs["fill"]), "flagged": torch.tensor(inputs["flagged"])}
-    form = {name: state["outputs"][name] for name in ("logarithmic", "is_link", "ranks")}
-    form |= {name: _tensor(state["outputs"][name]) for name in ("knee", "limits", "steps")}
+    arrays = {name: torch.tensor(v) for name, v in state["outputs"]["link_arrays"].items()}
+    form = {"link": LINKS[state["outputs"]["link"]](**arrays), "ranks": state["outputs"]["ranks"]}
+    form |= {name: _tensor(state["outputs"][name]) for name in ("limits", "steps")}
     return Model(
         Preprocessor(
             encoder,

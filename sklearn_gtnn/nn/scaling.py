@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
+from sklearn_gtnn.nn.links import Link, Log, LogOfMean
 from sklearn_gtnn.nn.network import Network
 
-_LARGEST_EXPONENT = 700
 # In deviations of the target.
 _PAST_LIMIT = 0.2
 
@@ -68,48 +68,42 @@ class InputScaler(Scaler):
 
 
 class OutputScaler(Scaler):
-    """From the network's outputs to the target's units, which may be `logarithmic`.
+    """From the network's outputs z to predictions, link⁻¹(center + scale·z).
 
-    If the logarithm `is_link`, it is that of the prediction, and the targets keep their zeros.
-    With a `knee`, the network gives asinh(y / knee). No output passes the `limits` (2, outputs).
-    `steps` (3, any, outputs) are ramps that are added to the network's outputs: where each starts
-    and ends, and its height. Outputs that are quantiles have `ranks`, into which they are sorted
-    so that they never cross.
+    No prediction passes the `limits` (2, outputs). `steps` (3, any, outputs) are ramps that are
+    added to z: where each starts and ends, and its height. Outputs that are quantiles have
+    `ranks`, into which they are sorted so that they never cross.
     """
 
-    logarithmic = is_link = False
     ranks: tuple[int, ...] = ()
-    knee: Tensor | None
     limits: Tensor | None
     steps: Tensor | None
 
     def __init__(
         self,
         *,
-        logarithmic: bool = False,
-        is_link: bool = False,
+        link: Link | None = None,
         ranks: tuple[int, ...] = (),
-        knee: Tensor | None = None,
         limits: Tensor | None = None,
         steps: Tensor | None = None,
         **scaling: Tensor,
     ) -> None:
         super().__init__(**scaling)
-        self.logarithmic, self.is_link, self.ranks = logarithmic, is_link, ranks
-        self.register_buffer("knee", knee)
+        self.link, self.ranks = link or Link(), ranks
         self.register_buffer("limits", limits)
         self.register_buffer("steps", steps)
 
     def __setstate__(self, state: dict) -> None:
         super().__setstate__(state)
-        for name in ("knee", "limits", "steps"):  # which older pickles lack
-            self._buffers.setdefault(name, None)
+        if "link" not in self._modules:  # pickled by a release that had two flags in its place
+            is_log, is_of_mean = (vars(self).pop(k, False) for k in ("logarithmic", "is_link"))
+            self.link = LogOfMean() if is_of_mean else Log() if is_log else Link()
+            self._buffers.update(limits=None, steps=None)
 
     @property
     def is_transformed(self) -> bool:
         """Whether the network is fitted to a function of the targets."""
-        is_reshaped = self.knee is not None or self.limits is not None
-        return is_reshaped or (self.logarithmic and not self.is_link)
+        return self.link.transforms_targets or self.limits is not None
 
     def forward(self, z: Tensor) -> Tensor:
         y = self.limited(self.unscaled(self._stepped(self.bound(z))))
@@ -136,37 +130,36 @@ class OutputScaler(Scaler):
         return z + (height * ((z[:, None] - start) / (end - start)).clamp(0, 1)).sum(1)
 
     def unscaled(self, z: Tensor) -> Tensor:
-        y = self.center + self.scale * z
-        if self.knee is not None:
-            y = y.clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
-            return self.knee * (y.exp() - (-y).exp()) / 2  # ONNX has no sinh in float64
-        return y.clamp(max=_LARGEST_EXPONENT).exp() if self.logarithmic else y
+        return self.link.inverse(self.center + self.scale * z)
 
     def slopes_at(self, y: Tensor) -> Tensor:
         """The derivative of `unscaled`, where it gives `y`."""
-        if self.knee is not None:
-            return self.scale * y.hypot(self.knee)
-        return self.scale * y if self.logarithmic else self.scale.expand_as(y)
+        return self.scale * self.link.slope(y)
 
     def limited(self, y: Tensor) -> Tensor:
         return y if self.limits is None else y.clamp(self.limits[0], self.limits[1])
 
-    def compressed(self, y: Tensor) -> Tensor:
-        return y if self.knee is None else (y / self.knee).asinh()
+    def draws(self, z: Tensor, errors: Tensor, std: Tensor) -> Tensor:
+        """Targets around the prediction, given normal `errors` of `z` with deviation `std`."""
+        eta = self.center + self.scale * self.bound(z)
+        return self.limited(self.link.draws(eta, self(z), self.scale * errors, self.scale * std))
 
     def scaled_targets(self, y: Tensor) -> Tensor:
-        """What a loss compares outputs with. Any logarithm of the target has been taken already."""
-        if self.is_link:
-            return y / self.center.exp()
-        z = self.standardize(self.compressed(y))
-        if self.limits is None or self.logarithmic:
+        """What a loss compares the network's outputs with, for targets in the user's units."""
+        if self.link.is_of_mean:
+            return y / self.link.target_unit(self.center)
+        z = self.standardize(self.link(y))
+        if self.limits is None or isinstance(self.link, Log):
             return z
-        # Targets at a limit are moved past it. That changes no quantile once it is limited, and
-        # the network then lands beyond the limit, where it would hover on both sides of it.
+        # Targets at a limit are moved past it, so that the network lands beyond the limit and
+        # predicts it exactly. After limiting, this changes no quantile.
         return z + _PAST_LIMIT * ((y >= self.limits[1]).to(z) - (y <= self.limits[0]).to(z))
 
     def unscaled_targets(self, y: Tensor) -> Tensor:
-        return y * self.center.exp() if self.is_link else self.limited(self.unscaled(y))
+        """The inverse of `scaled_targets`."""
+        if self.link.is_of_mean:
+            return y * self.link.target_unit(self.center)
+        return self.limited(self.unscaled(y))
 
 
 def with_trends_held(network: Network, z: Tensor, low: Tensor, high: Tensor) -> Tensor:

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from sklearn_gtnn.nn.links import Asinh, Link, LogOfMean
 from sklearn_gtnn.preprocessing import category_tables as tables
 from sklearn_gtnn.preprocessing.calendar import PERIODS
 from sklearn_gtnn.preprocessing.data import Data
@@ -20,7 +21,6 @@ from sklearn_gtnn.preprocessing.effects import (
 )
 from sklearn_gtnn.preprocessing.readers import Levels
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
-from sklearn_gtnn.preprocessing.scaling import knees
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.screening import useless_columns
 from sklearn_gtnn.preprocessing.spellings import fold
@@ -119,7 +119,7 @@ class Encoder:
 
 
 def fit_encoder(
-    data: Data, rng: np.random.Generator, has_log_link: bool = False
+    data: Data, rng: np.random.Generator, link: type[Link] = Link
 ) -> tuple[Encoder, Samples]:
     """The encoder, and the data as it encodes it for training."""
     schema = Schema.of(data.table)
@@ -146,9 +146,10 @@ def fit_encoder(
     if readers != schema.readers:
         schema = replace(schema, readers=readers)
         samples = _merged(schema, data)
-    effects = fit_effects(schema, _for_effects(samples, has_log_link), recurring)
+    is_relative = link is LogOfMean
+    effects = fit_effects(schema, _for_effects(samples, is_relative), recurring)
     encoder = Encoder(
-        schema, spans, cycles, effects, indicators, gapped, has_relative_effects=has_log_link
+        schema, spans, cycles, effects, indicators, gapped, has_relative_effects=is_relative
     )
     return encoder, _cross_fitted(encoder, samples, rng)
 
@@ -208,7 +209,9 @@ def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) 
 
 
 def _for_effects(samples: Samples, is_relative: bool) -> Samples:
-    return replace(samples, y=np.arcsinh(samples.y / knees(samples.y))) if is_relative else samples
+    if not is_relative:
+        return samples
+    return replace(samples, y=Asinh.fitted(samples.y).of_array(samples.y))
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:

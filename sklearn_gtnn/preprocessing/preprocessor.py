@@ -56,8 +56,8 @@ class Preprocessor:
             fresh, was_constant = self.fitted(encoder, samples, how), outputs.low == outputs.high
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
             scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
-            if outputs.knee is not None and fresh.outputs.knee is not None:
-                outputs.knee = fresh.outputs.knee.where(was_constant, outputs.knee)
+            for own, new in zip(outputs.link.buffers(), fresh.outputs.link.buffers(), strict=True):
+                own[was_constant] = new[was_constant]
         scaling.widen_inputs(inputs, samples.x, how, encoder.tailed)
         target_scaling.widen_outputs(outputs, samples.y, how)
         if (old := self.trend_range) is None:
@@ -115,7 +115,8 @@ class Preprocessor:
         gradient = None
         if samples.gradient is not None:
             units = self.inputs.scale[: samples.gradient.shape[2]] / self.outputs.scale[:, None]
-            scaled = torch.from_numpy(samples.gradient) * units
+            slopes = self.outputs.link.slope(torch.from_numpy(samples.y))
+            scaled = torch.from_numpy(samples.gradient) / slopes[..., None] * units
             # Flags, and the features of categories, have no derivatives.
             padding = 0, x.shape[1] - scaled.shape[2]
             gradient = functional.pad(scaled, padding, value=torch.nan).to(device, dtype)

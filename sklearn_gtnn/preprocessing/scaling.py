@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
+from sklearn_gtnn.nn.links import Link
 from sklearn_gtnn.nn.scaling import InputScaler, Scaler
 from sklearn_gtnn.preprocessing.far_values import bulk_range
 from sklearn_gtnn.preprocessing.samples import Samples
@@ -16,7 +17,6 @@ Statistics = Literal["none", "standard", "robust"]
 _STATISTIC_ROWS = 100_000
 # Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
 _INPUT_MARGIN = 0.25
-_KNEE_SHARE = 0.05
 #: In interquartile ranges or deviations. A feature's bulk lies within this, and its tail beyond.
 BULK_LIMIT = 6.0
 # A feature that is scaled by its range takes up this share of the room below the limit.
@@ -35,35 +35,18 @@ class Scaling:
     input_limit: float = math.inf
     #: Whether values level off at all, past the training range.
     bounded: bool = True
-    #: Of the targets: "log", "asinh" or None. A log link is of the predictions instead.
-    transform: str | None = None
-    has_log_link: bool = False
+    #: The loss's own link, or else the transform of the targets.
+    link: type[Link] = Link
     #: Whether the loss estimates a quantile, such as the median.
     is_quantile: bool = False
     #: The levels of several quantiles, for each of which the target is repeated.
     quantiles: tuple[float, ...] = ()
 
     def targets(self, samples: Samples) -> Samples:
-        """With the targets that are to be scaled."""
-        samples = transformed(samples, self.transform == "log")
-        return (
-            replace(samples, y=samples.y.repeat(len(self.quantiles), 1))
-            if self.quantiles
-            else samples
-        )
-
-
-def transformed(samples: Samples, logarithmic: bool) -> Samples:
-    """With the target that is to be scaled."""
-    if not logarithmic:
-        return samples
-    if (least := samples.y.min()) <= 0:
-        raise ValueError(
-            f"target_transform='log' needs positive targets, and y holds {least:g}. Fit "
-            "afresh with target_transform=None."
-        )
-    gradient = None if samples.gradient is None else samples.gradient / samples.y[..., None]
-    return replace(samples, y=np.log(samples.y), gradient=gradient)
+        """With the target repeated for each quantile. It stays in the user's units."""
+        if not self.quantiles:
+            return samples
+        return replace(samples, y=samples.y.repeat(len(self.quantiles), 1))
 
 
 def quantiles(values: np.ndarray, weight: np.ndarray, levels: list[float]) -> np.ndarray:
@@ -89,12 +72,6 @@ def moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndar
     weights = weights / weights.sum(axis=0).clip(min=np.finfo(float).tiny)
     mean = (weights * unit).sum(axis=0)
     return low + span * mean, span * np.sqrt((weights * (unit - mean) ** 2).sum(axis=0))
-
-
-def knees(y: np.ndarray) -> np.ndarray:
-    """For each output, a k with which asinh(y / k) is like a logarithm of most targets but 0."""
-    sizes = (np.abs(column[column != 0]) for column in y.T)
-    return np.array([np.quantile(each, _KNEE_SHARE) if len(each) else 1.0 for each in sizes])
 
 
 def flagged_columns(x: np.ndarray) -> np.ndarray:

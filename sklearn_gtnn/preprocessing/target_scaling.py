@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from sklearn.linear_model import RidgeCV
 
+from sklearn_gtnn.nn.links import Asinh, Link
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing import scaling
 from sklearn_gtnn.preprocessing.samples import Samples
@@ -25,37 +26,38 @@ _FEWEST_TO_COMPARE, _MOST_TO_COMPARE = 30, 2000
 
 
 def fit_output_scaler(samples: Samples, how: Scaling) -> OutputScaler:
-    y = samples.y
-    if how.has_log_link:
-        mean, spread = scaling.moments(y, samples.weight)
-        # The logarithm's spread is the relative one while that is small.
-        arrays = scaling.scaler_arrays(np.log(mean), np.minimum(spread / mean, 1), how)
-        return widen_outputs(OutputScaler(**arrays, logarithmic=True, is_link=True), y, how)
-    knee = scaling.knees(y) if how.transform == "asinh" else None
-    values = y if knee is None else np.arcsinh(y / knee)
+    link = how.link.fitted(samples.y)
+    center, scale = _center_and_scale(link, samples, how)
+    ranks = tuple(np.argsort(np.argsort(how.quantiles)).tolist())
+    scaler = OutputScaler(**scaling.scaler_arrays(center, scale, how), link=link, ranks=ranks)
+    return widen_outputs(scaler, samples.y, how)
+
+
+def _center_and_scale(link: Link, samples: Samples, how: Scaling) -> tuple[np.ndarray, np.ndarray]:
+    """On the link's scale."""
+    if link.is_of_mean:
+        mean, std = scaling.moments(samples.y, samples.weight)
+        # By the delta method, which holds only while the result is small.
+        scale = std / link.slope(torch.from_numpy(mean)).numpy()
+        return link.of_array(mean), np.minimum(scale, 1)
+    values = link.of_array(samples.y)
     center, scale = scaling.moments(values, samples.weight)
-    if how.is_quantile and how.statistics == "robust":  # which wild targets don't move
+    if how.is_quantile and how.statistics == "robust":  # so that outliers move neither
         center = scaling.quantiles(values, samples.weight, [0.5])[0]
         ranges = [np.ptp(np.quantile(np.unique(column), [0.1, 0.9])) for column in values.T]
         scale = np.minimum(scale, np.divide(ranges, _INTERDECILE_RANGE))
-    scaler = OutputScaler(
-        **scaling.scaler_arrays(center, scale, how),
-        logarithmic=how.transform == "log",
-        knee=None if knee is None else torch.tensor(knee),
-        ranks=tuple(np.argsort(np.argsort(how.quantiles)).tolist()),
-    )
-    return widen_outputs(scaler, y, how)
+    return center, scale
 
 
 def widen_outputs(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputScaler:
     """Move the bounds out to cover `y` too."""
-    if scaler.is_link:
-        return _widen_link(scaler, y, how)
-    scaling.widen(scaler, scaler.compressed(torch.from_numpy(y)).numpy(), _MARGIN, np.inf)
+    if scaler.link.is_of_mean:
+        return _widen_for_mean(scaler, y, how)
+    scaling.widen(scaler, scaler.link.of_array(y), _MARGIN, np.inf)
     if not how.bounded:
         scaler.reach[scaler.low < scaler.high] = FREE_REACH
-    elif how.is_quantile or (how.transform and how.statistics == "robust"):
-        limits = torch.from_numpy(_limits(np.exp(y) if scaler.logarithmic else y, how))
+    elif how.is_quantile or (how.link.transforms_targets and how.statistics == "robust"):
+        limits = torch.from_numpy(_limits(y, how))
         both = limits if scaler.limits is None else torch.cat([limits, scaler.limits])
         scaler.limits = torch.stack(both.aminmax(dim=0))
     return scaler
@@ -76,14 +78,13 @@ def suits_asinh(samples: Samples) -> bool:
         return False
     typical, scale = scaling.robust_statistics(samples.x, samples.weight)
     x = np.nan_to_num((samples.x - typical) / np.where(scale > 0, scale, 1))
-    x, knees = x.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT), scaling.knees(samples.y)
-    ratios = samples.y / knees
-    costs = []
-    for y, log_slopes in ((ratios, 0.0), (np.arcsinh(ratios), -np.log(np.hypot(1, ratios)))):
+    x, costs = x.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT), []
+    for link in (Link(), Asinh.fitted(samples.y)):
+        y, slopes = link.of_array(samples.y), link.slope(torch.from_numpy(samples.y)).numpy()
         unit = np.abs(y).max(0)
         line = RidgeCV(np.logspace(-2, 4, 7), store_cv_results=True).fit(x, y / unit)
         errors = np.sqrt(line.cv_results_.reshape(*y.shape, -1)).mean(0).min(1) * unit
-        costs.append(np.log(errors.clip(1e-300)).mean() - np.mean(log_slopes))
+        costs.append(np.log(errors.clip(1e-300)).mean() + np.log(slopes).mean())
     return bool(costs[1] < costs[0] - _CLEAR_GAIN)
 
 
@@ -91,7 +92,7 @@ def _limits(y: np.ndarray, how: Scaling) -> np.ndarray:
     """(2, outputs), in the targets' units."""
     ends = np.stack([y.min(0), y.max(0)])
     limits = np.full_like(ends, _NO_LIMIT) * [[-1], [1]]
-    if how.transform:  # a margin in decades would be far too wide
+    if how.link.transforms_targets:  # a margin in decades would be far too wide
         limits = ends + np.ptp(y, axis=0) * [[-1], [1]]
     if how.is_quantile:  # which may be exactly the least or the greatest target
         limits[0] = np.where(ends[0] >= 0, limits[0].clip(0), limits[0])
@@ -100,10 +101,10 @@ def _limits(y: np.ndarray, how: Scaling) -> np.ndarray:
     return limits
 
 
-def _widen_link(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputScaler:
+def _widen_for_mean(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputScaler:
     # A rate can be far below the least count, but a margin in decades would be too much above.
     varies = torch.from_numpy(np.ptp(y, axis=0) > 0) | (scaler.low < scaler.high)
-    top = scaler.standardize(((1 + _MARGIN) * torch.from_numpy(y.max(0))).log())
+    top = scaler.standardize(scaler.link((1 + _MARGIN) * torch.from_numpy(y.max(0))))
     scaler.high = scaler.high.maximum(top).where(varies, scaler.high)
     scaler.low = (scaler.high - _LINK_RANGE / scaler.scale).where(varies, scaler.low)
     reach = _MARGIN / scaler.scale if how.bounded else FREE_REACH + 0 * scaler.scale

@@ -24,11 +24,11 @@ def check_loss(asked: dict[str, Any], targets: list[np.ndarray], is_first: bool)
         )
     if fault := LOSSES[loss].fault_of(lowest := min(part.min() for part in targets)):
         raise ValueError(f"{loss=} requires {fault} y, and y holds {lowest:g}.")
-    if LOSSES[loss].has_log_link and is_first and not y.any(0).all():
+    if LOSSES[loss].link.is_of_mean and is_first and not y.any(0).all():
         raise ValueError(f"{loss=} requires sum(y) > 0, and y is all zeros.")
     if LOSSES[loss].estimates_mean and asked["target_transform"] == "asinh":
         raise ValueError(f"target_transform='asinh' keeps quantiles, but not the mean of {loss=}.")
-    if LOSSES[loss].has_log_link and asked["target_transform"] == "log":
+    if LOSSES[loss].link.is_of_mean and asked["target_transform"] == "log":
         raise ValueError(
             f"{loss=} has a logarithm of its own, and can't take target_transform='log'."
         )

@@ -9,6 +9,7 @@ import torch
 from skorch.callbacks import LRScheduler
 
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn.links import LINKS
 from sklearn_gtnn.preprocessing.scaling import BULK_LIMIT, Scaling
 from sklearn_gtnn.settings.combinations import check_combination, ignored_values, several_quantiles
 from sklearn_gtnn.settings.devices import choose_device
@@ -115,7 +116,7 @@ def resolve_settings(
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
         loss=loss,
         levels=asked["quantile"] if asked["loss"] == "quantile" else 0.5,
-        recenters=loss.has_log_link or preset.scaling == "robust",
+        recenters=loss.link.is_of_mean or preset.scaling == "robust",
         solver=solver,
         training=replace(training, ignored_values=ignored),
         device=device,
@@ -142,12 +143,12 @@ def _scaling(
         resolved["extrapolation"] == "bounded",
     )
     limit = BULK_LIMIT if shape.embedded else _INPUT_LIMIT
+    transform = resolved.settle("target_transform", transform)
     return Scaling(
         "robust" if is_robust else "standard" if standardize else "none",
         input_limit=limit if is_robust and bounded else math.inf,
         bounded=bounded,
-        transform=resolved.settle("target_transform", transform),
-        has_log_link=LOSSES[resolved["loss"]].has_log_link,
+        link=LINKS[transform] if transform else LOSSES[resolved["loss"]].link,
         is_quantile=not LOSSES[resolved["loss"]].estimates_mean,
         quantiles=several_quantiles(resolved),
     )

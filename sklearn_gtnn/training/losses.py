@@ -1,11 +1,13 @@
 """What training minimises."""
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.nn.links import Asinh, Link, LogOfMean
+from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.training.rows import Rows
 
 _LARGEST_EXPONENT = 30
@@ -24,8 +26,8 @@ class Loss:
     Outputs, and what is derived from them, are (members, rows, outputs).
     """
 
-    #: With a log link, `Rows.y` is the target over its mean, and is predicted by exp(scale·output).
-    has_log_link: ClassVar[bool] = False
+    #: The link of the mean. `OutputScaler.scaled_targets` says what `Rows.y` then holds.
+    link: ClassVar[type[Link]] = Link
     estimates_mean: ClassVar[bool] = True
     #: The loss grows as this power of the target's unit.
     degree: ClassVar[int] = 2
@@ -38,6 +40,12 @@ class Loss:
     #: A quantile's loss counts an error as at most this, which leaves its gradient as it is. Wild
     #: targets would otherwise hide the other rows' progress from early stopping.
     largest_error: float = 100
+
+    @classmethod
+    def of(cls, scaler: OutputScaler, like: Tensor, levels: Any = 0.5) -> Self:
+        """For outputs that this scaler takes, on the device and in the precision of `like`."""
+        center = scaler.center.to(like) if isinstance(scaler.link, Asinh) else None
+        return cls(scale=scaler.scale.to(like), levels=like.new_tensor(levels), asinh_center=center)
 
     @staticmethod
     def fault_of(lowest_target: float) -> str:
@@ -114,7 +122,7 @@ class AbsoluteError(Pinball):
 class Deviance(Loss):
     """Of a distribution whose variance is a power of its mean, over scale²."""
 
-    has_log_link = True
+    link = LogOfMean
 
     def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Half of each deviance, and its derivative by the prediction's logarithm."""

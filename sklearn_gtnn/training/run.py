@@ -9,6 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skorch.callbacks import PrintLog
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn.links import Link, Log
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.training.callbacks import applicable, bare
 from sklearn_gtnn.training.monitors import Deadline, Plateau, ProgressBar
@@ -46,7 +47,7 @@ def train(
         solver=solver,
         units=Units(outputs, solver.loss, split.train.y),
         monitors=monitors,
-        is_scaled=options.standardize or outputs.logarithmic or outputs.knee is not None,
+        is_scaled=options.standardize or type(outputs.link) is not Link,
         callbacks=callbacks or None,
         max_epochs=options.max_iter,
         lr=options.learning_rate_init,
@@ -60,7 +61,7 @@ def train(
     try:
         net.train(state.get("callbacks", {}))
         _check_divergence(solver, before, net.scaled_curves_["train_loss"])
-        if outputs.logarithmic:
+        if isinstance(outputs.link, Log):
             _check_exponents(solver, outputs)
     except FloatingPointError as error:
         raise ValueError(f"Training diverged: {error}. {_remedy(solver)}.") from error
