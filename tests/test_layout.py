@@ -9,8 +9,8 @@ import sklearn_gtnn
 # A part may import only those after it.
 PARTS = [
     *("plotting", "datasets", "metrics", "model_selection", "neurons"),
-    *("estimators", "methods", "settings", "model", "preprocessing"),
-    *("training", "nn"),
+    *("estimators", "storage", "export", "methods", "settings"),
+    *("model", "preprocessing", "training", "nn"),
 ]
 ROOT = Path(sklearn_gtnn.__file__).parent
 FILES = {

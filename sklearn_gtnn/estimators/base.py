@@ -19,11 +19,8 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_gtnn.estimators.fitting import fit_model
 from sklearn_gtnn.estimators.modes import ordinary_tensors, ordinary_torch
-from sklearn_gtnn.model.archive import replacing, write_archive
-from sklearn_gtnn.model.c_export import c_source
+from sklearn_gtnn.export.c_export import c_source
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.migration import FORMAT_VERSION, check_version, migrated
-from sklearn_gtnn.model.state import from_state, to_state
 from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.nn.scaling import ScaledNetwork
 from sklearn_gtnn.preprocessing.data import Data, without_unweighted
@@ -31,6 +28,9 @@ from sklearn_gtnn.preprocessing.tables import as_table
 from sklearn_gtnn.settings.combinations import check_loss, several_quantiles
 from sklearn_gtnn.settings.devices import check_device
 from sklearn_gtnn.settings.parameters import check_parameters
+from sklearn_gtnn.storage.archive import replacing, write_archive
+from sklearn_gtnn.storage.migration import FORMAT_VERSION, check_version, migrated
+from sklearn_gtnn.storage.state import from_state, to_state
 from sklearn_gtnn.training.callbacks import copied
 from sklearn_gtnn.training.net import GTNNNet, restored_net
 from sklearn_gtnn.training.solvers import SOLVERS
@@ -308,12 +308,12 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         path : str or path
             Replaced only once the new file is whole.
         """
-        from sklearn_gtnn.model.onnx_export import export  # which needs the extra
+        from sklearn_gtnn.export.onnx_export import onnx_bytes  # which needs the extra
 
         model = self._fitted_model()
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
-        with ordinary_torch():
-            export(model, list(names), path)
+        with ordinary_torch(), replacing(path) as draft:
+            draft.write_bytes(onnx_bytes(model, list(names)))
 
     def export_c(self, path: str | os.PathLike, name: str = "model") -> None:
         """Write a model of numeric inputs as one C99 file that needs only `math.h`.

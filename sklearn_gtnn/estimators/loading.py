@@ -7,10 +7,10 @@ import numpy as np
 from sklearn_gtnn.estimators import regressors
 from sklearn_gtnn.estimators.base import BaseRegressor
 from sklearn_gtnn.estimators.modes import ordinary_torch
-from sklearn_gtnn.model.archive import read_archive
-from sklearn_gtnn.model.consistency import check_consistency
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.state import from_state
+from sklearn_gtnn.storage.archive import read_archive
+from sklearn_gtnn.storage.consistency import check_consistency
+from sklearn_gtnn.storage.state import from_state
 
 _CLASSES = {cls.__name__: cls for cls in regressors.ESTIMATORS}
 

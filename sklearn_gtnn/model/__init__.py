@@ -1,1 +1,1 @@
-"""The fitted model: prediction, uncertainty, its stored state, and exports."""
+"""The fitted model: its predictions and their uncertainty."""

@@ -27,6 +27,11 @@ class Reader:
     #: "number", "date" or "category". A category is read as the index of its level.
     kind: ClassVar[str] = "number"
 
+    @property
+    def takes_plain_numbers(self) -> bool:
+        """Whether a column of floats can be taken as it is, without `read`."""
+        return self.kind == "number" and not getattr(self, "unit", "")
+
     def read(self, column: pd.Series) -> np.ndarray:
         return np.full(len(column), np.nan)
 

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.columns import choose_reader
-from sklearn_gtnn.preprocessing.format_1 import Format1Reader
 from sklearn_gtnn.preprocessing.level_spellings import spell
 from sklearn_gtnn.preprocessing.messages import warn
 from sklearn_gtnn.preprocessing.readers import Numbers, Reader
@@ -84,12 +83,7 @@ class Schema:
 
     @cached_property
     def _takes_plain_numbers(self) -> bool:
-        return all(
-            reader.held != "category"
-            if isinstance(reader, Format1Reader)
-            else reader.kind == "number" and not getattr(reader, "unit", "")
-            for reader in self.readers
-        )
+        return all(reader.takes_plain_numbers for reader in self.readers)
 
 
 def _late_reader(column: pd.Series) -> Reader:

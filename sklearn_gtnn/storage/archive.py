@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gtnn.model.migration import check_version, migrated
-from sklearn_gtnn.model.packing import pack_neurons, unpack_neurons
 from sklearn_gtnn.nn.neurons import Neuron
+from sklearn_gtnn.storage.migration import check_version, migrated
+from sklearn_gtnn.storage.packing import pack_neurons, unpack_neurons
 
 _MAGIC = "sklearn_gtnn model"
 

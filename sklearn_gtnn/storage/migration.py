@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gtnn.model.reader_state import reader_from_format_2
+from sklearn_gtnn.storage.reader_state import reader_from_format_2
 
 FORMAT_VERSION = 3
 

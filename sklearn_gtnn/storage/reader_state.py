@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from sklearn_gtnn.preprocessing.format_1 import Format1Reader
-from sklearn_gtnn.preprocessing.format_2 import Format2Dates
 from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
 from sklearn_gtnn.preprocessing.zones import Zone
+from sklearn_gtnn.storage.format_1 import Format1Reader
+from sklearn_gtnn.storage.format_2 import Format2Dates
 
 
 def reader_state(reader: Reader) -> dict[str, Any]:

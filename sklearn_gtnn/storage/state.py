@@ -11,9 +11,7 @@ import torch
 
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.local_noise import Profile
-from sklearn_gtnn.model.packing import pack_neurons, unpack_neurons
 from sklearn_gtnn.model.posterior import Posterior
-from sklearn_gtnn.model.reader_state import reader_from_state, reader_state
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
@@ -25,6 +23,8 @@ from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import SeenRows
 from sklearn_gtnn.preprocessing.schema import Schema
+from sklearn_gtnn.storage.packing import pack_neurons, unpack_neurons
+from sklearn_gtnn.storage.reader_state import reader_from_state, reader_state
 
 State = dict[str, Any]
 

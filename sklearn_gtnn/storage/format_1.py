@@ -20,6 +20,10 @@ class Format1Reader(Reader):
     def kind(self) -> str:  # type: ignore[override]
         return self.held if self.held in ("date", "category") else "number"
 
+    @property
+    def takes_plain_numbers(self) -> bool:
+        return self.held != "category"
+
     def read(self, column: pd.Series) -> np.ndarray:
         if self.held == "empty":
             return super().read(column)

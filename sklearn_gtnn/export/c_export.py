@@ -8,7 +8,7 @@ from string import Template
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.model.c_equations import ACTIVATIONS, LINKS, neuron_equations
+from sklearn_gtnn.export.c_equations import ACTIVATIONS, LINKS, neuron_equations
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.layers import Branches, GeneralLayer
 from sklearn_gtnn.nn.scaling import ScaledNetwork, Scaler

@@ -1,7 +1,6 @@
 """ONNX export in float64, which a precise model needs."""
 
 import math
-import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,27 +8,25 @@ from typing import Any
 import numpy as np
 import torch
 
-from sklearn_gtnn.model.archive import replacing
+from sklearn_gtnn.export.table_network import TableNetwork
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.table_network import TableNetwork
 
 try:
     from onnxscript import ir
     from onnxscript import opset18 as op
 
-    from sklearn_gtnn.model.onnx_columns import with_named_inputs
+    from sklearn_gtnn.export.onnx_columns import with_named_inputs
 except ImportError as error:
     raise ImportError("export_onnx needs the 'onnx' extra: pip install onnx onnxscript") from error
 
 
-def export(model: Model, names: Sequence[str], path: str | os.PathLike) -> None:
+def onnx_bytes(model: Model, names: Sequence[str]) -> bytes:
     """`names` are those of the columns."""
     schema = model.preprocessor.encoder.schema
     proto = _traced(model.to_torch() if schema.is_numeric else TableNetwork(model), len(names))
     if not schema.is_numeric:
         proto = with_named_inputs(proto, schema.readers, names)
-    with replacing(path) as draft:
-        draft.write_bytes(proto.SerializeToString())
+    return proto.SerializeToString()
 
 
 def _traced(module: torch.nn.Module, n_features: int) -> Any:

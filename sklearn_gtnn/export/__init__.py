@@ -1,0 +1,1 @@
+"""A fitted model as a torch module, an ONNX graph or C source."""

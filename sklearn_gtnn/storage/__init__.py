@@ -1,0 +1,1 @@
+"""Model files and pickles, and all that only their older formats need."""
