@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sklearn_gtnn.methods.random_features.distance import distance_posterior
 from sklearn_gtnn.methods.random_features.fitting import Fit
+from sklearn_gtnn.methods.random_features.solver import RandomFeatures
 from sklearn_gtnn.model.local_noise import COVERAGE, Profile, fit_profiles, noise_factors
 from sklearn_gtnn.model.uncertainty import Uncertainty, last_features
 from sklearn_gtnn.nn import Network
@@ -46,7 +47,7 @@ def _on_average(
     profiles: tuple[Profile, ...],
 ) -> Uncertainty:
     """With the noise that the `profiles` scale. `trained` is the training errors' variance."""
-    split, fit = solver.split, solver.leave_one_out
+    split, fit = solver.split, solver.fit if isinstance(solver, RandomFeatures) else None
     if fit is not None and fit.posterior is not None:
         return _own_posterior(fit)
     if fit is not None:

@@ -52,12 +52,7 @@ def hold_out(rows: Rows, is_held: np.ndarray, is_fresh: np.ndarray) -> Split:
     index = held[..., 0].topk(n_held).indices.sort().values
     weight = (rows.weight * held).gather(1, index[..., None])
     fresh = torch.from_numpy(is_fresh).to(index.device)[index][..., None]
-    if n_members == 1:
-        train, index = train.member(0), index[0]
-    validation = Rows(rows.x[index], rows.y[index], weight, team)
-    return Split(
-        train.normalized(),
-        validation.normalized(),
-        is_fresh=fresh,
-        held_out=index if n_members == 1 else None,
-    )
+    own = index[0] if n_members == 1 else index
+    train = train.member(0) if n_members == 1 else train
+    validation = Rows(rows.x[own], rows.y[own], weight, team)
+    return Split(train.normalized(), validation.normalized(), is_fresh=fresh, held_out=index)

@@ -8,7 +8,7 @@ from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import LOSSES, SquaredError
-from sklearn_gtnn.training.solvers import Solver
+from sklearn_gtnn.training.solvers import RandomSearch, Solver
 from sklearn_gtnn.training.solvers.search import random_layer_shape
 
 
@@ -54,17 +54,20 @@ def check_combination(
     if resolved["early_stopping"] and (problem.n_groups or problem.n_rows) < 2:
         parts = "groups" if problem.n_groups else "distinct rows"
         raise ValueError(f"early_stopping=True needs 2 {parts}, and there is only 1 sample.")
-    if not problem.has_derivatives:
-        return
-    if not solver.takes_derivatives:
+    if problem.has_derivatives and not solver.takes_derivatives:
         raise ValueError(
             f"y_gradient can't be used with preset={resolved['preset']!r} and solver={name!r}. "
             "Use preset='function' and solver='auto'."
         )
-    if not random_layer_shape(shapes, resolved["dtype"] == "float64", resolved["alpha"]):
+    # Their weights cancel, which takes float64, and their prior leaves no place for a penalty.
+    suits = resolved["preset"] == "function" and resolved["dtype"] == "float64"
+    if solver is RandomSearch and (
+        not suits or resolved["alpha"] or not random_layer_shape(shapes)
+    ):
         raise ValueError(
-            "y_gradient needs depth=2, n_estimators=1, embedding=None, alpha=0 and "
-            "dtype='float64'. Leave those at 'auto'."
+            f"{'y_gradient' if problem.has_derivatives else f'solver={name!r}'} needs depth=2, "
+            "n_estimators=1, embedding=None, alpha=0, dtype='float64' and preset='function'. "
+            "Leave those at 'auto'."
         )
 
 

@@ -15,18 +15,29 @@ from sklearn_gtnn.preprocessing.encoding import encode
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.settings.combinations import several_quantiles
 from sklearn_gtnn.settings.presets import PRESETS
-from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, resolve_settings
+from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, default_solver, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import LOSSES
-from sklearn_gtnn.training.solvers.search import has_random_features, needs_search
+from sklearn_gtnn.training.solvers import RandomSearch
 
 # At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
 _USUAL_SENSITIVITY = 100
 _LEAST_SEEN = 0.8
+# A warm start chooses its method again once it has this many times the rows of the last choice.
+_GROWN = 1.25
 
 
-def is_outgrown(model: Model, data: Data, is_positive: bool) -> bool:
-    """Whether a warm start had better choose its columns, scaling and transform afresh."""
+def rows_at_choice(record: Record) -> int:
+    """How many rows there were when the model's method was chosen."""
+    return record.training_state.get("n_compared", record.n_fitted + record.n_streamed)
+
+
+def has_grown(record: Record, data: Data) -> bool:
+    return len(data.y) > _GROWN * rows_at_choice(record)
+
+
+def must_start_afresh(model: Model, data: Data, is_positive: bool) -> bool:
+    """Whether a warm start has nothing to gain from the model, or can't use its scaling."""
     record = model.record
     if record.resolved["target_transform"] == "log" and not is_positive:
         return True
@@ -36,8 +47,7 @@ def is_outgrown(model: Model, data: Data, is_positive: bool) -> bool:
         if min(is_seen.sum(), record.n_fitted) < _LEAST_SEEN * len(is_seen):
             return True
     # Random features have no weights to keep.
-    state = record.training_state.get("solver", {})
-    return has_random_features(state) and needs_search(state, len(data.y))
+    return record.resolved["solver"] == "random_features" and has_grown(record, data)
 
 
 def check_architecture(asked: dict[str, Any], record: Record) -> None:
@@ -51,7 +61,8 @@ def check_architecture(asked: dict[str, Any], record: Record) -> None:
 
 def continued_settings(
     asked: dict[str, Any], model: Model, samples: Samples, streaming: bool
-) -> Settings:
+) -> tuple[Settings, Network | None]:
+    """With the network to go on from, unless the solver makes a new one."""
     record, shape, preprocessor = model.record, model.network.architecture, model.preprocessor
     if samples.y.shape[1] != shape.n_outputs and not several_quantiles(asked):
         raise ValueError(
@@ -66,14 +77,17 @@ def continued_settings(
     n_flags, preset = len(preprocessor.inputs.flagged), record.resolved["preset"]
     problem = Problem.of(samples, preprocessor.encoder, streaming, n_flags)
     transform = record.resolved["target_transform"]
+    was_random = record.resolved["solver"] == "random_features"
+    if was_random and default_solver(asked, PRESETS[preset], problem) == "lm" != asked["solver"]:
+        asked = asked | {"solver": "random_features"}
     settings = resolve_settings(asked, preset, problem, shape, transform=transform)
     if settings.solver.has_learning_rate:
         share = _rate_share(model, settings.scaling.targets(samples))
-        return resolve_settings(asked, preset, problem, shape, share, transform)
-    # A random layer is drawn afresh, and then meets every kind of grown network again.
-    if settings.solver.grows and has_random_features(record.training_state.get("solver", {})):
-        return resolve_settings(asked, preset, problem, transform=transform)
-    return settings
+        settings = resolve_settings(asked, preset, problem, shape, share, transform)
+    # A random layer is drawn afresh, and is no start for growth.
+    elif settings.solver is RandomSearch or (settings.solver.grows and was_random):
+        return resolve_settings(asked, preset, problem, transform=transform), None
+    return settings, model.network
 
 
 @torch.no_grad()

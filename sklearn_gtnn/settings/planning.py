@@ -1,18 +1,19 @@
 """What a fit trains: the settings, and the data as its network will see it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import Encoder, encode_again, with_tails
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.tails import tailed_features
-from sklearn_gtnn.settings.continuing import continued_settings
+from sklearn_gtnn.settings.continuing import continued_settings, has_grown
 from sklearn_gtnn.settings.resolve import Settings, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
 
@@ -22,6 +23,8 @@ class Plan:
     settings: Settings
     preprocessor: Preprocessor
     samples: Samples
+    #: The network to go on from, if any.
+    start: Network | None = None
 
 
 def new_plan(
@@ -52,6 +55,9 @@ def continued_plan(
     asked: dict[str, Any], earlier: Model, data: Data, streaming: bool, rng: np.random.Generator
 ) -> Plan:
     encoder, samples = encode_again(earlier.preprocessor.encoder, data, earlier.record.seen, rng)
-    settings = continued_settings(asked, earlier, samples, streaming)
+    settings, start = continued_settings(asked, earlier, samples, streaming)
+    is_update = len(samples) > earlier.record.n_fitted and not has_grown(earlier.record, data)
+    settings = replace(settings, training=replace(settings.training, is_update=is_update))
     samples = settings.scaling.targets(samples)
-    return Plan(settings, earlier.preprocessor.widened(encoder, samples, settings.scaling), samples)
+    preprocessor = earlier.preprocessor.widened(encoder, samples, settings.scaling)
+    return Plan(settings, preprocessor, samples, start)

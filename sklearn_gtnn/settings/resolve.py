@@ -28,7 +28,7 @@ ARCHITECTURE = (
     *("activation", "n_estimators", "embedding", "standardize", "target_transform"),
     *("loss", "quantile"),
 )
-_FEWEST_TO_SPLIT = 10
+FEWEST_TO_SPLIT = 10
 # In interquartile ranges. An embedding clips for itself, and so can take more.
 _INPUT_LIMIT = 2.5
 # In a stream the learning rate never falls, so it starts at this share.
@@ -51,6 +51,8 @@ class Settings:
     levels: float | tuple[float, ...]
     #: Whether an estimate of the mean ends by being moved to the targets' mean.
     recenters: bool
+    #: Whether the target's logarithm is fitted though the user didn't ask for that.
+    chose_logarithm: bool
     solver: type[Solver]
     training: Options
     device: str
@@ -91,10 +93,12 @@ def resolve_settings(
     if problem.streaming:
         resolved |= {"max_iter": 1, "early_stopping": False}
     problem = replace(problem, n_outputs=len(several_quantiles(asked)) or problem.n_outputs)
-    name = resolved.settle("solver", _default_solver(asked, preset, problem))
+    name = resolved.settle("solver", default_solver(asked, preset, problem))
+    if name == "lm" and problem.has_derivatives and preset.own_solvers:
+        name = resolved["solver"] = "random_features"  # the only one that learns from them
     solver = preset.own_solvers.get(name, SOLVERS[name])
     shapes = [fitted_shape] if fitted_shape else _shapes(asked, preset, solver, problem)
-    can_split = problem.n_rows >= _FEWEST_TO_SPLIT and problem.n_groups != 1
+    can_split = problem.n_rows >= FEWEST_TO_SPLIT and problem.n_groups != 1
     is_watched = resolved["early_stopping"] == "auto" and need_validation(asked["callbacks"] or ())
     early_stopping = resolved.settle("early_stopping", preset.early_stopping and can_split)
     enough = solver.enough_validation_rows / problem.n_rows
@@ -108,7 +112,9 @@ def resolve_settings(
         check_size(shape, solver, name, dtype, device)
     holds_out = early_stopping or (is_watched and can_split)
     ignored = ignored_values(asked, resolved, solver, preset, holds_out, problem.streaming)
-    loss = LOSSES[asked["loss"]]
+    loss, transform = LOSSES[asked["loss"]], resolved["target_transform"]
+    chose_logarithm = transform == "log" and asked["target_transform"] == "auto"
+    is_rough = loss.link.is_of_mean or preset.scaling == "robust"
     return Settings(
         scaling=scaling,
         held_out_fraction=fraction if holds_out else 0.0,
@@ -116,7 +122,8 @@ def resolve_settings(
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
         loss=loss,
         levels=asked["quantile"] if asked["loss"] == "quantile" else 0.5,
-        recenters=loss.link.is_of_mean or preset.scaling == "robust",
+        recenters=loss.estimates_mean and (chose_logarithm or (is_rough and not transform)),
+        chose_logarithm=chose_logarithm,
         solver=solver,
         training=replace(training, ignored_values=ignored),
         device=device,
@@ -202,7 +209,7 @@ def _options(
     )
 
 
-def _default_solver(asked: dict[str, Any], preset: Preset, problem: Problem) -> str:
+def default_solver(asked: dict[str, Any], preset: Preset, problem: Problem) -> str:
     wants_adam = asked["batch_size"] not in ("auto", None) or asked["learning_rate_init"] != "auto"
     usual = SOLVERS[preset.solver]
     if problem.streaming or (wants_adam and not usual.takes_batches):

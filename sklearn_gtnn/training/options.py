@@ -26,6 +26,8 @@ class Options:
     early_stopping: bool = False
     #: Whether this is one pass of `partial_fit`, which others will follow.
     streaming: bool = False
+    #: Whether a warm start has so few new rows that a search only adjusts its model.
+    is_update: bool = False
     #: Whether the model is to hold beyond the rows, where only the simplest one can.
     forecasts: bool = False
 

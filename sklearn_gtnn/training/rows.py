@@ -85,7 +85,7 @@ class Split:
     whole: Rows | None = None
     #: Like the validation weights: whether no earlier fit has trained on the row. None is all.
     is_fresh: Tensor | None = None
-    #: Where a single network's validation rows are in `whole`.
+    #: (members, rows): where the validation rows are among all rows. None if the user gave them.
     held_out: Tensor | None = None
 
 

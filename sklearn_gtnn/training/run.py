@@ -2,6 +2,8 @@
 
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from sklearn_gtnn.training.callbacks import applicable, bare
 from sklearn_gtnn.training.monitors import Deadline, Plateau, ProgressBar
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.options import Options
+from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.progress import progress_of
 from sklearn_gtnn.training.solvers import Solver
 from sklearn_gtnn.training.units import Units
@@ -26,55 +29,86 @@ _WORSE, _BLOWN_UP = 2, 20
 _WILD_FACTOR = 1e6
 
 
-def train(
-    solver: Solver,
-    network: Network | None,
-    is_new: bool,
-    outputs: OutputScaler,
-    state: dict[str, Any],
-) -> tuple[GTNNNet, dict[str, Any]]:
-    """The trained net, and the state to go on from. `network` is None for a new one."""
-    options, split = solver.options, solver.split
-    for message in options.ignored_values:
-        warnings.warn(message, stacklevel=5)
-    callbacks, monitors = (
-        applicable(options.callbacks, solver),
-        _monitors(solver, None if is_new else network),
-    )
-    network = solver.build(network)
-    net = GTNNNet(
-        network,
-        solver=solver,
-        units=Units(outputs, solver.loss, split.train.y),
-        monitors=monitors,
-        is_scaled=options.standardize or type(outputs.link) is not Link,
-        callbacks=callbacks or None,
-        max_epochs=options.max_iter,
-        lr=options.learning_rate_init,
-        batch_size=options.batch_size or len(split.train),
-        iterator_valid__batch_size=split.validation.weight.numel() if split.validation else 256,
-        device=str(split.train.x.device),
-        verbose=int(any(isinstance(callback, PrintLog) for callback in bare(callbacks))),
-    ).initialize()
-    solver.set_state(state.get("solver", {}))
-    before = _sample_loss(solver, network) if options.may_overshoot else math.inf
-    try:
-        net.train(state.get("callbacks", {}))
-        _check_divergence(solver, before, net.scaled_curves_["train_loss"])
-        if isinstance(outputs.link, Log):
-            _check_exponents(solver, outputs)
-    except FloatingPointError as error:
-        raise ValueError(f"Training diverged: {error}. {_remedy(solver)}.") from error
-    if net.stop_reason_ == "max_iter" and options.warns_at_max_iter:
-        _warn_if_cut_short(
-            net.scaled_curves_["valid_loss"] or net.scaled_curves_["train_loss"], options
-        )
-    if solver.has_seen_validation:  # whose loss is then a training error
-        net.curves_["valid_loss"] = []
-    network.zero_grad()
-    state = {"solver": solver.get_state(), "callbacks": progress_of(net)}
-    net.release_data()
-    return net, state
+class Run:
+    """One solver's training, which can pause. `network` is None if the solver builds its own."""
+
+    def __init__(
+        self,
+        solver: Solver,
+        network: Network | None,
+        is_new: bool,
+        outputs: OutputScaler,
+        state: dict[str, Any],
+    ) -> None:
+        options, split = solver.options, solver.split
+        self.solver, self._outputs = solver, outputs
+        callbacks = applicable(options.callbacks, solver)
+        monitors = _monitors(solver, None if is_new else network)
+        network = solver.build(network)
+        self.net = GTNNNet(
+            network,
+            solver=solver,
+            units=Units(outputs, solver.loss, split.train.y),
+            monitors=monitors,
+            is_scaled=options.standardize or type(outputs.link) is not Link,
+            callbacks=callbacks or None,
+            max_epochs=options.max_iter,
+            lr=options.learning_rate_init,
+            batch_size=options.batch_size or len(split.train),
+            iterator_valid__batch_size=split.validation.weight.numel() if split.validation else 256,
+            device=str(split.train.x.device),
+            verbose=int(any(isinstance(callback, PrintLog) for callback in bare(callbacks))),
+        ).initialize()
+        solver.set_state(state.get("solver", {}))
+        self._first_loss = _sample_loss(solver, network) if options.may_overshoot else math.inf
+        self.net.begin_training(state.get("callbacks", {}))
+        self.is_done = False
+
+    @property
+    def progress(self) -> float:
+        return 1.0 if self.is_done else self.solver.progress(self.net.n_epochs_)
+
+    def advance(self, share: float, turn: Clock) -> None:
+        """Train until this share of the work is done or the turn is over, for one epoch at least."""
+        net, first = self.net, self.net.n_epochs_
+
+        def should_pause() -> bool:
+            return net.n_epochs_ > first and (self.progress >= share or turn.left <= 0)
+
+        if self.is_done:
+            return
+        with self._naming_divergence():
+            net.train(should_pause)
+            self.is_done = net.stop_reason_ is not None
+            if self.is_done:
+                _check_divergence(self.solver, self._first_loss, net.scaled_curves_["train_loss"])
+
+    def finish(self) -> dict[str, Any]:
+        """Train to the end, give this fit's warnings, and return the state to go on from."""
+        solver, net, options = self.solver, self.net, self.solver.options
+        for message in options.ignored_values:
+            warnings.warn(message, stacklevel=5)
+        self.advance(math.inf, Clock())
+        if isinstance(self._outputs.link, Log):
+            with self._naming_divergence():
+                _check_exponents(solver, self._outputs)
+        solver.warn()
+        if net.stop_reason_ == "max_iter" and options.warns_at_max_iter:
+            curves = net.scaled_curves_
+            _warn_if_cut_short(curves["valid_loss"] or curves["train_loss"], options)
+        if solver.has_seen_validation:  # whose loss is then a training error
+            net.curves_["valid_loss"] = []
+        net.module_.zero_grad()
+        state = {"solver": solver.get_state(), "callbacks": progress_of(net)}
+        net.release_data()
+        return state
+
+    @contextmanager
+    def _naming_divergence(self) -> Iterator[None]:
+        try:
+            yield
+        except FloatingPointError as error:
+            raise ValueError(f"Training diverged: {error}. {_remedy(self.solver)}.") from error
 
 
 def _monitors(solver: Solver, earlier: Network | None) -> list:

@@ -15,7 +15,9 @@ from sklearn_gtnn.methods.random_features.evidence import Optimum
 from sklearn_gtnn.methods.random_features.fitting import MOST_WIDTH, SCALE_ROWS, USUAL_WIDTH, Fit
 from sklearn_gtnn.model.posterior import MOST_ANCHORS
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.solvers.search import random_layer_shape
 from sklearn_gtnn.training.work import WorkBudget
 
 _STARTS, _MOST_STARTS = 3, 12
@@ -23,6 +25,7 @@ _STARTS, _MOST_STARTS = 3, 12
 _START_SHARE, _LAST_SHARE = 0.7, 0.4
 # A narrower layer is too rough a prior. On few rows, a wide one is fitted and then imitated.
 _LEAST_WIDTH = 250
+_GLANCE_ROWS, _GLANCE_SHARE = 160, 0.3
 # More rows resolve more detail than the scales were found on. So the noise is lowered, and the
 # slopes are raised, by these logarithms for as long as that pays.
 _NOISE_STEP, _SLOPE_STEP, _MOST_STEPS = -10, 0.6, 4
@@ -34,11 +37,23 @@ _PROMISING_LOSS, _DOUBLING_GAIN, _LEAST_WIDENING = 1e-4, 10, 1.25
 _SOLVE_SHARE, _IMITATION_SHARE = 0.9, 0.3
 
 
+def suits_random_features(options: Options, n_rows: int) -> bool:
+    """Whether there is room for a wide layer or, on few rows, for imitating one."""
+    shape = random_layer_shape(options.shapes)
+    assert shape is not None
+    shape, width = FeatureSearch.sized(shape, options.max_params, options.exact_width)
+    return fitting.widest(shape) >= _LEAST_WIDTH and (
+        n_rows <= MOST_ANCHORS or width >= _LEAST_WIDTH
+    )
+
+
 @dataclass
 class FeatureSearch:
     shape: Architecture
     #: The widest that the network may be.
     width: int
+    #: Whether it must be that wide.
+    is_exact: bool
     rows: Rows
     effort: float
     budget: WorkBudget
@@ -56,12 +71,6 @@ class FeatureSearch:
         shape = warped if warped.n_params <= (max_params or math.inf) else shape
         return shape, affordable_width(shape, max_params) if max_params else MOST_WIDTH
 
-    @property
-    def is_promising(self) -> bool:
-        """Growth spends a small budget better, given rows enough."""
-        is_few = len(self.rows) <= MOST_ANCHORS
-        return fitting.widest(self.shape) >= _LEAST_WIDTH and (is_few or self.width >= _LEAST_WIDTH)
-
     def fits(self, earlier: Tensor | None, is_update: bool) -> Iterator[Fit]:
         """Ever better fits. An update only adjusts the `earlier` scales."""
         shape, widest, is_few = (
@@ -74,9 +83,16 @@ class FeatureSearch:
         share, best = min(1, _STARTS * self.effort), None
         enough = max(round(share * USUAL_WIDTH), _LEAST_WIDTH, 2 * self._n_observations)
         width = min(widest, enough if is_few else USUAL_WIDTH // 2)
+        if self.is_exact and self.width >= _LEAST_WIDTH:
+            width = widest = self.width
         n_starts = min(math.ceil(self.effort * (_STARTS if self._is_whole else 1)), _MOST_STARTS)
         starts = [fitting.fresh_start(shape.n_inputs, index) for index in range(n_starts)]
         starts = [] if is_update else starts + ([] if earlier is None else [earlier])
+        if starts and self._n_observations > _GLANCE_ROWS:
+            few = replace(self, rows=self.rows.thinned(_GLANCE_ROWS))
+            narrow = min(_LEAST_WIDTH, width)
+            starts[0] = few._fit_scales(starts[0], narrow, self.seed, share * _GLANCE_SHARE).vector
+            yield self._stable_fit(starts[0], narrow)
         for index, start in enumerate(starts, start=1):
             size = min(fitting.search_width(shape, self._n_observations), enough)
             optimum = self._fit_scales(

@@ -5,9 +5,15 @@ from sklearn_gtnn.training.solvers.base import Solver
 from sklearn_gtnn.training.solvers.lbfgs import LBFGS
 from sklearn_gtnn.training.solvers.lm import LM
 from sklearn_gtnn.training.solvers.muon import Muon
-from sklearn_gtnn.training.solvers.search import Search
+from sklearn_gtnn.training.solvers.search import RandomSearch, Search
 
 #: The values of the `solver` parameter.
-SOLVERS: dict[str, type[Solver]] = {"adam": Adam, "muon": Muon, "lbfgs": LBFGS, "lm": LM}
+SOLVERS: dict[str, type[Solver]] = {
+    "adam": Adam,
+    "muon": Muon,
+    "lbfgs": LBFGS,
+    "lm": LM,
+    "random_features": RandomSearch,
+}
 
-__all__ = ["LBFGS", "LM", "SOLVERS", "Adam", "Muon", "Search", "Solver"]
+__all__ = ["LBFGS", "LM", "SOLVERS", "Adam", "Muon", "RandomSearch", "Search", "Solver"]

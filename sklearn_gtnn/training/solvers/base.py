@@ -79,8 +79,6 @@ class Solver:
     stop_reason: StopReason | None = None
     #: Set by a solver that ends on the held-out rows too: its errors on them before that.
     held_out_errors: Tensor | None = None
-    #: Set by a solver whose result has leave-one-out errors.
-    leave_one_out: Any = None
     #: Set by a solver whose network had learned all the validation rows in an earlier fit.
     has_seen_validation: bool = False
 
@@ -140,6 +138,17 @@ class Solver:
 
     def finish(self) -> None:
         """Called after the last step."""
+
+    def progress(self, n_epochs: int) -> float:
+        """The share of its planned work that it has done."""
+        return n_epochs / self.options.max_iter
+
+    def optimism(self) -> float:
+        """The factor by which its held-out loss understates its loss on new rows."""
+        return 1.0
+
+    def warn(self) -> None:
+        """Tell the user what went wrong. Called only for the fit that is kept."""
 
     def get_state(self) -> dict[str, Any]:
         """What training needs to go on later, as plain values and arrays."""

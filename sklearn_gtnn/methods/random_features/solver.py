@@ -1,0 +1,76 @@
+"""Random features as a solver. A step is one start of the scales, or one wider layer."""
+
+import copy
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.methods.random_features.derivative_check import contradiction
+from sklearn_gtnn.methods.random_features.fitting import Fit
+from sklearn_gtnn.methods.random_features.search import FeatureSearch
+from sklearn_gtnn.methods.search import NetworkSearch, Steps
+from sklearn_gtnn.nn import Network
+from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.solvers.search import random_layer_shape
+
+# Below this leave-one-out loss, derivatives and values plainly agree.
+_CONSISTENT_LOSS = 1e-6
+# The first step counts as at least this share of the work, because the second costs far more.
+_FIRST_STEP_SHARE = 1 / 32
+
+
+class RandomFeatures(NetworkSearch):
+    #: The best so far.
+    fit: Fit
+
+    def steps(self) -> Steps:
+        options, scales = self.options, self.earlier.get("scales")
+        shape = random_layer_shape(options.shapes)
+        assert shape is not None
+        seed = self.earlier.get("seed") or int(self.rng.integers(1, 2**62))
+        self._search = search = FeatureSearch(
+            *FeatureSearch.sized(shape, options.max_params, options.exact_width),
+            options.exact_width,
+            self.rows,
+            options.effort,
+            self.budget,
+            seed,
+        )
+        earlier, wide = torch.tensor(scales, dtype=torch.float64) if scales else None, None
+        for fit in search.fits(earlier, is_update=options.is_update and bool(scales)):
+            yield None if fit is wide else self._adopt(search.narrowed(fit, tunes=False))
+            wide = fit
+        self._wide, narrow = fit, search.narrowed(fit, tunes=True)
+        reason = "max_time" if self.clock.left < self.clock.elapsed else "converged"
+        return None if narrow is fit else self._adopt(narrow), reason
+
+    def progress(self, n_epochs: int) -> float:
+        return max(super().progress(n_epochs), _FIRST_STEP_SHARE)
+
+    def validation_outputs(self) -> tuple[Tensor, Rows]:
+        """If it was fitted to the validation rows, its output for each with that row left out."""
+        (outputs, rows), split = super().validation_outputs(), self.split
+        if split.whole and split.held_out is not None:
+            outputs = outputs + self.fit.left_out_shifts.to(outputs)[split.held_out]
+        return outputs, rows
+
+    def warn(self) -> None:
+        search, fit = self._search, self._wide
+        if search.rows.gradient is None or fit.loss < _CONSISTENT_LOSS or self.clock.left <= 0:
+            return
+        if factor := contradiction(search.rows, fit, search.values_only()):
+            warnings.warn(
+                f"y_gradient contradicts y: the leave-one-out error is {factor:,.0f} times as "
+                "large with it as without. It must hold the derivatives of y by X as this "
+                "estimator gets them, so after any scaler in a Pipeline.",
+                stacklevel=2,
+            )
+
+    def get_state(self) -> dict[str, Any]:
+        return {"scales": self.fit.vector.tolist(), "seed": self._search.seed}
+
+    def _adopt(self, fit: Fit) -> Network:
+        self.fit = fit
+        return copy.deepcopy(fit.network)

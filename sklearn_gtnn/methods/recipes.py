@@ -1,0 +1,110 @@
+"""The ways in which the user's settings allow the data to be fitted."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sklearn_gtnn.methods.random_features.search import suits_random_features
+from sklearn_gtnn.nn.neurons import Trigonometric
+from sklearn_gtnn.preprocessing.encoding import Encoder, screened
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.screening import screening_seconds
+from sklearn_gtnn.preprocessing.target_scaling import suits_asinh
+from sklearn_gtnn.settings.planning import Plan, new_plan
+from sklearn_gtnn.settings.presets import PRESETS
+from sklearn_gtnn.settings.resolve import default_solver, resolve_settings
+from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.training.losses import LOSSES
+from sklearn_gtnn.training.pace import Clock
+
+# With more inputs, the first steps of "function" cost more than a whole fit by "table".
+_MOST_INPUTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """The values that the data decides, and the data as it is encoded for them."""
+
+    preset: str
+    solver: str
+    transform: str | None
+    encoder: Encoder
+    samples: Samples
+
+    def plan(self, asked: dict[str, Any], streaming: bool = False) -> Plan:
+        asked = asked | {"solver": self.solver}
+        return new_plan(asked, self.preset, self.transform, self.encoder, self.samples, streaming)
+
+
+def stream_recipe(asked: dict[str, Any], encoder: Encoder, samples: Samples) -> Recipe:
+    """A stream holds no rows out, and so compares nothing."""
+    preset = "table" if asked["preset"] == "auto" else asked["preset"]
+    transform = _transforms(asked, preset, samples, is_positive=False)[0]
+    return Recipe(preset, asked["solver"], transform, encoder, samples)
+
+
+def recipes(
+    asked: dict[str, Any], encoder: Encoder, samples: Samples, is_positive: bool, clock: Clock
+) -> list[Recipe]:
+    """Those that can run, cheapest first. If none can, the first one's error is raised."""
+    found, errors, problem = [], [], Problem.of(samples, encoder, streaming=False)
+    for preset in _presets(asked, problem):
+        for recipe in _of_preset(asked, preset, encoder, samples, is_positive, clock):
+            size = Problem.of(recipe.samples, recipe.encoder, streaming=False)
+            try:
+                options = resolve_settings(asked | {"solver": recipe.solver}, preset, size).training
+            except ValueError as error:
+                errors += [error] * (recipe.solver == asked["solver"])
+                continue
+            if recipe.solver == asked["solver"] or suits_random_features(options, len(samples)):
+                found.append(recipe)
+    if not found:
+        raise errors[0]
+    return found
+
+
+def _presets(asked: dict[str, Any], problem: Problem) -> list[str]:
+    if asked["preset"] != "auto":
+        return [asked["preset"]]
+    if asked["loss"] != "squared_error":  # which random features and growth need
+        return ["table"]
+    # Only "function" learns from derivatives, and finds waves that carry on.
+    has_waves = asked["neuron"] == "trigonometric" or isinstance(asked["neuron"], Trigonometric)
+    forecasts = has_waves and asked["extrapolation"] == "free"
+    if problem.has_derivatives or forecasts or asked["solver"] == "random_features":
+        return ["function"]
+    return ["table", "function"] if problem.n_inputs <= _MOST_INPUTS else ["table"]
+
+
+def _of_preset(
+    asked: dict[str, Any],
+    preset: str,
+    encoder: Encoder,
+    samples: Samples,
+    is_positive: bool,
+    clock: Clock,
+) -> list[Recipe]:
+    solvers, problem = [asked["solver"]], Problem.of(samples, encoder, streaming=False)
+    grows = default_solver(asked, PRESETS[preset], problem) == "lm" and not problem.has_derivatives
+    if asked["solver"] == "auto" and grows:
+        solvers.insert(0, "random_features")
+    transforms = _transforms(asked, preset, samples, is_positive)
+    found = [Recipe(preset, s, t, encoder, samples) for s in solvers for t in transforms]
+    has_time = screening_seconds(*samples.x.shape) < clock.left
+    if PRESETS[preset].screens and has_time and samples.n_groups > 1:
+        narrow, rest = screened(encoder, samples)
+        if narrow.ignored:
+            found.insert(0, replace(found[0], encoder=narrow, samples=rest))
+    return found
+
+
+def _transforms(
+    asked: dict[str, Any], preset: str, samples: Samples, is_positive: bool
+) -> list[str | None]:
+    """What target_transform="auto" may mean."""
+    is_open = asked["target_transform"] == "auto" and asked["standardize"] is not False
+    if not is_open or asked["extrapolation"] == "free":
+        return [None]
+    if preset == "table" and not LOSSES[asked["loss"]].estimates_mean:
+        return ["asinh" if suits_asinh(samples) else None]
+    may_log = preset == "function" and asked["loss"] == "squared_error" and is_positive
+    return [None, "log"] if may_log else [None]
