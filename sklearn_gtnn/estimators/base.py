@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -20,9 +20,9 @@ from sklearn.utils.validation import validate_data
 from sklearn_gtnn.estimators.fitting import fit_model
 from sklearn_gtnn.estimators.modes import ordinary_tensors, ordinary_torch
 from sklearn_gtnn.export.c_export import c_source
+from sklearn_gtnn.export.torch_export import numeric_module
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.nn.architecture import is_per_layer
-from sklearn_gtnn.nn.scaling import ScaledNetwork
 from sklearn_gtnn.preprocessing.data import Data, without_unweighted
 from sklearn_gtnn.preprocessing.tables import as_table
 from sklearn_gtnn.settings.combinations import check_loss, several_quantiles
@@ -182,11 +182,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         model = self._fitted_model()
         table = self._checked_table(X, reset=False)
         with ordinary_tensors():
-            return (
-                model.predict_with_covariance(table)
-                if return_cov
-                else model.predict(table, return_std)
-            )
+            if return_cov:
+                return model.predict_with_covariance(table)
+            return model.predict_with_std(table) if return_std else model.predict(table)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² or, for a sequence of quantiles, their mean `sklearn.metrics.d2_pinball_score`.
@@ -277,7 +275,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             In float64 on the CPU, with its parameters frozen. Its output equals `predict`.
         """
         with ordinary_torch():
-            return self._fitted_model().to_torch(keepdim)
+            return numeric_module(self._fitted_model(), keepdim)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write a model file that holds no code, for `sklearn_gtnn.load`.
@@ -328,7 +326,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         name : str, default="model"
             A C identifier, with which every name in the file begins.
         """
-        source = c_source(cast(ScaledNetwork, self.to_torch()), name)
+        with ordinary_torch():
+            source = c_source(numeric_module(self._fitted_model()), name)
         with replacing(path) as draft:
             draft.write_text(source, "ascii")
 

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from sklearn_gtnn.export.table_network import TableNetwork
+from sklearn_gtnn.export.local_clocks import LocalClocks
+from sklearn_gtnn.export.torch_export import frozen_module
 from sklearn_gtnn.model.fitted import Model
 
 try:
@@ -23,13 +24,15 @@ except ImportError as error:
 def onnx_bytes(model: Model, names: Sequence[str]) -> bytes:
     """`names` are those of the columns."""
     schema = model.preprocessor.encoder.schema
-    proto = _traced(model.to_torch() if schema.is_numeric else TableNetwork(model), len(names))
+    module = torch.nn.Sequential(LocalClocks(schema.readers), frozen_module(model))
+    proto = traced(module.eval(), len(names))
     if not schema.is_numeric:
         proto = with_named_inputs(proto, schema.readers, names)
     return proto.SerializeToString()
 
 
-def _traced(module: torch.nn.Module, n_features: int) -> Any:
+def traced(module: torch.nn.Module, n_features: int) -> Any:
+    """The graph of a float64 module, with the input "X" and the output "y"."""
     aten = torch.ops.aten
     # onnxruntime has these only in float32, at least in older versions, so they are spelled out.
     activations = {

@@ -23,15 +23,10 @@ def drift_variance(network: Network, limits: Tensor, z: Tensor) -> Tensor:
         past, curve = held[rows], []
         for date in np.linspace(float(low[feature]), float(high[feature]), _STEPS + 1):
             past[:, feature] = date
-            curve.append(_without_line(network, past))
+            curve.append(network(past) - network.linear_path(past))
         horizons = ((z - held)[rows, feature] / (high - low)[feature]).abs()
         variance[rows] += _variogram(torch.stack(curve), _STEPS * horizons)
     return variance
-
-
-def _without_line(network: Network, z: Tensor) -> Tensor:
-    line = 0 if network.skip is None else z @ network.skip.weight.to(z).mean(0)
-    return network(z) - line
 
 
 def _variogram(curve: Tensor, lags: Tensor) -> Tensor:

@@ -1,23 +1,24 @@
 """Everything that a fit produces, and prediction from it."""
 
-import copy
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sklearn_gtnn.model.drift import drift_variance
+from sklearn_gtnn.model.evaluation import ChunkedNetwork
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.nn.scaling import ScaledNetwork, with_trends_held
+from sklearn_gtnn.nn.scaling import ScaledNetwork, Stages
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.training.memory import require_memory
+
+Module = TypeVar("Module", bound=ScaledNetwork)
 
 # In numbers: 8 GB, or 31,622 rows of one output.
 _LARGEST_COVARIANCE = 10**9
@@ -25,7 +26,7 @@ _LARGEST_COVARIANCE = 10**9
 
 @dataclass
 class Model:
-    """The way from a table to predictions."""
+    """The way from a table to predictions, all of which `module` computes."""
 
     preprocessor: Preprocessor
     network: Network
@@ -36,177 +37,122 @@ class Model:
     record: Record
 
     def __post_init__(self) -> None:
-        self._chunk_rows = self.network.chunk_rows
+        self.module = self.build(ChunkedNetwork)
+
+    def build(self, kind: type[Module], keepdim: bool = False) -> Module:
+        """A prediction module that shares this model's scalers and network."""
+        preprocessor, encoder = self.preprocessor, self.preprocessor.encoder
+        return kind(
+            preprocessor.inputs,
+            self.network,
+            preprocessor.outputs,
+            flat=self.flat and not keepdim,
+            encode=None if encoder.schema.is_numeric else encoder.features,
+            columns=torch.tensor(encoder.sources) if encoder.ignored or encoder.tailed else None,
+            trend_range=preprocessor.trend_range,
+            gap_shifts=torch.tensor(self.unknowns.shifts),
+        )
 
     @torch.inference_mode()
-    def predict(self, table: Any, return_std: bool = False) -> Any:
-        means, deviations, outputs = [], [], self.preprocessor.outputs
-        for x, is_unknown in self.preprocessor.features(table):
-            means.append(outputs(scaled := self._scaled_mean(x, is_unknown)))
-            if return_std:
-                noise, doubt = self._deviations(x, is_unknown, scaled)
-                deviations.append(outputs.slopes_at(means[-1]) * noise.hypot(doubt))
-        return (
-            (self._shaped(means), self._shaped(deviations)) if return_std else self._shaped(means)
-        )
+    def predict(self, table: Any) -> np.ndarray:
+        return _joined([self.module(cells) for cells in self.preprocessor.cells(table)])
+
+    @torch.inference_mode()
+    def predict_with_std(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        means, stds = zip(*map(self._mean_and_std, self.preprocessor.cells(table)), strict=True)
+        return self._shaped(_joined(means)), self._shaped(_joined(stds))
 
     @torch.inference_mode()
     def predict_with_covariance(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
         """The covariance is (rows, rows), or (rows, rows, outputs)."""
         _check_covariance_size(table.shape[0], self.network.architecture.n_outputs)
-        scaled, factors, sizes, own = self._joint(table)
+        scaled, factors, shared, own = self._joint(table)
         mean = self.preprocessor.outputs(scaled)
         slopes = self.preprocessor.outputs.slopes_at(mean).T
         covariance = mean.new_empty(len(own), len(mean), len(mean))
-        for output, matrix in enumerate(covariance):  # in place, so that the result is the peak
-            half = factors[output % len(factors)] * (sizes[output] * slopes[output])[:, None]
+        for output, matrix in enumerate(covariance):  # in place, to need no second matrix
+            half = factors[output % len(factors)] * (shared[output] * slopes[output])[:, None]
             torch.mm(half, half.T, out=matrix).diagonal().add_((own[output] * slopes[output]) ** 2)
         by_output = covariance.permute(1, 2, 0).numpy()
-        return self._shaped([mean]), by_output[..., 0] if self.flat else by_output
+        return self._shaped(mean.numpy()), by_output[..., 0] if self.flat else by_output
 
     @torch.inference_mode()
     def sample(self, table: Any, n_samples: int, rng: np.random.RandomState) -> np.ndarray:
         """(rows, samples), or (rows, outputs, samples)."""
-        scaled, factors, sizes, own = self._joint(table)
-        shared = torch.from_numpy(rng.standard_normal((len(own), factors.shape[2], n_samples)))
+        scaled, factors, shared, own = self._joint(table)
+        joint = torch.from_numpy(rng.standard_normal((len(own), factors.shape[2], n_samples)))
         separate = torch.from_numpy(rng.standard_normal((*own.shape, n_samples)))
-        draws = sizes[..., None] * (factors @ shared) + own[..., None] * separate
-        values = self.preprocessor.outputs.draws(scaled, draws.permute(2, 1, 0), sizes.hypot(own).T)
-        return self._shaped([values.permute(1, 2, 0)])
+        errors = shared[..., None] * (factors @ joint) + own[..., None] * separate
+        std = shared.hypot(own).T
+        draws = self.preprocessor.outputs.draws(scaled, errors.permute(2, 1, 0), std)
+        return self._shaped(draws.permute(1, 2, 0).numpy())
 
     def predict_gradient(self, table: Any) -> np.ndarray:
-        encoder, gradients, size = self.preprocessor.encoder, [], self._chunk_rows
-        for x, is_unknown in self.preprocessor.features(table):
-            for start in range(0, len(x), size):
-                rows = slice(start, start + size)
-                gradients.append(self._gradient(x[rows], is_unknown[rows]))
+        """(rows, columns), or (rows, outputs, columns)."""
+        encoder, size, gradients = self.preprocessor.encoder, self.module.chunk_rows, []
+        for cells in (part for b in self.preprocessor.cells(table) for part in b.split(size)):
+            by_feature = self.module.feature_gradients(cells)
+            by_column = by_feature.new_zeros(*by_feature.shape[:2], cells.shape[1])
+            by_column.index_add_(2, torch.from_numpy(encoder.sources), by_feature)
+            gradients.append(np.where(np.isnan(cells.numpy())[:, None], np.nan, by_column.numpy()))
         gradient = np.concatenate(gradients)
         gradient[..., encoder.schema.columns("category", "date")] = np.nan
-        return gradient[:, 0] if self.flat else gradient
+        return self._shaped(gradient)
 
-    def to_torch(self, keepdim: bool = False) -> ScaledNetwork:
-        preprocessor = self.preprocessor
-        if columns := preprocessor.encoder.schema.columns("category", "date"):
-            raise ValueError(
-                f"This needs a model of numeric inputs, and the columns at positions {columns} "
-                "hold categories or dates. Encode them before fit, as with a ColumnTransformer."
-            )
-        parts = copy.deepcopy((preprocessor.inputs, self.network, preprocessor.outputs))
-        encoder = preprocessor.encoder
-        module = ScaledNetwork(
-            *parts,
-            flat=self.flat and not keepdim,
-            gap_shifts=torch.tensor(self.unknowns.shifts),
-            columns=torch.tensor(encoder.sources) if encoder.ignored or encoder.tailed else None,
-        )
-        # In two steps, since Apple's GPUs can't convert to float64.
-        return module.cpu().double().requires_grad_(False).eval()
-
-    def evaluate(self, function: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
-        """Apply a function of scaled inputs, in chunks and on the network's device."""
-        # In float64, a row's prediction doesn't depend on the rows around it. Apple's GPUs lack it.
-        device = self.network.output.weight.device
-        if device.type == "cpu" and len(z) <= self._chunk_rows:
-            return function(z)
-        z = (z.float() if device.type == "mps" else z).to(device)
-        return torch.cat([function(chunk) for chunk in z.split(self._chunk_rows)]).cpu().double()
-
-    def _scaled_mean(self, x: Tensor, is_unknown: np.ndarray) -> Tensor:
-        return self._from_scaled_inputs(self.preprocessor.inputs(x), is_unknown)
-
-    def _from_scaled_inputs(self, z: Tensor, is_unknown: np.ndarray) -> Tensor:
-        scaled = self.evaluate(self._network_outputs, z)
-        return (
-            scaled + torch.from_numpy(is_unknown @ self.unknowns.shifts)
-            if is_unknown.any()
-            else scaled
-        )
-
-    def _gradient(self, x: Tensor, is_unknown: np.ndarray) -> np.ndarray:
-        """(rows, outputs, columns)."""
-        inputs, sources = self.preprocessor.inputs, self.preprocessor.encoder.sources
-        scaled = self._from_scaled_inputs(z := inputs(x).requires_grad_(), is_unknown)
-        by_z = self.preprocessor.outputs.chained(scaled.detach(), _jacobians(scaled, z))
-        slopes = inputs.bound_slopes(inputs.standardize(x)) / inputs.scale
-        by_x = by_z[..., : len(sources)] * slopes[:, None]
-        by_column = by_x.new_zeros(*scaled.shape, is_unknown.shape[1])
-        by_column.index_add_(2, torch.from_numpy(sources), by_x)
-        return np.where(is_unknown[:, None], np.nan, by_column.numpy())
-
-    def _network_outputs(self, z: Tensor) -> Tensor:
-        limits = self.preprocessor.trend_range
-        return (
-            self.network(z) if limits is None else with_trends_held(self.network, z, *limits.to(z))
-        )
+    def _mean_and_std(self, cells: Tensor) -> tuple[Tensor, Tensor]:
+        stages, outputs = self.module.stages(cells), self.preprocessor.outputs
+        mean, (noise, doubt) = outputs(stages.outputs), self._deviations(cells, stages)
+        return mean, outputs.slopes_at(mean) * noise.hypot(doubt)
 
     def _joint(self, table: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The scaled mean, and the parts of a covariance that has the variances on its diagonal.
+        """The network's outputs, and the parts F, shared and own of their covariance.
 
-        They are unit factors (outputs or 1, rows, any), and the deviations (outputs, rows) that
-        go with the factors and that are each row's own.
+        For each output, it is (shared·F)(shared·F)ᵀ + diag(own²). F is (outputs or 1, rows, any),
+        with rows of unit length. The deviations shared and own are (outputs, rows).
         """
-        blocks, unknown = zip(*self.preprocessor.features(table), strict=True)
-        x, is_unknown = torch.cat(blocks), np.concatenate(unknown)
+        cells = torch.cat(list(self.preprocessor.cells(table)))
+        stages = self.module.stages(cells)
 
         def factors_by_row(z: Tensor) -> Tensor:
             return self.uncertainty.doubt(self.network, z)[0].transpose(0, 1)
 
-        factors = self.evaluate(factors_by_row, self.preprocessor.inputs(x)).transpose(0, 1)
-        scaled = self._scaled_mean(x, is_unknown)
-        noise, doubt = (part.T for part in self._deviations(x, is_unknown, scaled))
+        factors = self.module.evaluate(factors_by_row, stages.inputs).transpose(0, 1)
+        noise, doubt = (part.T for part in self._deviations(cells, stages))
         factors = torch.nn.functional.normalize(factors.nan_to_num(0, 0, 0), dim=2, eps=1e-300)
         is_shared = factors.any(2)
-        return scaled, factors, doubt * is_shared, noise.hypot(doubt * ~is_shared)
+        return stages.outputs, factors, doubt * is_shared, noise.hypot(doubt * ~is_shared)
 
-    def _deviations(
-        self, x: Tensor, is_unknown: np.ndarray, scaled: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """The noise and the model's own doubt, in the network's units."""
-        inputs, outputs, uncertainty = (
-            self.preprocessor.inputs,
-            self.preprocessor.outputs,
-            self.uncertainty,
-        )
-        bounded, span = inputs(x), outputs.high - outputs.low
-        if outputs.link.is_of_mean:  # whose range is mostly room below
-            span = span.minimum(outputs.high + 1 / outputs.scale)
-        noise = uncertainty.local_noise(bounded, scaled)
-        variance = self.evaluate(partial(uncertainty.doubt_variance, self.network), bounded)
+    def _deviations(self, cells: Tensor, stages: Stages) -> tuple[Tensor, Tensor]:
+        """The std of the noise and that of the function, in the network's units."""
+        outputs, evaluate, z = self.preprocessor.outputs, self.module.evaluate, stages.inputs
+        noise = self.uncertainty.local_noise(z, stages.outputs)
+        variance = evaluate(partial(self.uncertainty.doubt_variance, self.network), z)
         if (limits := self.preprocessor.trend_range) is not None:
-            variance += self.evaluate(partial(drift_variance, self.network, limits), bounded)
-        if is_unknown.any():
-            # Unknown columns may be correlated. Together they can hide no more than everything.
-            each = self.unknowns.deviations
-            hidden = np.minimum(is_unknown @ each, np.maximum(each.max(0), np.hypot.reduce(each)))
-            variance += torch.from_numpy(hidden) ** 2
-        # Where the scaler levels an input off, the network can't tell how far out it is.
-        z = inputs.standardize(x)
-        beyond = ((z - z.clamp(inputs.low, inputs.high)) / inputs.reach).nan_to_num(0)
-        beyond[:, self.preprocessor.encoder.tailed] = 0  # their second feature can tell
-        distance = (beyond.abs() * (inputs.high > inputs.low)).amax(1, keepdim=True)
+            variance += evaluate(partial(drift_variance, self.network, limits), z)
+        if (is_unknown := np.isnan(cells.numpy())).any():
+            variance += torch.from_numpy(self.unknowns.variance(is_unknown))
+        # No deviation exceeds the range of the predictions.
+        span = outputs.high - outputs.low
+        if outputs.link.is_of_mean:  # whose range reaches far below any target
+            span = span.minimum(outputs.high + 1 / outputs.scale)
+        else:
+            noise = noise.minimum(span)
         doubt = variance.nan_to_num(torch.inf).sqrt().minimum(span)
-        return noise if outputs.link.is_of_mean else noise.minimum(span), doubt.hypot(
-            span / 20 * distance.log1p()
-        )
+        return noise, doubt.hypot(span / 20 * self._distance(stages.features).log1p())
 
-    def _shaped(self, blocks: list[Tensor]) -> np.ndarray:
-        values = (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).numpy()
+    def _distance(self, features: Tensor) -> Tensor:
+        """How far each row lies past the point where an input levels off, unseen by the network."""
+        inputs = self.preprocessor.inputs
+        beyond = inputs.beyond(inputs.standardize(features)).nan_to_num(0)
+        beyond[:, self.preprocessor.encoder.tailed] = 0  # the network sees their second copy
+        return (beyond.abs() * (inputs.high > inputs.low)).amax(1, keepdim=True)
+
+    def _shaped(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] if self.flat else values
 
 
-def _jacobians(outputs: Tensor, z: Tensor) -> Tensor:
-    """(rows, outputs, inputs), with one pass for each output or each input, whichever are fewer."""
-
-    def by_column(values: Tensor, variable: Tensor) -> Tensor:
-        totals = values.sum(0) if values.shape[1] > 1 else [values.sum()]
-        passes = [torch.autograd.grad(t, variable, retain_graph=True)[0] for t in totals]
-        return torch.stack(passes, 1)
-
-    if outputs.shape[1] <= z.shape[1]:
-        return by_column(outputs, z)
-    # The backward pass is linear in what it starts from, so its own derivative is the Jacobian.
-    start = torch.zeros_like(outputs, requires_grad=True)
-    return by_column(torch.autograd.grad(outputs, z, start, create_graph=True)[0], start).mT
+def _joined(blocks: Any) -> np.ndarray:
+    return (blocks[0] if len(blocks) == 1 else torch.cat(blocks)).numpy()
 
 
 def _check_covariance_size(n_rows: int, n_outputs: int) -> None:

@@ -30,6 +30,14 @@ class Unknowns:
     #: (columns,): every column's variance, summed over the outputs. None in a model of format 1.
     importances: np.ndarray | None
 
+    def variance(self, is_unknown: np.ndarray) -> np.ndarray:
+        """(rows, columns) → (rows, outputs).
+
+        Deviations add, as columns may be correlated, up to the deviation with all columns unknown.
+        """
+        most = np.maximum(self.deviations.max(0), np.hypot.reduce(self.deviations))
+        return np.minimum(is_unknown @ self.deviations, most) ** 2
+
     def blended(self, new: "Unknowns", share: float) -> "Unknowns":
         assert new.importances is not None
         importances = new.importances if self.importances is None else self.importances

@@ -93,6 +93,10 @@ class Network(nn.Module):
         outputs = self.output(self.features(x))
         return outputs if self.skip is None else outputs + self.skip(x)
 
+    def linear_path(self, x: Tensor) -> Tensor | float:
+        """The part of `forward` that skips the hidden layers."""
+        return 0.0 if self.skip is None else x @ self.skip.weight.to(x.dtype).mean(0)
+
     def features(self, x: Tensor, n_layers: int | None = None) -> Tensor:
         """(members, rows, inputs) → the values after `n_layers` hidden layers, by default all."""
         if self.warp is not None:

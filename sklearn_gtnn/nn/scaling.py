@@ -1,5 +1,8 @@
 """From the user's units to the network's and back, as differentiable modules."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
@@ -44,8 +47,11 @@ class Scaler(nn.Module):
 
     def bound_slopes(self, z: Tensor) -> Tensor:
         """The derivative of `bound`, in far fewer steps than autograd takes."""
-        beyond = (z - z.clamp(self.low, self.high)) / self.reach
-        return (1 + beyond * beyond) ** -1.5 * (self.low < self.high)
+        return (1 + self.beyond(z).square()) ** -1.5 * (self.low < self.high)
+
+    def beyond(self, z: Tensor) -> Tensor:
+        """How far each value lies outside the bounds, in units of `reach`."""
+        return (z - z.clamp(self.low, self.high)) / self.reach
 
 
 class InputScaler(Scaler):
@@ -162,25 +168,31 @@ class OutputScaler(Scaler):
         return self.limited(self.unscaled(y))
 
 
-def with_trends_held(network: Network, z: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """The network's outputs, of which only the linear path goes on past `low` and `high`."""
-    held = z.clamp(low, high)
-    if network.skip is None:
-        return network(held)
-    return network(held) + (z - held) @ network.skip.weight.to(z.dtype).mean(0)
+class Stages(NamedTuple):
+    """What a `ScaledNetwork` computes on the way to its predictions. Each is (rows, any)."""
+
+    #: Encoded, but not scaled.
+    features: Tensor
+    #: Of the network, in its own units.
+    inputs: Tensor
+    outputs: Tensor
 
 
 class ScaledNetwork(nn.Module):
-    """A network with its scaling: raw inputs (rows, features) → raw outputs.
+    """The one definition of a prediction: cells (rows, columns) → targets in the user's units.
 
-    The outputs are (rows,) if `flat`, else (rows, outputs). Inputs of any type are converted to
-    the precision of the scalers, in which everything is computed. `gap_shifts`,
-    (features, outputs), is added to the network's outputs for each missing input. If `columns`
-    are given, only those inputs are used.
+    The result is (rows,) if `flat`, else (rows, outputs). Cells of any type are converted to the
+    precision of the scalers, in which everything is computed. NaN is an unknown cell.
+
+    The features are what `encode` makes of the cells, or else the cells of `columns`, by default
+    all. Past `trend_range` (2, inputs), only the network's linear path goes on. `gap_shifts`
+    (columns, outputs) is added to the network's outputs for each unknown cell.
     """
 
-    gap_shifts: Tensor | None
+    encode: Callable[[Tensor], Tensor] | None
     columns: Tensor | None
+    trend_range: Tensor | None
+    gap_shifts: Tensor | None
 
     def __init__(
         self,
@@ -189,26 +201,43 @@ class ScaledNetwork(nn.Module):
         outputs: OutputScaler,
         *,
         flat: bool,
-        gap_shifts: Tensor | None = None,
+        encode: Callable[[Tensor], Tensor] | None = None,
         columns: Tensor | None = None,
+        trend_range: Tensor | None = None,
+        gap_shifts: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.inputs, self.network, self.outputs = inputs, network, outputs
-        self.flat = flat
-        self.register_buffer("gap_shifts", gap_shifts)
+        self.flat, self.encode = flat, encode
         self.register_buffer("columns", columns)
+        self.register_buffer("trend_range", trend_range)
+        self.register_buffer("gap_shifts", gap_shifts)
 
     def __setstate__(self, state: dict) -> None:
-        super().__setstate__(state)
-        for name in ("gap_shifts", "columns"):  # which older pickles lack
+        super().__setstate__({"encode": None} | state)
+        for name in ("columns", "trend_range", "gap_shifts"):  # which older pickles lack
             self._buffers.setdefault(name, None)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.inputs.center.dtype)
-        y = self.network(
-            self.inputs(x if self.columns is None else x.index_select(1, self.columns))
-        )
-        if self.gap_shifts is not None:
-            y = y + (x != x).to(y.dtype) @ self.gap_shifts
-        y = self.outputs(y)
+        y = self.outputs(self.stages(x.to(self.inputs.center.dtype)).outputs)
         return y[:, 0] if self.flat else y
+
+    def stages(self, cells: Tensor) -> Stages:
+        z = self.inputs(features := self.features(cells))
+        return Stages(features, z, self.shifted(self.network_outputs(z), cells))
+
+    def features(self, cells: Tensor) -> Tensor:
+        if self.encode is not None:
+            return self.encode(cells)
+        return cells if self.columns is None else cells.index_select(1, self.columns)
+
+    def network_outputs(self, z: Tensor) -> Tensor:
+        if self.trend_range is None:
+            return self.network(z)
+        held = z.clamp(*self.trend_range.to(z))
+        return self.network(held) + self.network.linear_path(z - held)
+
+    def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
+        if self.gap_shifts is None:
+            return outputs
+        return outputs + (cells != cells).to(outputs.dtype) @ self.gap_shifts

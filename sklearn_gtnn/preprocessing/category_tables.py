@@ -12,11 +12,6 @@ from sklearn_gtnn.preprocessing.samples import Samples
 _COMMON_SHARE = 0.005
 
 
-def codes_of(samples_x: np.ndarray, column: int) -> np.ndarray:
-    """Indices into a table."""
-    return np.nan_to_num(samples_x[:, column], nan=-1).astype(int)
-
-
 def level_counts(codes: np.ndarray, samples: Samples) -> np.ndarray:
     """Each level's independent observations: its groups, or else its rows."""
     if samples.groups is not None:

@@ -53,13 +53,14 @@ def distinct_text(column: pd.Series, spell: Callable[[Any], str]) -> tuple[np.nd
     cells = column.astype(object)
     if infer_dtype(cells) != "string":
         cells = cells.map(spell, na_action="ignore").astype(object)
-    codes, distinct = pd.factorize(cells.where(cells.notna(), ""))
+    text = cells.to_numpy()
+    codes, distinct = pd.factorize(np.where(pd.isna(text), "", text))
     return codes, list(distinct)
 
 
 def _typed(column: pd.Series) -> Cells | None:
     name = column.name
-    if column.isna().all():
+    if column.array.isna().all():
         return Cells(name, "nothing", np.full(len(column), np.nan))
     if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "tz", None):
         column = column.array.__arrow_array__().to_pandas()

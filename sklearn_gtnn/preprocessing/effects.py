@@ -5,6 +5,7 @@ all other columns, because a holiday's few rows show little against the trend an
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -32,10 +33,13 @@ class Effect:
     #: (levels + 1, outputs). The last row is for an unknown level.
     table: np.ndarray
 
-    def factor(self, x: np.ndarray) -> Factor:
+    def levels(self, x: Any) -> Any:
+        """Each row's index into the table, as a float. `x` is an array or a tensor of cells."""
         cells = x[:, self.column]
-        levels = cells if self.part is None else calendar.PARTS[self.part](cells)
-        return Factor.of(levels - self.first, len(self.table) - 1)
+        return cells if self.part is None else calendar.PARTS[self.part](cells) - self.first
+
+    def factor(self, x: np.ndarray) -> Factor:
+        return Factor.of(self.levels(x), len(self.table) - 1)
 
 
 def fit_effects(schema: Schema, samples: Samples, categories: list[int]) -> list[Effect]:

@@ -3,14 +3,17 @@
 scikit-learn's encoders take no sample weights, on which every statistic here must rest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from sklearn_gtnn.nn.links import Asinh, Link, LogOfMean
 from sklearn_gtnn.preprocessing import category_tables as tables
-from sklearn_gtnn.preprocessing.calendar import PERIODS
+from sklearn_gtnn.preprocessing.calendar import PERIODS, modulo
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.effects import (
     RECURRING_SHARE,
@@ -101,21 +104,36 @@ class Encoder:
         )
         return np.array(sources + [sources[feature] for feature in self.tailed])
 
-    def transform(self, x: np.ndarray, effects: list[np.ndarray] | None = None) -> np.ndarray:
+    def transform(self, x: np.ndarray, effects: Sequence[np.ndarray] = ()) -> np.ndarray:
+        """`features`, for an array."""
         if self.schema.is_numeric:
             return x[:, self.sources] if self.ignored or self.tailed else x
-        effects = effects or [effect.table[effect.factor(x).codes] for effect in self.effects]
-        angles = [2 * np.pi * (x[:, column] % period) / period for column, period in self.cycles]
-        spans = np.reshape([self.spans.get(column, (0, 1)) for column in self.numeric], (-1, 2))
-        features = np.column_stack(
-            [
-                (x[:, self.numeric] - spans[:, 0]) / spans[:, 1],
-                *(wave(angle) for angle in angles for wave in (np.sin, np.cos)),
-                *effects,
-                *(table[tables.codes_of(x, column)] for column, table in self.indicators.items()),
-            ]
-        )
-        return np.hstack([features, features[:, self.tailed]]) if self.tailed else features
+        return self.features(torch.from_numpy(x), list(map(torch.from_numpy, effects))).numpy()
+
+    def features(self, cells: Tensor, effects: Sequence[Tensor] = ()) -> Tensor:
+        """From cells (rows, columns), as the schema reads them. ONNX traces this too.
+
+        Training passes cross-fitted `effects`, in place of those in the tables.
+        """
+        # Constants are tensors, because tracing would round a Python number to float32.
+        spans = cells.new_tensor([self.spans.get(column, (0, 1)) for column in self.numeric])
+        parts = [(cells[:, self.numeric] - spans[:, 0]) / spans[:, 1]] if self.numeric else []
+        if self.cycles:
+            columns, periods = map(list, zip(*self.cycles, strict=True))
+            period, turn = cells.new_tensor(periods), cells.new_tensor([2 * np.pi])
+            angles = turn * modulo(cells[:, columns], period) / period
+            parts.append(torch.stack([angles.sin(), angles.cos()], 2).flatten(1))
+        parts += effects or [_looked_up(e.table, e.levels(cells)) for e in self.effects]
+        parts += [_looked_up(table, cells[:, column]) for column, table in self.indicators.items()]
+        features = torch.cat(parts, 1)
+        return torch.cat([features, features[:, self.tailed]], 1) if self.tailed else features
+
+
+def _looked_up(table: np.ndarray, levels: Tensor) -> Tensor:
+    """The table's last row is for NaN, and for levels out of range."""
+    last = len(table) - 1
+    rows = levels.where(levels >= 0, last).clamp(max=last).long()
+    return torch.tensor(table).index_select(0, rows)
 
 
 def fit_encoder(
@@ -128,7 +146,7 @@ def fit_encoder(
     cycles = [(c, period) for c in dates for period in PERIODS if _recurs(dates[c], period)]
     recurring, indicators = [], {}
     for column in schema.columns("category"):
-        codes, reader = tables.codes_of(samples.x, column), readers[column]
+        codes, reader = samples.x[:, column].astype(int), readers[column]
         assert isinstance(reader, Levels)
         indicators[column] = table = tables.indicator_table(codes, samples)
         counts, is_rare = tables.level_counts(codes, samples), ~table[:-1].any(axis=1)

@@ -93,17 +93,19 @@ class Preprocessor:
         cells = np.full((1, len(self.encoder.schema.readers)), np.nan)
         return self.inputs(torch.from_numpy(self.encoder.transform(cells)))[0]
 
-    def features(self, table: Any) -> Iterator[tuple[Tensor, np.ndarray]]:
-        """The rows in blocks, encoded but not scaled, and which of their cells are unknown."""
+    def cells(self, table: Any) -> Iterator[Tensor]:
+        """The table as its schema reads it, in blocks of rows."""
         schema, n_rows = self.encoder.schema, table.shape[0]
         step = max(1, _BLOCK_CELLS // max(table.shape[1], len(self.inputs.center)))
-        # Text is judged by the whole batch. Numbers may be sparse, and are made dense by blocks.
-        whole = None if is_numeric_matrix(table) and n_rows > step else schema.read(table)
+        # Text is read at once, so that a warning judges the whole batch. Numbers may be sparse, and
+        # are made dense by blocks.
+        whole = None if n_rows > step and is_numeric_matrix(table) else schema.read(table)
         for start in range(0, n_rows, step):
             rows = slice(start, start + step)
             values = schema.read(take_rows(table, rows)) if whole is None else whole[rows]
-            features = np.array(self.encoder.transform(values), order="C")
-            yield torch.from_numpy(features), np.isnan(values)
+            # torch shares neither read-only memory nor reversed views.
+            is_shared = values.flags.writeable and min(values.strides) >= 0
+            yield torch.from_numpy(values if is_shared else values.copy())
 
     def rows(self, samples: Samples, n_members: int, dtype: torch.dtype, device: str) -> Rows:
         """Scale in float64, and only then cast. Every member gets the same weights."""

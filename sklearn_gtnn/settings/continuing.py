@@ -92,7 +92,7 @@ def _rate_share(model: Model, samples: Samples) -> float:
         return share
     share *= min(1, (record.n_streamed + len(samples)) / record.n_fitted)
     if record.resolved["standardize"]:
-        outputs = model.evaluate(model.network, x)
+        outputs = model.module.evaluate(model.network, x)
         loss = LOSSES[record.resolved["loss"]](scale=preprocessor.outputs.scale)
         errors = loss.errors(
             outputs, preprocessor.outputs.scaled_targets(torch.from_numpy(few.y))

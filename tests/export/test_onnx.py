@@ -6,7 +6,8 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, NEURONS, quick
+import torch
+from helpers import CUT_SHORT, NEURONS, quick, random_network
 
 from sklearn_gtnn.nn import ACTIVATIONS
 from sklearn_gtnn.preprocessing.columns import choose_reader
@@ -16,27 +17,16 @@ runtime = pytest.importorskip("onnxruntime")
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 
-RECIPES = [
-    {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
-    {"preset": "function", "neuron": "trigonometric", "activation": "gelu"},
-    {"preset": "function", "max_params": None, "target_transform": "log", "activation": "silu"},
-    {"loss": "quantile", "quantile": [0.1, 0.9], "target_transform": "asinh", "activation": "silu"},
-    # Between them, the other neurons and activations.
-    *(
-        {"neuron": NEURONS[i::3], "activation": a, "width": 3}
-        for i, a in enumerate(["elu", "softplus", "silu"])
-    ),
-    *(
-        {
-            "preset": "paper",
-            "neuron": "affine",
-            "activation": a,
-            "loss": loss,
-            "quantile": [0.5, 0.49, 0.51],
-        }
-        for a, loss in [("tanh", "gamma"), ("logistic", "quantile"), ("identity", "absolute_error")]
-    ),
-]
+# An export takes seconds, so each of these covers a link and a form of network at once.
+RECIPES = {
+    "branched, gamma": {"preset": "paper", "depth": 3, "width": 4, "loss": "gamma"},
+    "grown, log": {"preset": "function", "max_params": None, "target_transform": "log"},
+    "sorted, asinh": {
+        "loss": "quantile",
+        "quantile": [0.5, 0.49, 0.51],
+        "target_transform": "asinh",
+    },
+}
 
 
 IN_OLD_RUNTIME = """
@@ -57,15 +47,31 @@ def assert_runtimes_give(expected, path, inputs):
         np.testing.assert_allclose(each, expected, atol=1e-8)
 
 
-def test_the_recipes_cover_every_activation():
-    assert {recipe.get("activation", "relu") for recipe in RECIPES} == set(ACTIVATIONS)
+class EveryNeuronAndActivation(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        layers = (random_network([neuron], (2,)).layers[0] for neuron in NEURONS)
+        self.layers = torch.nn.ModuleList(layers)
+
+    def forward(self, x):
+        transforms = [layer.transform(x[None])[0] for layer in self.layers]
+        return torch.cat([*transforms, *(function(x) for function in ACTIVATIONS.values())], 1)
 
 
-@pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.get("activation", "relu"))
+def test_every_neuron_and_activation_runs_in_float64(tmp_path):
+    from sklearn_gtnn.export.onnx_export import traced
+
+    module = EveryNeuronAndActivation().requires_grad_(False).eval()
+    (tmp_path / "model.onnx").write_bytes(traced(module, 3).SerializeToString())
+    X = np.random.default_rng(0).normal(size=(200, 3)) * np.geomspace(0.01, 30, 200)[:, None]
+    assert_runtimes_give(module(torch.tensor(X)), tmp_path / "model.onnx", {"X": X})
+
+
+@pytest.mark.parametrize("recipe", RECIPES.values(), ids=RECIPES)
 def test_onnxruntime_equals_predict(data, recipe, tmp_path):
     X, y = data[0] * 60 + 1.7e9, data[1] + 3
     X[::9, 0] = np.nan
-    model = quick(**recipe, standardize=True, max_iter=10).fit(X, y)
+    model = quick(**recipe, activation="silu", standardize=True, max_iter=3).fit(X, y)
     model.export_onnx(tmp_path / "model.onnx")
     session = runtime.InferenceSession(tmp_path / "model.onnx")
     np.testing.assert_allclose(session.run(["y"], {"X": X[:1]})[0], model.predict(X[:1]), atol=1e-8)

@@ -1,0 +1,64 @@
+"""Running the prediction module on a table: in bounded memory, and with its derivatives."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.nn.scaling import ScaledNetwork
+
+
+class ChunkedNetwork(ScaledNetwork):
+    """The same numbers, with the shortcuts that a traced graph can't take.
+
+    The network may be on any device, while the cells and the scalers stay on the CPU.
+    """
+
+    @cached_property
+    def chunk_rows(self) -> int:
+        return self.network.chunk_rows
+
+    def evaluate(self, function: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
+        """Apply a function of scaled inputs, in chunks and on the network's device."""
+        # In float64, a row's prediction doesn't depend on the rows around it. Apple's GPUs lack it.
+        device = self.network.output.weight.device
+        if device.type == "cpu" and len(z) <= self.chunk_rows:
+            return function(z)
+        z = (z.float() if device.type == "mps" else z).to(device)
+        return torch.cat([function(chunk) for chunk in z.split(self.chunk_rows)]).cpu().double()
+
+    def features(self, cells: Tensor) -> Tensor:
+        return super().features(cells).contiguous()  # so that rounding is the same for any layout
+
+    def network_outputs(self, z: Tensor) -> Tensor:
+        return self.evaluate(super().network_outputs, z)
+
+    def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
+        return super().shifted(outputs, cells) if cells.sum().isnan() else outputs
+
+    def feature_gradients(self, cells: Tensor) -> Tensor:
+        """The predictions' derivatives, (rows, outputs, features).
+
+        Autograd goes only through the network, since the scalers' own formulas are far quicker.
+        """
+        z = self.inputs(features := self.features(cells)).requires_grad_()
+        outputs = self.shifted(self.network_outputs(z), cells)
+        by_z = self.outputs.chained(outputs.detach(), _jacobians(outputs, z))
+        slopes = self.inputs.bound_slopes(self.inputs.standardize(features)) / self.inputs.scale
+        return by_z[..., : features.shape[1]] * slopes[:, None]
+
+
+def _jacobians(outputs: Tensor, z: Tensor) -> Tensor:
+    """(rows, outputs, inputs), with one pass for each output or each input, whichever are fewer."""
+
+    def by_column(values: Tensor, variable: Tensor) -> Tensor:
+        totals = values.sum(0) if values.shape[1] > 1 else [values.sum()]
+        passes = [torch.autograd.grad(t, variable, retain_graph=True)[0] for t in totals]
+        return torch.stack(passes, 1)
+
+    if outputs.shape[1] <= z.shape[1]:
+        return by_column(outputs, z)
+    # The backward pass is linear in what it starts from, so its own derivative is the Jacobian.
+    start = torch.zeros_like(outputs, requires_grad=True)
+    return by_column(torch.autograd.grad(outputs, z, start, create_graph=True)[0], start).mT
