@@ -23,13 +23,13 @@ _SIGNIFICANCE = 1e-3
 _MOST_LEVELS = 100_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Effect:
     column: int
     #: A key of `calendar.PARTS`, or None for a category.
-    part: str | None = None
+    part: str | None
     #: The level in the table's first row.
-    first: int = 0
+    first: int
     #: (levels + 1, outputs). The last row is for an unknown level.
     table: np.ndarray
 
@@ -50,9 +50,7 @@ def fit_effects(schema: Schema, samples: Samples, categories: list[int]) -> list
     targets, weight = additive.standardized_targets(samples), additive.observations(samples)
     for column in categories:
         factor = _whole_category(samples.x[:, column])
-        effects.append(
-            Effect(column=column, table=additive.backfit([factor], targets, weight)[0][0])
-        )
+        effects.append(Effect(column, None, 0, additive.backfit([factor], targets, weight)[0][0]))
     if parts := [effect for column in dates for effect in _calendar(column, samples)]:
         factors = [replace(part.factor(samples.x), significance=_SIGNIFICANCE) for part in parts]
         tables = additive.backfit(_all_columns(schema, samples) + factors, targets, weight)[0]
@@ -110,7 +108,7 @@ def _calendar(column: int, samples: Samples) -> list[Effect]:
         is_repeated = np.ptp(seconds) >= calendar.SPANS[part]
         if is_repeated and counts[counts > 1].sum() > RECURRING_SHARE * counts.sum():
             table = np.empty((n_levels + 1, 0))
-            effects.append(Effect(column=column, part=part, first=first, table=table))
+            effects.append(Effect(column, part, first, table))
     return effects
 
 

@@ -21,6 +21,7 @@ from sklearn_gtnn.preprocessing.zones import Zone
 _WRONG_COLUMN_ROWS = 10
 
 
+@dataclass(frozen=True, kw_only=True)
 class Reader:
     """By itself, the reader of a column that held nothing in training."""
 

@@ -45,10 +45,11 @@ def write_archive(
 ) -> None:
     """Write an estimator, given its class's name, its parameters and its pickled state."""
     fitted = state["fitted"]
-    # A file leaves out what is large and only serves further training: the optimizer's tensors.
+    # A file leaves out what is large and only serves further training: the optimizer's tensors, and
+    # the rows' hashes.
     solver = fitted["record"]["training_state"].get("solver", {})
     small = {name: value for name, value in solver.items() if not isinstance(value, dict)}
-    fitted["record"] |= {"training_state": {"solver": small}, "seen": ()}
+    fitted["record"] |= {"training_state": {"solver": small}, "seen": fitted["record"]["seen"][:1]}
     if parameters["callbacks"]:
         message = (
             "A model file holds no code, so the callbacks are left out. Use pickle to keep them."

@@ -1,4 +1,4 @@
-"""How models of format 1 read a column. They must go on doing so: change nothing here."""
+"""Models of format 1: their state, and how they read a column, which must never change."""
 
 import datetime
 from dataclasses import dataclass, field
@@ -8,6 +8,41 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gtnn.preprocessing.readers import Reader
+
+# Format 1 doesn't say how many rows a model has learned from.
+_ASSUMED_ROWS = 1000
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """In format 2."""
+    levels, record = dict(state["levels"]), state["record"]
+    is_stream = record["resolved"]["max_iter"] == 1
+    nothing = np.zeros((len(state["kinds"]), len(state["uncertainty"]["noise"])))
+    loss = {"loss": "squared_error", "quantile": None}
+    return state | {
+        "columns": [
+            {"reader": "format 1", "held": kind, "levels": levels.get(index, [])}
+            for index, kind in enumerate(state["kinds"])
+        ],
+        "labels": None,
+        "effects": [(column, None, 0, table) for column, table in state["means"]],
+        "ignored": [],
+        "trend_range": None,
+        # Its gaps go on meaning what they did.
+        "gapped": list(range(len(state["kinds"]))),
+        "uncertainty": state["uncertainty"] | {"optimism": None, "posterior": None, "profiles": []},
+        "outputs": state["outputs"] | {"logarithmic": False, "is_link": False, "ranks": ()},
+        "unknowns": {"shifts": nothing, "deviations": nothing, "importances": None},
+        "record": record
+        | {
+            "n_fitted": 0 if is_stream else _ASSUMED_ROWS,
+            "n_streamed": _ASSUMED_ROWS if is_stream else 0,
+            "asked": record["asked"] | {"target_transform": "auto"} | loss,
+            "resolved": record["resolved"] | {"target_transform": None} | loss,
+            "n_seen": 1,
+            "training_state": {"solver": record["solver_state"]},
+        },
+    }
 
 
 @dataclass(frozen=True, kw_only=True)

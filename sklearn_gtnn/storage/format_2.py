@@ -1,4 +1,4 @@
-"""How models of format 2 read dates. They must go on doing so: change nothing here.
+"""Models of format 2: their state, and how they read dates, which must never change.
 
 Zoned dates are in UTC, an offset after "GMT" has the opposite sign, two-digit years begin at 1969,
 and where fit showed no order of day and month, the batch does.
@@ -6,6 +6,7 @@ and where fit showed no order of day and month, the batch does.
 
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,24 @@ _WITH_YEAR = (
     rf"|^(?=.*\b\d{{4}}\b).*{_MONTH}|^\d\d?[- ]{_MONTH}[- ]\d\d\b"
 )
 _ZONE = r"(?:\d:\d\d[\d:. ]*(?:z|[+-]\d\d:?(?:\d\d)?)|utc|gmt)$"
+
+
+def upgraded(state: dict[str, Any]) -> dict[str, Any]:
+    """In format 3."""
+    outputs = dict(state["outputs"])
+    is_log, is_of_mean, ranks = map(outputs.pop, ("logarithmic", "is_link", "ranks"))
+    link = "log of mean" if is_of_mean else "log" if is_log else "identity"
+    changes: dict[str, dict] = {"dates": {"reader": "format 2 dates"}, "levels": {"gaps": []}}
+    return state | {
+        "columns": [column | changes.get(column["reader"], {}) for column in state["columns"]],
+        "tailed": [],
+        "has_relative_effects": False,
+        "outputs": outputs,
+        "link": {"name": link, "buffers": {}},
+        "ranks": ranks,
+        # Its rows were hashed in another way, so only their number is of use.
+        "record": state["record"] | {"seen": (state["record"]["n_seen"],)},
+    }
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,11 @@
 """A fitted model as plain values and arrays, for pickles and model files.
 
-Every key is spelled out here, and no class of this package appears in a state, so the code can be
-renamed freely. A change to the layout raises `FORMAT_VERSION`, and adds a step to `migration.py`.
+No class of this package appears in a state, so classes can be renamed and moved freely. The keys
+are the parts' field names. Adding or renaming a field changes the format: see `migration.py`.
 """
 
-from typing import Any
+from dataclasses import astuple, fields
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -17,205 +18,160 @@ from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.links import LINKS
-from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler, Scaler
+from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
 from sklearn_gtnn.preprocessing.effects import Effect
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
 from sklearn_gtnn.preprocessing.samples import SeenRows
 from sklearn_gtnn.preprocessing.schema import Schema
+from sklearn_gtnn.preprocessing.zones import Zone
+from sklearn_gtnn.storage.format_1 import Format1Reader
+from sklearn_gtnn.storage.format_2 import Format2Dates
 from sklearn_gtnn.storage.packing import pack_neurons, unpack_neurons
-from sklearn_gtnn.storage.reader_state import reader_from_state, reader_state
 
 State = dict[str, Any]
+Part = TypeVar("Part")
+
+_READERS: dict[str, type[Reader]] = {
+    "empty": Reader,
+    "numbers": Numbers,
+    "dates": Dates,
+    "levels": Levels,
+    "format 1": Format1Reader,
+    "format 2 dates": Format2Dates,
+}
+_READER_NAMES = {kind: name for name, kind in _READERS.items()}
 
 
 def to_state(model: Model) -> State:
-    preprocessor, uncertainty = model.preprocessor, model.uncertainty
-    encoder, inputs, outputs = preprocessor.encoder, preprocessor.inputs, preprocessor.outputs
+    encoder, outputs = model.preprocessor.encoder, model.preprocessor.outputs
+    record = model.record
     return {
         "columns": list(map(reader_state, encoder.schema.readers)),
         "labels": encoder.schema.labels,
+        **_fields(encoder, "schema"),
+        "effects": list(map(astuple, encoder.effects)),
+        # As pairs, because JSON's keys can only be text.
         "spans": list(encoder.spans.items()),
-        "cycles": encoder.cycles,
-        "effects": [(e.column, e.part, e.first, e.table) for e in encoder.effects],
-        "ignored": encoder.ignored,
-        "has_relative_effects": encoder.has_relative_effects,
-        "tailed": encoder.tailed,
         "indicators": list(encoder.indicators.items()),
-        "gapped": encoder.gapped,
-        "inputs": _scaler_state(inputs)
-        | {"fill": inputs.fill.numpy(), "flagged": inputs.flagged.numpy()},
-        "outputs": _scaler_state(outputs)
-        | {"link": outputs.link.name, "ranks": outputs.ranks}
-        | {"link_arrays": {name: b.numpy() for name, b in outputs.link.named_buffers()}}
-        | {name: _array(getattr(outputs, name)) for name in ("limits", "steps")},
-        "trend_range": _array(preprocessor.trend_range),
+        "inputs": _buffers(model.preprocessor.inputs),
+        "outputs": _buffers(outputs),
+        "link": {"name": outputs.link.name, "buffers": _buffers(outputs.link)},
+        "ranks": outputs.ranks,
+        "trend_range": _array(model.preprocessor.trend_range),
         **_network_state(model.network),
-        "uncertainty": {
-            "noise": uncertainty.noise,
-            "factor": uncertainty.factor,
-            "optimism": uncertainty.optimism,
-            "posterior": uncertainty.posterior and _posterior_state(uncertainty.posterior),
-            "profiles": [
-                (p.output, p.feature, p.knots, p.logarithms) for p in uncertainty.profiles
-            ],
-        },
-        "unknowns": {
-            "shifts": model.unknowns.shifts,
-            "deviations": model.unknowns.deviations,
-            "importances": model.unknowns.importances,
-        },
+        "uncertainty": _uncertainty_state(model.uncertainty),
+        "unknowns": _fields(model.unknowns),
         "flat": model.flat,
-        "record": _record_state(model.record),
+        "record": _fields(record)
+        | {
+            "asked": pack_neurons(record.asked),
+            "resolved": pack_neurons(record.resolved),
+            "seen": astuple(record.seen),
+        },
     }
 
 
 def from_state(state: State) -> Model:
     """The network is on the CPU."""
-    inputs, uncertainty, unknowns = state["inputs"], state["uncertainty"], state["unknowns"]
-    encoder = Encoder(
-        schema=Schema(list(map(reader_from_state, state["columns"])), state["labels"]),
-        spans=dict(state["spans"]),
-        cycles=state["cycles"],
-        effects=[
-            Effect(column=column, part=part, first=first, table=table)
-            for column, part, first, table in state["effects"]
-        ],
-        ignored=state["ignored"],
-        has_relative_effects=state["has_relative_effects"],
-        tailed=state["tailed"],
-        indicators=dict(state["indicators"]),
-        gapped=state["gapped"],
-    )
-    gaps = {"fill": torch.tensor(inputs["fill"]), "flagged": torch.tensor(inputs["flagged"])}
-    arrays = {name: torch.tensor(v) for name, v in state["outputs"]["link_arrays"].items()}
-    form = {"link": LINKS[state["outputs"]["link"]](**arrays), "ranks": state["outputs"]["ranks"]}
-    form |= {name: _tensor(state["outputs"][name]) for name in ("limits", "steps")}
+    record = state["record"]
     return Model(
-        Preprocessor(
-            encoder,
-            InputScaler(**_scaling(inputs), **gaps),
-            OutputScaler(**_scaling(state["outputs"]), **form),
-            _tensor(state["trend_range"]),
-        ),
+        _preprocessor(state),
         _network(state),
-        Uncertainty(
-            uncertainty["noise"],
-            uncertainty["factor"],
-            uncertainty["optimism"],
-            uncertainty["posterior"] and _posterior(uncertainty["posterior"]),
-            tuple(Profile(*profile) for profile in uncertainty["profiles"]),
-        ),
-        Unknowns(unknowns["shifts"], unknowns["deviations"], unknowns["importances"]),
+        _uncertainty(state["uncertainty"]),
+        _built(Unknowns, state["unknowns"]),
         state["flat"],
-        _record(state["record"]),
+        _built(
+            Record,
+            record,
+            asked=unpack_neurons(record["asked"]),
+            resolved=unpack_neurons(record["resolved"]),
+            seen=SeenRows(*record["seen"]),
+        ),
     )
 
 
-def _array(values: torch.Tensor | None) -> np.ndarray | None:
-    return None if values is None else values.numpy()
+def reader_state(reader: Reader) -> State:
+    state = {"reader": _READER_NAMES[type(reader)], **_fields(reader)}
+    return state | {"zone": _fields(reader.zone)} if isinstance(reader, Dates) else state
 
 
-def _tensor(values: np.ndarray | None) -> torch.Tensor | None:
-    return None if values is None else torch.tensor(values)
+def reader_from_state(state: State) -> Reader:
+    if (kind := _READERS.get(state["reader"])) is None:
+        raise ValueError(f"A column's reader is unknown: {state!r}.")
+    zone = {"zone": _built(Zone, state["zone"])} if kind is Dates else {}
+    return _built(kind, state, **zone)
 
 
-def _scaler_state(scaler: Scaler) -> State:
-    return {
-        "center": scaler.center.numpy(),
-        "scale": scaler.scale.numpy(),
-        "low": scaler.low.numpy(),
-        "high": scaler.high.numpy(),
-        "reach": scaler.reach.numpy(),
-    }
+def _preprocessor(state: State) -> Preprocessor:
+    encoder = _built(
+        Encoder,
+        state,
+        schema=Schema(list(map(reader_from_state, state["columns"])), state["labels"]),
+        effects=[Effect(*effect) for effect in state["effects"]],
+        spans=dict(state["spans"]),
+        indicators=dict(state["indicators"]),
+    )
+    link = LINKS[state["link"]["name"]](**_tensors(state["link"]["buffers"]))
+    return Preprocessor(
+        encoder,
+        InputScaler(**_tensors(state["inputs"])),
+        OutputScaler(**_tensors(state["outputs"]), link=link, ranks=state["ranks"]),
+        _tensors(state)["trend_range"],
+    )
 
 
-def _scaling(state: State) -> State:
-    return {name: torch.tensor(state[name]) for name in ("center", "scale", "low", "high", "reach")}
+def _uncertainty_state(uncertainty: Uncertainty) -> State:
+    state = _fields(uncertainty) | {"profiles": list(map(astuple, uncertainty.profiles))}
+    if posterior := uncertainty.posterior:
+        state["posterior"] = _fields(posterior, "layer") | _network_state(posterior.layer)
+    return state
+
+
+def _uncertainty(state: State) -> Uncertainty:
+    if posterior := state["posterior"]:
+        posterior = _built(Posterior, _tensors(posterior), layer=_network(posterior))
+    profiles = tuple(Profile(*profile) for profile in state["profiles"])
+    return _built(Uncertainty, state, posterior=posterior, profiles=profiles)
 
 
 def _network_state(network: Network) -> State:
     """The weights go by their names in `nn.Network`, which are public."""
-    shape = network.architecture
     return {
-        "architecture": {
-            "n_inputs": shape.n_inputs,
-            "neurons": pack_neurons(shape.neurons),
-            "widths": shape.widths,
-            "n_outputs": shape.n_outputs,
-            "activation": shape.activation,
-            "branched": shape.branched,
-            "n_members": shape.n_members,
-            "embedded": shape.embedded,
-            "n_periodic": shape.n_periodic,
-            "n_waves": shape.n_waves,
-            "warped": shape.warped,
-        },
-        "weights": {name: p.detach().cpu().numpy() for name, p in network.named_parameters()},
+        "architecture": pack_neurons(_fields(network.architecture)),
+        "weights": {name: _array(weight) for name, weight in network.named_parameters()},
     }
 
 
 def _network(state: State) -> Network:
     shape, weights = Architecture(**unpack_neurons(state["architecture"])), state["weights"]
-    # On the meta device, a declared size costs nothing until real weights bear it out.
+    # On the meta device, a declared size costs no memory until the weights confirm it.
     network = Network(shape, start="zero", device="meta")
     expected = {name: tuple(weight.shape) for name, weight in network.named_parameters()}
     if expected != {name: np.shape(weight) for name, weight in weights.items()}:
         raise ValueError(f"The weights don't have the declared size, width={shape.widths}.")
-    network.load_state_dict({name: torch.tensor(w) for name, w in weights.items()}, assign=True)
+    network.load_state_dict(_tensors(weights), assign=True)
     return network
 
 
-def _posterior_state(posterior: Posterior) -> State:
-    return _network_state(posterior.layer) | {
-        "anchors": posterior.anchors.numpy(),
-        "noise": posterior.noise.numpy(),
-        "amplitudes": posterior.amplitudes.numpy(),
-        "power": posterior.power,
-        "slopes_at": posterior.slopes_at.numpy(),
-    }
+def _fields(part: Any, *omitted: str) -> State:
+    return {f.name: _array(getattr(part, f.name)) for f in fields(part) if f.name not in omitted}
 
 
-def _posterior(state: State) -> Posterior:
-    anchors, noise, amplitudes = (
-        torch.tensor(state[k]) for k in ("anchors", "noise", "amplitudes")
-    )
-    return Posterior(
-        _network(state),
-        anchors,
-        noise,
-        amplitudes,
-        state["power"],
-        torch.tensor(state["slopes_at"]),
-    )
+def _built(kind: type[Part], state: State, **given: Any) -> Part:
+    """The inverse of `_fields`. No field falls back on its default, which may have changed."""
+    names = (field.name for field in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: state[name] for name in names if name not in given}, **given)
 
 
-def _record_state(record: Record) -> State:
-    return {
-        "seed": record.seed,
-        "asked": pack_neurons(record.asked),
-        "resolved": pack_neurons(record.resolved),
-        "loss_curve": record.loss_curve,
-        "validation_loss_curve": record.validation_loss_curve,
-        "stop_reason": record.stop_reason,
-        "n_fitted": record.n_fitted,
-        "n_streamed": record.n_streamed,
-        "n_seen": record.seen.n_rows,
-        "seen": (record.seen.keys, record.seen.positions),
-        "training_state": record.training_state,
-    }
+def _buffers(module: torch.nn.Module) -> State:
+    return {name: _array(values) for name, values in module.named_buffers(recurse=False)}
 
 
-def _record(state: State) -> Record:
-    return Record(
-        seed=state["seed"],
-        asked=unpack_neurons(state["asked"]),
-        resolved=unpack_neurons(state["resolved"]),
-        loss_curve=state["loss_curve"],
-        validation_loss_curve=state["validation_loss_curve"],
-        stop_reason=state["stop_reason"],
-        n_fitted=state["n_fitted"],
-        n_streamed=state["n_streamed"],
-        seen=SeenRows(state["n_seen"], *state["seen"]),
-        training_state=state["training_state"],
-    )
+def _array(value: Any) -> Any:
+    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
+
+
+def _tensors(state: State) -> State:
+    return {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in state.items()}

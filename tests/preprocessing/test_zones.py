@@ -10,7 +10,7 @@ import pytest
 
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.tables import as_table
-from sklearn_gtnn.storage.reader_state import reader_from_state, reader_state
+from sklearn_gtnn.storage.state import reader_from_state, reader_state
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
