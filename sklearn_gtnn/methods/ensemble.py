@@ -8,10 +8,10 @@ import torch
 from sklearn_gtnn.methods.greedy.starts import placed_network
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.network import packed
+from sklearn_gtnn.training.linear_start import start_from_ridge
 from sklearn_gtnn.training.losses import Loss, SquaredError
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
-from sklearn_gtnn.training.ridge import start_from_ridge
 from sklearn_gtnn.training.rows import Rows
 
 

@@ -21,11 +21,10 @@ _LEAST_GAP, _FEWEST_ROWS = 0.5, 8
 _MOST_SEGMENTS = 8
 
 
-@torch.no_grad()
 def network_outputs(preprocessor: Preprocessor, network: Network, samples: Samples) -> torch.Tensor:
     like = network.output.weight
-    x = preprocessor.rows(samples, 1, like.dtype, str(like.device)).x
-    return torch.cat([network(part) for part in x.split(network.chunk_rows)]).cpu().double()
+    rows = preprocessor.rows(samples, 1, like.dtype, str(like.device))
+    return rows.outputs_of(network).mean(0).cpu().double()
 
 
 def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) -> Preprocessor:

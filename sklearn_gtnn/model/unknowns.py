@@ -5,7 +5,7 @@ shows by how much that shifts the prediction, which is added back, and how much 
 That scatter also says how much the column matters.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -58,32 +58,29 @@ def measure_unknowns(
     if not (columns := [column for column, kind in enumerate(kinds) if kind != "ignored"]):
         return Unknowns(shifts, deviations, np.zeros(len(kinds)))
     size = int(np.clip(most_passes * len(rows) / len(columns), _FEWEST_ROWS, _MOST_ROWS))
-    x, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
+    rows, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
     n_hidden = int(np.clip(_MOST_WORK / (max(size, 100) * n_params), *_HIDDEN_COLUMNS))
     if len(columns) > n_hidden:
-        slight = _first_order_deviations(network, x, blank, sources)
+        slight = _first_order_deviations(network, rows.x, blank, sources)
         deviations[columns] = slight[columns, None]
         columns = sorted(columns, key=lambda column: -slight[column])[:n_hidden]
-    whole = _predict(network, x)
+    whole = rows.outputs_of(network).mean(0)
     for column in columns:
-        hidden, features = x.clone(), np.flatnonzero(sources == column).tolist()
+        hidden, features = rows.x.clone(), np.flatnonzero(sources == column).tolist()
         hidden[:, features] = blank[features]
-        change = (whole - _predict(network, hidden)).nan_to_num(0, 0, 0).cpu().double().numpy()
+        without = replace(rows, x=hidden).outputs_of(network).mean(0)
+        change = (whole - without).nan_to_num(0, 0, 0).cpu().double().numpy()
         shifts[column], deviations[column] = change.mean(0), change.std(0)
     is_new = np.isin(range(len(kinds)), preprocessor.columns_never_unknown())[:, None]
     return Unknowns(shifts * is_new, deviations * is_new, (deviations**2).sum(1))
 
 
-def _predict(network: Network, x: Tensor) -> Tensor:
-    return torch.cat([network(chunk) for chunk in x.split(network.chunk_rows)])
-
-
-def _stratified(rows: Rows, size: int) -> Tensor:
-    """Inputs drawn by their weight, evenly over the range of the target."""
+def _stratified(rows: Rows, size: int) -> Rows:
+    """Rows drawn by their weight, evenly over the range of the target."""
     order = rows.y[:, 0].argsort(stable=True).cpu()
     mass = rows.weight.mean(0)[:, 0].cpu().double()[order].cumsum(0)
     picks = torch.searchsorted(mass, (torch.arange(size) + 0.5).double() / size * mass[-1])
-    return rows.x[order[picks].to(rows.x.device)]
+    return rows.take(order[picks].to(rows.x.device))
 
 
 @torch.enable_grad()

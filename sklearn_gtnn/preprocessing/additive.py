@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 from sklearn.utils.extmath import randomized_svd
 
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import moments
+from sklearn_gtnn.preprocessing.scaling import standardized
 
 _SWEEPS = 3
 # More outputs than this are replaced by their leading principal components.
@@ -42,8 +42,7 @@ class Factor:
 
 
 def standardized_targets(samples: Samples) -> np.ndarray:
-    mean, spread = moments(samples.y, samples.weight)
-    targets = (samples.y - mean) / np.where(spread > 0, spread, 1)
+    targets = standardized(samples.y, samples.weight)
     if targets.shape[1] <= _MOST_OUTPUTS:
         return targets
     axes = randomized_svd(targets, _MOST_OUTPUTS, random_state=0)[2]

@@ -97,6 +97,12 @@ def robust_statistics(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np
     return typical, np.where((scale > 0) & ~is_binary, scale, high - low)
 
 
+def standardized(values: np.ndarray, weight: np.ndarray, robust: bool = False) -> np.ndarray:
+    """Each column centred and scaled as a scaler would, with 0 for NaN."""
+    center, scale = (robust_statistics if robust else moments)(values, weight)
+    return np.nan_to_num((values - center) / np.where(scale > 0, scale, 1))
+
+
 def fit_input_scaler(
     samples: Samples, scaling: Scaling, tailed: list[int], whole: list[int]
 ) -> InputScaler:

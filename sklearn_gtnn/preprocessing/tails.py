@@ -5,10 +5,10 @@ is flat. Such a feature goes to the network twice, once in each way.
 """
 
 import numpy as np
-from sklearn.linear_model import ridge_regression
 
 from sklearn_gtnn.preprocessing import additive, scaling
 from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.training.ridge import ridge
 
 _MOST_ROWS = 20_000
 # A tail must explain this share of a line's squared error. Wild cells explain none of it, and a
@@ -22,8 +22,7 @@ def tailed_features(samples: Samples, levels_off: bool) -> list[int]:
     bulk = scaling.without_placeholders(samples.x)
     is_tailed = (np.isnan(bulk) != np.isnan(samples.x)).any(0)
     if levels_off:
-        typical, scale = scaling.robust_statistics(bulk, samples.weight)
-        z = np.nan_to_num((bulk - typical) / np.where(scale > 0, scale, 1))
+        z = scaling.standardized(bulk, samples.weight, robust=True)
         inside = z.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT)
         if (is_long := (z != inside).any(0)).any():
             gains = _gains(inside, (z - inside)[:, is_long], samples)
@@ -33,11 +32,9 @@ def tailed_features(samples: Samples, levels_off: bool) -> list[int]:
 
 def _gains(inside: np.ndarray, tails: np.ndarray, samples: Samples) -> np.ndarray:
     """For each tail, the share of a line's squared error that it explains, for the best output."""
-    weight = additive.observations(samples)
-    x, y = inside - np.average(inside, 0, weight), additive.standardized_targets(samples)
-    root = np.sqrt(weight)[:, None]
-    slopes = ridge_regression(root * x, root * y, x.shape[1], check_input=False)
-    errors = y - x @ slopes.reshape(y.shape[1], -1).T
+    weight, y = additive.observations(samples), additive.standardized_targets(samples)
+    slopes, intercept = ridge(inside, y, weight, alpha=inside.shape[1])
+    errors = y - inside @ slopes - intercept
     gains = [
         sum(_gain(tail[side], errors[side], weight[side]) for side in (tail > 0, tail < 0))
         for tail in (tails / np.abs(tails).max(0)).T

@@ -2,13 +2,13 @@
 
 import numpy as np
 import torch
-from sklearn.linear_model import RidgeCV
 
 from sklearn_gtnn.nn.links import Asinh, Link
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing import scaling
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import FREE_REACH, Scaling
+from sklearn_gtnn.training.ridge import leave_one_out_errors
 
 # Predictions pass unchanged up to this share of the targets' range beyond it.
 _MARGIN = 0.5
@@ -76,14 +76,12 @@ def suits_asinh(samples: Samples) -> bool:
     # Noise that is a share of the target doesn't change its sign.
     if np.minimum((samples.y < 0).mean(0), (samples.y > 0).mean(0)).max() > _OTHER_SIGN_SHARE:
         return False
-    typical, scale = scaling.robust_statistics(samples.x, samples.weight)
-    x = np.nan_to_num((samples.x - typical) / np.where(scale > 0, scale, 1))
+    x = scaling.standardized(samples.x, samples.weight, robust=True)
     x, costs = x.clip(-scaling.BULK_LIMIT, scaling.BULK_LIMIT), []
     for link in (Link(), Asinh.fitted(samples.y)):
         y, slopes = link.of_array(samples.y), link.slope(torch.from_numpy(samples.y)).numpy()
         unit = np.abs(y).max(0)
-        line = RidgeCV(np.logspace(-2, 4, 7), store_cv_results=True).fit(x, y / unit)
-        errors = np.sqrt(line.cv_results_.reshape(*y.shape, -1)).mean(0).min(1) * unit
+        errors = leave_one_out_errors(x, y / unit, np.logspace(-2, 4, 7)).mean(0).min(1) * unit
         costs.append(np.log(errors.clip(1e-300)).mean() + np.log(slopes).mean())
     return bool(costs[1] < costs[0] - _CLEAR_GAIN)
 
