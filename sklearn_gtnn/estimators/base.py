@@ -348,7 +348,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
 
     def _checked_table(self, X: Any, reset: bool) -> Any:
         table = as_table(X)
-        # A plain array that fits has nothing to check, and one-row prediction stays quick.
+        # A plain array of the right width needs no check, which keeps one-row prediction quick.
         is_plain = not reset and type(table) is np.ndarray and "feature_names_in_" not in vars(self)
         if not is_plain or table.shape[1] != self.n_features_in_:
             validate_data(self, table, reset=reset, skip_check_array=True)
@@ -379,12 +379,12 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         self.validation_loss_curve_ = record.validation_loss_curve or None
         self.n_iter_ = len(record.loss_curve)
         self.stop_reason_ = record.stop_reason
-        # A shallow twin, so that the net keeps this model after a refit, and no cycle holds memory.
+        # A shallow copy, so that the net keeps this model after a refit and forms no cycle.
         net.estimator_ = object.__new__(type(self))
         net.estimator_.__dict__ = {name: v for name, v in vars(self).items() if name != "net_"}
 
     def _open(self, model: Model, device: str | None) -> None:
-        """Adopt a stored model, on this device or else on its own if that is there."""
+        """Adopt a stored model on `device`: by default the one it was on, or else the CPU."""
         record, dtype = model.record, model.record.resolved["dtype"]
         is_own = device in (None, "auto")
         device = str(record.resolved["device"] if is_own else device)

@@ -1,7 +1,7 @@
-"""How far the target may drift from a straight trend, outside the training dates.
+"""The variance that a forecast gains outside the training dates, where the trend is a line.
 
-Held-out rows lie among the training dates, and so can't show it. But the fitted curve over time
-does: it may change as much in the next months as it did in any past stretch of that length.
+Validation rows lie among the training dates, so they can't measure it. It is estimated by the
+variogram of the fitted curve over time: its mean squared change over a lag as long as the horizon.
 """
 
 import numpy as np
@@ -32,7 +32,8 @@ def drift_variance(network: Network, limits: Tensor, z: Tensor) -> Tensor:
 def _variogram(curve: Tensor, lags: Tensor) -> Tensor:
     """The mean squared change of each row's curve (dates, rows, outputs) over its lag, in steps.
 
-    It never falls, and stays level past half of the curve, where few pairs are so far apart.
+    The result never falls with the lag. Past half of the curve it is constant, as few pairs of
+    dates are so far apart.
     """
     steps = torch.arange(_STEPS // 2).to(lags)
     squares = [(curve[k:] - curve[:-k]).square().mean(0) for k in range(1, 1 + len(steps))]

@@ -1,4 +1,4 @@
-"""How the noise varies: as a product of curves, over the prediction and over single inputs."""
+"""Heteroscedastic noise: its std is multiplied by curves of the prediction and of single inputs."""
 
 from dataclasses import dataclass
 
@@ -11,9 +11,9 @@ from sklearn_gtnn.preprocessing.scaling import quantiles
 #: The share of errors that an interval is calibrated to hold.
 COVERAGE = 0.9
 _FEWEST_ROWS, _FEWEST_IN_BIN, _MOST_OUTPUTS, _MOST_INPUTS = 100, 5, 8, 200
-# In deviations of the target. A smaller error is a precise model's misfit, and not noise.
+# Errors below this many of the target's deviations are taken for misfit, and get no profile.
 _LEAST_NOISE = 0.02
-# Of the prediction, and of all inputs together.
+# Of the F test for a curve. The inputs share it, by the Bonferroni correction.
 _SIGNIFICANCE = 0.05
 _SCORING_STEPS, _LARGEST_RATIO = 3, 5
 _RARE_BINS = 10
@@ -22,7 +22,7 @@ _PREDICTION = -1
 
 @dataclass(frozen=True)
 class Profile:
-    """A factor on one output's noise. Its logarithm is linear between knots, and level outside."""
+    """A factor on one output's noise. Its logarithm is linear between knots, constant outside."""
 
     output: int
     #: An input of the network, or -1 for that output itself.
@@ -64,7 +64,8 @@ def _of_rare_events(
     """The root mean square error in bins of the prediction, which say how likely an event is."""
     squares = sizes**2 / max(np.average(sizes**2, weights=weight), 1e-300)
     codes = np.unique(Factor.binned(predictions, _RARE_BINS, 1).codes, return_inverse=True)[1]
-    # Each bin gets as many average rows as hold one event, so that an empty one isn't called exact.
+    # Shrink each bin towards the mean, by a prior of about as many rows as contain one event, so
+    # that a bin without events doesn't get a noise of 0.
     prior = max(np.average(squares**2, weights=weight), 1)
     means = (np.bincount(codes, weight * squares) + prior) / (np.bincount(codes, weight) + prior)
     knots = np.bincount(codes, predictions) / np.bincount(codes)
@@ -74,7 +75,7 @@ def _of_rare_events(
 def _of_output(
     output: int, values: np.ndarray, sizes: np.ndarray, weight: np.ndarray
 ) -> list[Profile]:
-    """A gamma regression of the errors' sizes on binned `values`, of which the output is first."""
+    """An additive gamma regression of the absolute errors on `values`: the output, then inputs."""
     if (usual := _bound(sizes, weight)) < _LEAST_NOISE:
         return []
     n_bins, n_inputs = round(len(sizes) ** (1 / 3) / 1.5), values.shape[1] - 1
@@ -99,17 +100,18 @@ def _of_output(
         if table.any()
     ]
     fitted = sum(np.interp(values[:, f - _PREDICTION], knots, logs) for f, knots, logs in curves)
-    # Then the same share of errors lies within the varying bound as within the constant one.
+    # Shift the curves so that the local interval covers the same share of errors as a constant one.
     level = np.log(_bound(sizes * np.exp(-fitted), weight) / usual) / len(curves)
     return [Profile(output, feature, knots, logs + level) for feature, knots, logs in curves]
 
 
 def _curve(factor: Factor, table: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each bin's effect, at its mean. The least value has a bin to itself, which may say little."""
+    """Each bin's mean value and its effect. Tiny bins, such as the minimum's, are left out."""
     bins, counts = np.unique(factor.codes, return_counts=True)
     bins, counts = bins[counts >= _FEWEST_IN_BIN], counts[counts >= _FEWEST_IN_BIN]
     return np.bincount(factor.codes, values)[bins] / counts, table[bins, 0]
 
 
 def _bound(sizes: np.ndarray, weight: np.ndarray) -> float:
+    """The absolute error within which a share `COVERAGE` lies."""
     return float(quantiles(sizes[:, None], weight, [COVERAGE])[0, 0])

@@ -1,4 +1,4 @@
-"""The doubt that is left about a function, given where its rows lie."""
+"""The posterior variance of a Bayesian linear model on random features."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ _STEP = 1e-4
 
 
 def design_matrix(features: Callable[[Tensor], Tensor], x: Tensor, slopes_at: Tensor) -> Tensor:
-    """The features as each observation sees them, and then the bias."""
+    """A row for each value and then for each known derivative; the last column is the bias."""
     point, axis = slopes_at
     values = torch.cat([features(chunk) for chunk in x.split(1024)])
     if len(point):
@@ -27,7 +27,7 @@ def design_matrix(features: Callable[[Tensor], Tensor], x: Tensor, slopes_at: Te
 
 
 def slopes_along(function: Callable[[Tensor], Tensor], x: Tensor, axis: Tensor) -> Tensor:
-    """Its derivatives at each row, by that row's input `axis`."""
+    """The function's derivative at each row, with respect to that row's input `axis`."""
     step = _STEP * torch.eye(x.shape[1], dtype=x.dtype)[axis]
     return (function(x + step) - function(x - step)) / (2 * _STEP)
 
@@ -38,12 +38,12 @@ def no_slopes() -> Tensor:
 
 @dataclass(frozen=True)
 class Posterior:
-    """Of a random layer's function, given its values at the `anchors`. On the CPU, in float64.
+    """Conditioned on observations at the `anchors`. On the CPU, in float64.
 
-    A deviation is amplitude·s^power, where s is that of the function at an amplitude of 1.
+    An output's std is amplitude·s^power, where s is the posterior std under a prior of amplitude 1.
     """
 
-    #: Its output weights are the prior's deviations.
+    #: The random features. Its output weights hold the prior std of each feature's weight.
     layer: Network
     anchors: Tensor
     #: The variance of the noise in each value, and then in each derivative.
@@ -55,7 +55,7 @@ class Posterior:
     slopes_at: Tensor = field(default_factory=no_slopes)
 
     def factors(self, z: Tensor) -> Tensor:
-        """(rows, any), whose products are the covariances at an amplitude of 1."""
+        """F, of shape (rows, any), such that FFᵀ is the covariance at an amplitude of 1."""
         features, basis = with_bias(self._features(z.cpu().double())), self._basis
         unexplained = -(features @ basis[: features.shape[1]]) @ basis.T
         unexplained[:, : features.shape[1]] += features

@@ -1,8 +1,8 @@
-"""Making the mean prediction on the training rows the mean target, in each segment.
+"""Removing the bias of the predictions on the training rows, in each segment.
 
-Training resolves about a hundredth of the target's deviation. Beside a segment that is a thousand
-times dearer, that is more than the other rows' whole mean. A segment is a cluster of predictions,
-and most tables have only one.
+A segment is a cluster of predictions, and most tables have one. Training leaves a bias of about 1%
+of the target's std. If one segment's targets are a thousand times the others', that bias exceeds
+the others' mean, so each segment gets its own shift.
 """
 
 import copy
@@ -31,7 +31,7 @@ def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) ->
     """`z` are the network's outputs for the samples."""
     scaler = copy.deepcopy(preprocessor.outputs)
     predictions, bounded = scaler(z).numpy(), scaler.bound(z).numpy()
-    # As `OutputScaler.steps`. One that isn't needed has no height.
+    # Laid out as `OutputScaler.steps`. An unused ramp has height 0.
     steps = np.zeros((3, _MOST_SEGMENTS - 1, z.shape[1])) + np.reshape([0, 1, 0], (3, 1, 1))
     for output in np.flatnonzero(scaler.low < scaler.high):
         values, y, predicted = (each[:, output] for each in (bounded, samples.y, predictions))
@@ -39,7 +39,7 @@ def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) ->
         shifts = [_shift(scaler, y[s], predicted[s], samples.weight[s]) for s in segments]
         scaler.center[output] += shifts[0]
         for index, height in enumerate(np.diff(shifts) / float(scaler.scale[output])):
-            # In the middle half of the gap, so that new rows are moved with their segment.
+            # The ramp spans the middle half of the gap, so rows near a segment get its shift.
             gap = values[segments[index][-1]], values[segments[index + 1][0]]
             start, end = np.interp([0.25, 0.75], [0, 1], gap)
             steps[:, index, output] = start, end, height
@@ -64,7 +64,7 @@ def _segments(values: np.ndarray) -> list[np.ndarray]:
 
 
 def _shift(scaler: OutputScaler, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
-    """On the link's scale."""
+    """What to add on the link's scale, to make the mean prediction the mean target."""
     wanted, found = np.average(y, weights=weight), np.average(predicted, weights=weight)
     shift = scaler.link.of_array(np.array([wanted, found])) @ [1, -1]
     return float(shift) if np.isfinite(shift) else 0.0  # as where every count is 0

@@ -19,5 +19,5 @@ class Record:
     n_fitted: int = 0
     n_streamed: int = 0
     seen: SeenRows = field(default_factory=SeenRows)
-    #: Of the solver, and of the callbacks.
+    #: The solver's and the callbacks' state.
     training_state: dict[str, Any] = field(default_factory=dict)

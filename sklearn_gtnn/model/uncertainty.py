@@ -1,4 +1,4 @@
-"""The variance of a prediction: noise, and the model's own doubt."""
+"""The variance of a prediction: that of the noise, and that of the fitted function (its doubt)."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ class Uncertainty:
 
     noise: np.ndarray
     factor: np.ndarray | None
-    #: What the training errors' variance falls short of noise² by, if that is known.
+    #: noise² minus the variance of the training errors, if that is known.
     optimism: np.ndarray | None
     posterior: Posterior | None = None
     #: How the noise varies from row to row. Without any, it doesn't.
@@ -55,7 +55,8 @@ class Uncertainty:
             return torch.linalg.solve_triangular(
                 z.new_tensor(self.factor), features, upper=False
             ).T[None], noise
-        # Held-out errors already hold the members' usual spread; only an unusual one adds much.
+        # The noise was measured on held-out rows, so it includes the members' usual spread. Add
+        # only the variance of their mean or, if greater, the spread's excess over the noise.
         outputs = network.member_outputs(z)
         spread, offsets = outputs.var(0), outputs - outputs.mean(0)
         variance = torch.maximum(spread / len(outputs), spread - noise**2)

@@ -1,8 +1,8 @@
-"""What it does to a prediction that a cell is unknown: an unseen level, or a new kind of gap.
+"""The effect of an unknown cell: an unseen level, or a gap in a column that had none.
 
-The network gets a typical value in the cell's place. Hiding each column in turn on training rows
-shows by how much that shifts the prediction, which is added back, and how much it scatters.
-That scatter also says how much the column matters.
+The network gets a typical value in the cell's place. Each column in turn is hidden on training
+rows. The mean change of the prediction is added back when a cell is unknown, and the variance of
+the change widens the interval. That variance is also the column's importance.
 """
 
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ _MOST_WORK, _HIDDEN_COLUMNS = 2e9, (4, 100)
 class Unknowns:
     """In the network's units."""
 
-    #: (columns, outputs), and 0 where training has shown what unknown means.
+    #: (columns, outputs). Both are 0 for a column whose unknown cells were trained on.
     shifts: np.ndarray
     deviations: np.ndarray
     #: (columns,): every column's variance, summed over the outputs. None in a model of format 1.
@@ -87,7 +87,7 @@ def _stratified(rows: Rows, size: int) -> Rows:
 def _first_order_deviations(
     network: Network, x: Tensor, blank: Tensor, sources: np.ndarray
 ) -> np.ndarray:
-    """For each column, of the outputs' mean."""
+    """For each column, a linear estimate of the std that hiding it gives the outputs' mean."""
     x = x[:: max(1, len(x) // (2 * _FEWEST_ROWS))].clone().requires_grad_()
     (slopes,) = torch.autograd.grad(network(x).mean(1).sum(), x)
     variances = (slopes * (x.detach() - blank)).nan_to_num(0, 0, 0).square().mean(0).cpu().numpy()

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn_gtnn.preprocessing.samples import Samples
 
 _FEWEST_ROWS = 30
-# An extreme is unexplained if its prediction stands out by less than this share of what it does.
+# An extreme target is unexplained if its prediction is under this share as far from the median.
 _EXPLAINED_SHARE = 0.15
 # Such targets are worth a warning once they make up this share of the squared error.
 _ERROR_SHARE = 0.5
 
 
 def extreme_targets(y: np.ndarray) -> np.ndarray:
-    """(rows, outputs). By distinct values too, as a code may fill more than a tenth of the rows."""
+    """A mask (rows, outputs). Distinct values are tested too, as a code can fill a whole decile."""
     if len(y) < _FEWEST_ROWS:
         return np.zeros(y.shape, dtype=bool)
     return np.array([_is_extreme(c, c) | _is_extreme(c, np.unique(c)) for c in y.T]).T
@@ -42,9 +42,10 @@ def warn_of_wild_targets(samples: Samples, is_extreme: np.ndarray, predictions: 
 
 
 def _is_extreme(y: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Whether each lies over about 8 of the sample's deviations out, or further on a long tail.
+    """Whether each of `y` lies far outside the sample: about 8 deviations, if that is normal.
 
-    The steps from the median to the outer deciles repeat, and grow as a lognormal variable's do.
+    The fence on each side is 2·d·max(3, 1 + r + r²) from the median, where d is the distance to
+    that side's outer decile and r its ratio to the other side's. So a long tail gets more room.
     """
     low, median, high = np.quantile(sample, [0.1, 0.5, 0.9])
     if not low < median < high:

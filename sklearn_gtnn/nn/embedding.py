@@ -40,7 +40,7 @@ class PeriodicEmbedding(nn.Module):
 
     @torch.no_grad()
     def reset_parameters(self, generator: torch.Generator | None = None) -> None:
-        """Spread the frequencies over octaves. Fast waves start faint, and grow if they help."""
+        """Spread the frequencies over octaves. High ones start with a small scale."""
         frequencies = fill_uniform(self.frequencies.value, 0.5, generator)
         bands = torch.arange(self.n_waves, device=frequencies.device)
         position = (frequencies + 0.5 + bands.repeat_interleave(self.n_periodic)) / self.n_waves

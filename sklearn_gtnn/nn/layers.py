@@ -12,7 +12,7 @@ from sklearn_gtnn.nn.neurons import Neuron
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
-    # At torch's threshold of 20 the switch to the identity is a jump that float64 sees.
+    # Past the threshold torch returns z. At its default of 20, that jump shows in float64.
     "softplus": lambda z: functional.softplus(z, threshold=40),
     "elu": functional.elu,
     "gelu": functional.gelu,
@@ -22,7 +22,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "identity": lambda z: z,
 }
 
-# How far psi strays from rest at the start. Small values keep deep polynomial networks bounded.
+# The size of psi's starting weights, relative to w's.
+# Small values keep deep polynomial networks bounded.
 _PSI_SPREAD = 0.1
 
 

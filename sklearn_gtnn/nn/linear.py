@@ -1,4 +1,4 @@
-"""The two modules that own trainable numbers. Jacobians are read off their inputs and outputs."""
+"""The only two modules with parameters. Jacobians are computed from their inputs and outputs."""
 
 from typing import Any
 
@@ -14,7 +14,7 @@ class _Resizable(nn.Module):
         setattr(self, name, nn.Parameter(values, requires_grad=trainable))
 
     def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:  # type: ignore[override]
-        # A network grows while it trains, and must still take back its own earlier states.
+        # A network can grow in training, so a checkpoint may have another shape.
         for name, parameter in list(self.named_parameters()):
             if (saved := state.get(prefix + name)) is not None and saved.shape != parameter.shape:
                 self.assign(name, parameter.new_empty(saved.shape))

@@ -37,7 +37,7 @@ class Neuron:
     """
 
     psi: Any
-    #: If so, any number of these without an activation make only one polynomial of low degree.
+    #: Whether it is a polynomial in x. Without an activation, more of them then add nothing.
     is_polynomial = False
 
     @property
@@ -194,12 +194,11 @@ class Trigonometric(Neuron):
         return sum(rest, first)
 
     def resting_terms(self) -> tuple[list[float], list[float]]:
-        # Short of the crest, where psi would have no slope to learn from.
+        # Not at the sine's maximum, where the gradient would be 0.
         if self.n_terms is None:
             return [1.0], []
-        return [0.0] * self.n_maps, [0.5 / self.n_maps] * self.n_maps + [
-            1 / self.n_maps
-        ] * self.n_maps
+        n = self.n_maps
+        return [0.0] * n, [0.5 / n] * n + [1 / n] * n
 
     def validate(self) -> None:
         if self.n_terms is not None and not is_count(self.n_terms):

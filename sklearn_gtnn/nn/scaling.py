@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from sklearn_gtnn.nn.links import Link, Log, LogOfMean
 from sklearn_gtnn.nn.network import Network
 
-# In deviations of the target.
+# How far a target at a limit is moved past it, in deviations.
 _PAST_LIMIT = 0.2
 
 
@@ -42,7 +42,7 @@ class Scaler(nn.Module):
         beyond = ((z - inside) / self.reach).clamp(-1e8, 1e8)
         bounded = inside + self.reach * beyond / (1 + beyond * beyond).sqrt()
         if z.requires_grad and not (varies := self.low < self.high).all():
-            return bounded.where(varies, self.low)  # which has no slope, even at its one value
+            return bounded.where(varies, self.low)  # so a constant column has a gradient of 0
         return bounded
 
     def bound_slopes(self, z: Tensor) -> Tensor:
@@ -116,7 +116,7 @@ class OutputScaler(Scaler):
         return y.sort(-1).values[..., list(self.ranks)] if self.ranks else y
 
     def chained(self, z: Tensor, gradient: Tensor) -> Tensor:
-        """From the derivatives (rows, outputs, any) of `z` to those of the outputs."""
+        """The chain rule: from derivatives (rows, outputs, any) of `z` to those of `forward`."""
         y = self.unscaled(self._stepped(bounded := self.bound(z)))
         slopes = self.bound_slopes(z) * self.slopes_at(y) * (self.limited(y) == y)
         if self.steps is not None:

@@ -1,6 +1,6 @@
 """An additive model of random effects: each factor's level adds a number of its own to the target.
 
-It is a quick look at a table, which finds what levels are worth and which columns matter.
+It is cheap, and serves to encode levels by their effects and to screen columns.
 """
 
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ class Factor:
     #: Each row's level, or `n_levels` where it is unknown.
     codes: np.ndarray
     n_levels: int
-    #: It has no effect unless an F test gives at most this probability that it has none.
+    #: Its effects are 0 unless the F test's p-value is at most this.
     significance: float = 1.0
 
     @classmethod

@@ -52,5 +52,5 @@ PARTS: dict[str, Callable[[Any], Any]] = {
     "weekday of the month": _weekday_of_month,
     "day": lambda seconds: _whole(seconds, DAY),
 }
-#: The span of dates over which a part's levels begin to come round again.
+#: The least span of dates, in seconds, over which a part's levels repeat.
 SPANS = dict(zip(PARTS, DAY * np.array([2, 14, 14, 62, 400, 400, 0]), strict=True))

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn_gtnn.preprocessing.columns import FEW_LEVELS
 from sklearn_gtnn.preprocessing.samples import Samples
 
-# A level that isn't one of few gets an indicator if it has this share of the rows.
+# Among more than `FEW_LEVELS` levels, one needs this share of the rows to get an indicator.
 _COMMON_SHARE = 0.005
 
 
@@ -24,7 +24,7 @@ def indicator_table(codes: np.ndarray, samples: Samples) -> np.ndarray:
     counts = level_counts(codes, samples)
     enough = 1 if len(counts) <= FEW_LEVELS else max(2, _COMMON_SHARE * counts.sum())
     if samples.groups is not None:
-        enough = max(2, enough)  # a level that is one group's own says nothing about another
+        enough = max(2, enough)  # a level seen in one group says nothing of new groups
     n_common = np.clip((counts >= enough).sum(), 1, FEW_LEVELS)
     common = np.argsort(-counts, kind="stable")[:n_common]
     table = np.zeros((len(counts) + 1, n_common))

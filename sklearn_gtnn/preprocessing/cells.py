@@ -26,7 +26,7 @@ class Cells:
     #: Dates and durations are in seconds, and zoned dates in UTC. For text, these are the indices.
     values: np.ndarray
     text: pd.Series = field(default_factory=lambda: pd.Series([], dtype=object))
-    #: That of zoned dates.
+    #: The time zone, for zoned dates.
     zone: datetime.tzinfo | None = None
 
     @classmethod
@@ -37,7 +37,7 @@ class Cells:
 
     @classmethod
     def expecting(cls, column: pd.Series, *units: str) -> "Cells":
-        """Objects of another unit come as text, as they would if other rows made the types mix."""
+        """As `of`, but objects of another unit become text, as they would in a mixed column."""
         cells = cls.of(column)
         is_expected = cells.unit in (*units, "text", "nothing")
         return cells if is_expected or column.dtype != object else _as_text(column)

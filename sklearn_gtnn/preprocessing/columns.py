@@ -1,4 +1,4 @@
-"""Settling, from all of a column's cells, how it is to be read."""
+"""Deciding, from all of a column's cells, how it is to be read."""
 
 from dataclasses import dataclass, replace
 
@@ -11,9 +11,10 @@ from sklearn_gtnn.preprocessing.messages import warn
 from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
 from sklearn_gtnn.preprocessing.zones import Zone, likeliest_zone
 
-#: A category of up to this many levels gets an indicator for each, and so loses nothing.
+#: A category of up to this many levels gets an indicator for each.
 FEW_LEVELS = 24
-# Distinct readable cells for each stray one. "1", "2", "3" and "4+" are levels.
+# Text is read as numbers or dates only with this many distinct readable cells for each unreadable
+# one. So "1", "2", "3" and "4+" are levels.
 _READABLE_PER_STRAY = 10
 # Free text: this share of the filled rows, and this many, hold a phrase that hardly recurs.
 _PHRASE_SHARE, _FEWEST_PHRASES, _WORDS_IN_PHRASE = 0.2, 10, 3
@@ -49,7 +50,7 @@ def _measures(cells: Cells) -> Reader | None:
     """The reader of text that is numbers or dates, or None for a category."""
     text = cells.text[~spellings.is_gap(cells.text)].drop_duplicates()
     if _mostly(text.str.contains(r"\d").to_numpy(bool)):
-        # Most dates show at a glance that they are no numbers, which saves half the time.
+        # A quick pattern rules out most dates as numbers, which saves half the time.
         may_be_numbers = _mostly(~text.str.contains(r"\d[-/:]\d").to_numpy(bool))
         for read in (_as_numbers, _as_dates) if may_be_numbers else (_as_dates,):
             if _mostly(~np.isnan((attempt := read(text)).values)):
@@ -71,7 +72,11 @@ def _measures(cells: Cells) -> Reader | None:
 
 
 def _unless_levels_lose_less(cells: Cells, text: pd.Series, attempt: _Attempt) -> Reader | None:
-    """Where the attempt would merge cells, few make a category. With many, a warning tells."""
+    """The attempt's reader, or None for a category.
+
+    Reading can give different cells the same value. A column of few distinct numbers then becomes a
+    category, and any other gets a warning.
+    """
     is_read, kind, doubts = ~np.isnan(attempt.values), attempt.reader.kind, list(attempt.doubts)
     rows_by_text = cells.rows_by_text()
     has_few_numbers = kind == "number" and len(rows_by_text) <= FEW_LEVELS

@@ -14,8 +14,8 @@ from sklearn_gtnn.preprocessing.tables import take_rows
 
 # A code for "missing" lies this many times the other targets' range outside it.
 _CODE_GAP = 1e6
-# Targets whose range is this many times their typical spread, as on the flanks of a narrow peak,
-# show that measurements can leave such a gap too.
+# But not if the other targets' range is this many times their interquartile range. Such data, like
+# the flanks of a narrow peak, can have real gaps of that size.
 _ORDINARY_RANGE = 1000
 
 
@@ -69,7 +69,7 @@ def _is_filled(y: np.ndarray, name: str) -> np.ndarray:
     low, high = bulk_range(y, _CODE_GAP)
     is_code = (y < low) | (y > high)
     is_filled = is_code.sum(axis=1) > 0
-    # What every row holds is a constant output.
+    # A value that is in every row is a constant output, and no code.
     if is_filled.all() or not is_filled.any():
         return np.zeros(len(y), dtype=bool)
     if high - low > _ORDINARY_RANGE * stats.iqr(np.unique(y[~is_code])):

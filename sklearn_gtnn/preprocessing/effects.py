@@ -1,7 +1,8 @@
 """What each level of a category, or each day of a calendar, adds to the target.
 
-An effect is a feature. A category's is its level's shrunk mean. A calendar's are estimated beside
-all other columns, because a holiday's few rows show little against the trend and the weekday.
+Each effect becomes a feature. For a category it is the level's mean target, shrunk towards the
+overall mean. Calendar effects are estimated jointly with all other columns, because the trend and
+the weekday would otherwise hide a holiday's few rows.
 """
 
 from dataclasses import dataclass, replace
@@ -16,7 +17,7 @@ from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.schema import Schema
 
 _N_FOLDS = 8
-#: Effects are of use if this share of the rows have a level that recurs, and has no indicator.
+#: A column gets effects if this share of the rows have a level that recurs but has no indicator.
 RECURRING_SHARE = 0.05
 _SIGNIFICANCE = 1e-3
 # About 270 years, in days.
@@ -43,7 +44,7 @@ class Effect:
 
 
 def fit_effects(schema: Schema, samples: Samples, categories: list[int]) -> list[Effect]:
-    """Those of these category columns, and then of each part of a date that has any."""
+    """The effects of these category columns, and then the significant ones of each date's parts."""
     dates, effects = schema.columns("date"), []
     if not categories and not dates:
         return []
@@ -62,7 +63,7 @@ def fit_effects(schema: Schema, samples: Samples, categories: list[int]) -> list
 def held_out_effects(
     schema: Schema, samples: Samples, effects: list[Effect], folds: np.ndarray
 ) -> list[np.ndarray]:
-    """For each effect and row, what the other folds say of the row's level."""
+    """Each effect's value for each row, estimated from the other folds."""
     targets, weight = additive.standardized_targets(samples), additive.observations(samples)
     values = []
     for effect in (effect for effect in effects if effect.part is None):
@@ -113,7 +114,7 @@ def _calendar(column: int, samples: Samples) -> list[Effect]:
 
 
 def _all_columns(schema: Schema, samples: Samples) -> list[Factor]:
-    """A factor for each. A date's is its trend, which takes finer bins."""
+    """A factor for each column. A date gets finer bins, to follow its trend."""
     factors = []
     for reader, cells in zip(schema.readers, samples.x.T, strict=True):
         if reader.kind == "category":

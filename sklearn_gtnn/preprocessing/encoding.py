@@ -35,7 +35,7 @@ class Encoder:
 
     `indicators` maps a column to a table with one row per level and a last row for unknown
     levels. `cycles` lists the (column, period) pairs that become a sine and a cosine. `spans`
-    holds each date column's middle and half range: seconds are no unit of the user's.
+    holds each date column's middle and half range, by which it is scaled to ±1 in every preset.
     """
 
     schema: Schema
@@ -50,7 +50,7 @@ class Encoder:
     #: The features that reach far beyond their bulk. Each comes again at the end, to be scaled by
     #: its whole range.
     tailed: list[int] = field(default_factory=list)
-    #: Whether the effects are those on asinh of the targets, to which a log link can add them.
+    #: Whether the effects were fitted to asinh of the targets, so that they add under a log link.
     has_relative_effects: bool = False
 
     def without(self, columns: list[int]) -> "Encoder":
@@ -69,13 +69,13 @@ class Encoder:
 
     @property
     def trends(self) -> list[int]:
-        """The features that are dates, but for those with a placeholder, which isn't the future."""
+        """The features that are dates. One with a placeholder, such as 9999-12-31, is no trend."""
         dates = (feature for feature, column in enumerate(self.numeric) if column in self.spans)
         return [feature for feature in dates if feature not in self.tailed]
 
     @property
     def calendar_effects(self) -> list[int]:
-        """Their features, which come just before the indicators."""
+        """The features of the calendar effects, which come just before the indicators."""
         end = self.n_continuous + sum(effect.table.shape[1] for effect in self.effects)
         return list(range(end - sum(e.table.shape[1] for e in self.effects if e.part), end))
 
@@ -86,10 +86,10 @@ class Encoder:
 
     @property
     def n_continuous(self) -> int:
-        """The leading features, which may get waves.
+        """The number of leading features, which the periodic embedding may expand.
 
-        Effects don't: a row's effect is lower the higher its own fold's targets are, and waves are
-        fine enough to read those targets back from it.
+        Effects are excluded. A cross-fitted effect depends slightly on its fold's targets, and
+        high frequencies could recover those targets from it.
         """
         return len(self.numeric) + 2 * len(self.cycles)
 
@@ -153,7 +153,8 @@ def fit_encoder(
         if counts[is_rare & (counts > 1)].sum() > RECURRING_SHARE * counts.sum():
             recurring.append(column)
         elif counts[is_rare].sum() > counts.sum() / 2:
-            # As in a column of ids. A new level is one more rare one, and none need be kept.
+            # Mostly rare levels, as in a column of ids. They are not stored, and an unknown level
+            # is encoded as a rare one.
             kept = np.flatnonzero(~is_rare)
             indicators[column] = table[[*kept, is_rare.argmax()]]
             levels = [reader.levels[i] for i in kept]
@@ -187,7 +188,7 @@ def with_tails(encoder: Encoder, samples: Samples, tailed: list[int]) -> tuple[E
 
 
 def encode(encoder: Encoder, data: Data) -> Samples:
-    """Rows that had no part in the encoder."""
+    """Encode rows that the encoder wasn't fitted to."""
     samples = _merged(encoder.schema, data)
     return replace(samples, x=encoder.transform(samples.x))
 
@@ -195,7 +196,7 @@ def encode(encoder: Encoder, data: Data) -> Samples:
 def encode_again(
     encoder: Encoder, data: Data, seen: SeenRows, rng: np.random.Generator
 ) -> tuple[Encoder, Samples]:
-    """For training on, with rows that may be those from which the effects came."""
+    """For further training. Effects are cross-fitted again if most rows were fitted before."""
     encoder = replace(encoder, schema=encoder.schema.completed(data.table))
     samples = _merged(encoder.schema, data)
     if seen.includes(samples).mean() > 0.5:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# At each end. Surveys have several codes, such as 997, 998 and 999.
+# Distinct values at each end. Surveys have several codes, such as 997, 998 and 999.
 _MOST_FAR = 3
 
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from sklearn_gtnn.preprocessing import spellings
 
-# A word is frequent in a twentieth of the rows, and always in five, from which a model can learn.
+# A word is frequent if it fills 5% of the rows, but 2 rows are needed and 5 always suffice.
 _FREQUENT_SHARE, _FREQUENT_ROWS = 0.05, (2, 5)
-# How `Cells` spells a true number among text. That is no spelling of the user's.
+# How `Cells` spells a true number among text. The user didn't write that.
 _TRUE_NUMBER = r"-?\d\.\d{17}e[+-]\d+"
 
 

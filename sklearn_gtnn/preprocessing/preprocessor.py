@@ -30,13 +30,13 @@ class Preprocessor:
     encoder: Encoder
     inputs: InputScaler
     outputs: OutputScaler
-    #: (2, inputs): the range of each date's scaled trend, with no limit on the other inputs. Waves
-    #: that were fitted to the past say nothing of the future, so they are held at its ends.
+    #: (2, inputs): the range of each date's scaled trend, with no limit on the other inputs. Past
+    #: it, the hidden layers see the nearest end, because their curve doesn't extrapolate.
     trend_range: Tensor | None = None
 
     @classmethod
     def fitted(cls, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
-        # A holiday's effect is a rare extreme, and is what matters in its feature.
+        # In these features the rare extremes matter most, so they are scaled by their range.
         whole = encoder.calendar_effects + encoder.tails
         inputs = scaling.fit_input_scaler(samples, how, encoder.tailed, whole)
         outputs = target_scaling.fit_output_scaler(samples, how)
@@ -51,7 +51,7 @@ class Preprocessor:
     def widened(self, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
         """A copy whose bounds cover these samples too."""
         inputs, outputs = copy.deepcopy((self.inputs, self.outputs))
-        outputs.steps = None  # which corrected the network as it was
+        outputs.steps = None  # they corrected the bias of the earlier weights
         if any((scaler.low == scaler.high).any() for scaler in (inputs, outputs)):
             fresh, was_constant = self.fitted(encoder, samples, how), outputs.low == outputs.high
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
@@ -78,7 +78,7 @@ class Preprocessor:
         return [reader.kind if i in used else "ignored" for i, reader in enumerate(readers)]
 
     def columns_never_unknown(self) -> list[int]:
-        """Those that have an effect, and for which training has not shown what unknown means."""
+        """The columns in use that had no unknown cell in training."""
         readers, kinds = self.encoder.schema.readers, self.feature_types()
         return [
             column

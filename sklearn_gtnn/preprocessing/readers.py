@@ -17,7 +17,7 @@ from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.messages import warn, wrong_kind
 from sklearn_gtnn.preprocessing.zones import Zone
 
-# So many unreadable cells, and no readable one, are the wrong column and not a few gaps.
+# With this many unreadable cells and no readable one, the column is refused.
 _WRONG_COLUMN_ROWS = 10
 
 
@@ -133,7 +133,7 @@ class Levels(Reader):
     levels: list[str]
     #: Whether the column's type declared them, so that "Red" and "red" may differ.
     declared: bool = False
-    #: Whether most training rows had a level of their own, so that a new one is no news.
+    #: Whether most training rows had a level of their own, so a new one gets no warning.
     expects_new: bool = False
     #: How training spelled levels, where that differs from their labels. Exports need it.
     variants: list[str] = field(default_factory=list)
@@ -165,7 +165,7 @@ class Levels(Reader):
         return codes[rows]
 
     def _check_type(self, column: pd.Series) -> None:
-        """No number or date could be one of the levels, if all of those are words."""
+        """Refuse a column of numbers or dates if all the levels are words."""
         if column.dtype == object or any(re.search(r"\d", key) for key in self._loose_codes):
             return
         if (unit := Cells.of(column).unit) != "text":
@@ -191,7 +191,7 @@ class Levels(Reader):
 
 
 def _order_in_batch(cells: Cells) -> bool | None:
-    """Whether the day comes first, where fit saw no date to tell by and a cell needs to know."""
+    """Whether the day comes first, judged by this batch. None if no cell is ambiguous."""
     if not (dates := date_spellings.with_open_order(cells.text)):
         return None
     day_first, doubt = date_spellings.day_order(cells.text)

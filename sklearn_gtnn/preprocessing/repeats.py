@@ -1,7 +1,8 @@
 """Which rows are separate observations, and so may be held out apart from each other.
 
-As a rule each given row is one, whatever its weight: splitting a row would put its target on both
-sides. Copies and frequency tables are the two cases in which the rows themselves show otherwise.
+By default each row is one observation, whatever its weight, since splitting a row would leak its
+target into validation. There are two exceptions: copies of a row are merged, and the rows of a
+frequency table are expanded.
 """
 
 from collections.abc import Sequence
@@ -11,7 +12,7 @@ import pandas as pd
 
 # Copies are fewer than this for each distinct row, on average. A bootstrap sample has 1.6.
 _MOST_COPIES = 5
-# A frequency table: chance would repeat at least this share of the rows, and none is repeated.
+# Rows are a frequency table if none is repeated, although chance would repeat this share of them.
 _EXPECTED_REPEATS = 0.2
 # A frequency table is spread over about this many rows at most.
 _MOST_OBSERVATIONS = 20_000
@@ -20,8 +21,8 @@ _MOST_OBSERVATIONS = 20_000
 def are_copies(distinct: np.ndarray, n_rows: int, categories: Sequence[int]) -> bool:
     """Whether `n_rows` rows with these `distinct` ones' inputs are copies of them.
 
-    They are if the measurements tell all distinct rows apart, and so never come out equal by
-    chance, as levels, flags and the settings of a design do.
+    They are if the continuous columns alone tell all distinct rows apart. Equal rows are then
+    unlikely to be chance, whereas levels, flags and the settings of a design often coincide.
     """
     if n_rows >= _MOST_COPIES * len(distinct):
         return False
@@ -34,7 +35,7 @@ def frequencies(is_new_input: np.ndarray, y: np.ndarray, weight: np.ndarray) -> 
     """How many observations each row stands for, if these distinct rows are a frequency table.
 
     Such a table lists each target of an input once, like 0 and 1 for each level, with its count as
-    the weight. Separate observations of so few values would be equal now and then.
+    the weight. If the rows were separate observations, some of them would be equal.
     """
     n_sharing = np.count_nonzero(~is_new_input)
     if n_sharing < _EXPECTED_REPEATS * len(y):

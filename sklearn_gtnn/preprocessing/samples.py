@@ -15,7 +15,7 @@ _MOST_KEYS = 100_000
 class Samples:
     """Observations in a canonical order: x (rows, features), y (rows, outputs), weight (rows,).
 
-    The largest weight is 1. `keys` are hashes, to know a row again by.
+    The largest weight is 1. `keys` are hashes, by which a later fit recognises a row.
     """
 
     x: np.ndarray
@@ -68,7 +68,7 @@ class SeenRows:
         return replace(self, positions=np.full(len(self.keys), np.nan))
 
     def includes(self, samples: Samples) -> np.ndarray:
-        """Whether each row was seen. Without keys, a batch of about the same size is assumed so."""
+        """Whether each row was seen. Without keys, all are if they number over half as many."""
         if len(self.keys) == 0:
             return np.full(len(samples), 2 * len(samples) > self.n_rows > 0)
         return np.isin(samples.keys, self.keys)
@@ -129,13 +129,13 @@ def _differs_from_previous(values: np.ndarray) -> np.ndarray:
 
 
 def _without_unit(weight: np.ndarray) -> np.ndarray:
-    """To seven digits, because a change of unit alters the last, and training magnifies that."""
+    """Relative weights, rounded to 7 digits so that a change of unit can't alter the fit."""
     digits, exponents = np.frexp(weight / weight.max())
     return np.ldexp(digits.astype(np.float32).astype(np.float64), exponents)
 
 
 def _keys(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Equal rows, which are adjacent, are numbered."""
+    """A hash for each row. Equal rows, which are adjacent, get consecutive keys."""
     keys, index = hashes(x) ^ hashes(y) >> np.uint64(1), np.arange(len(x))
     first = np.maximum.accumulate(index * np.r_[True, keys[1:] != keys[:-1]])
     return keys + (index - first).astype(np.uint64)

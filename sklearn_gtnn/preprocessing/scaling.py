@@ -15,16 +15,17 @@ from sklearn_gtnn.preprocessing.samples import Samples
 Statistics = Literal["none", "standard", "robust"]
 
 _STATISTIC_ROWS = 100_000
-# Inputs pass unchanged up to this share of their range beyond it, and level off over as much again.
+# Inputs pass unchanged up to this share of their range outside it, and then level off over the
+# same distance again.
 _INPUT_MARGIN = 0.25
 #: In interquartile ranges or deviations. A feature's bulk lies within this, and its tail beyond.
 BULK_LIMIT = 6.0
-# A feature that is scaled by its range takes up this share of the room below the limit.
+# A feature that is scaled by its range spans this share of the limit.
 _WHOLE_SHARE = 5 / 6
-# A placeholder lies this many times the other values' range outside it. The network resolves a
-# column that is flattened less, and the levels of a design can leave such gaps.
+# A placeholder lies this many times the other values' range outside it. Smaller gaps occur in real
+# designs, and leave the network enough resolution.
 _PLACEHOLDER_GAP = 20
-#: Over this many deviations, levelling off changes no digit of a forecast, and nothing overflows.
+#: The reach under extrapolation="free": too far to change a forecast, but it prevents overflow.
 FREE_REACH = 1e9
 
 
@@ -137,7 +138,7 @@ def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) 
 def widen_inputs(
     scaler: InputScaler, x: np.ndarray, scaling: Scaling, tailed: list[int]
 ) -> InputScaler:
-    """Move the bounds out to cover `x` too, but for tails. Centres and scales stay."""
+    """Move the bounds out to cover `x` too, except its tails. Centres and scales stay."""
     limits = torch.full_like(scaler.center, scaling.input_limit)
     limits[tailed] = min(scaling.input_limit, BULK_LIMIT)
     widen(scaler, x, _INPUT_MARGIN, limits)

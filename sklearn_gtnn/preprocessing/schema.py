@@ -34,7 +34,7 @@ class Schema:
         return cls(list(map(choose_reader, columns)), _labels(table))
 
     def completed(self, table: Any) -> "Schema":
-        """For training on: with readers for the columns that were empty until this table."""
+        """For further training: with readers for the columns that were empty until now."""
         readers, has_only_numbers = list(self.readers), is_numeric_matrix(table)
         for index, reader in enumerate(self.readers):
             if type(reader) is Reader:
@@ -95,7 +95,7 @@ def _late_reader(column: pd.Series) -> Reader:
 
 
 def _warn_of_new_levels(reader: Reader, column: pd.Series) -> None:
-    """Among numbers or dates, a new word is such a level too."""
+    """A new word in a column of numbers or dates gets the warning too."""
     is_category = reader.kind == "category"
     if getattr(reader, "expects_new", False) or not (is_category or column.dtype.kind == "O"):
         return

@@ -1,6 +1,6 @@
 """Finding the columns of a wide table that show no sign of mattering.
 
-The test looks at one column at a time, and can be wrong, so held-out error has the last word.
+The test looks at one column at a time, and can be wrong, so held-out error decides in the end.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ _FEWEST_ROWS, _MOST_ROWS = 50, 5000
 _N_BINS = 5
 # The expected number of useless features that pass the test.
 _FALSE_FINDS = 0.3
-# With more of the features than this, a second fit would cost more than it could gain.
+# If a larger share of the features pass, none is dropped: the second fit wouldn't pay.
 _MOST_CHOSEN = 1 / 3
 
 

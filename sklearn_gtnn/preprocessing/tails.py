@@ -1,7 +1,7 @@
-"""Finding the features for which one scale is too few.
+"""Finding the features that need two scales.
 
-Scaled by its bulk, a feature levels off long before its far values. Scaled by its range, its bulk
-is flat. Such a feature goes to the network twice, once in each way.
+Scaled by its interquartile range, a long-tailed feature levels off before its far values. Scaled by
+its whole range, its bulk is nearly constant. So it goes to the network twice, once in each way.
 """
 
 import numpy as np
@@ -11,8 +11,8 @@ from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.training.ridge import ridge
 
 _MOST_ROWS = 20_000
-# A tail must explain this share of a line's squared error. Wild cells explain none of it, and a
-# network that saw them would react to the next ones.
+# A tail must explain this share of a line's squared error. Erroneous cells explain none, and must
+# stay levelled off so that they can't move predictions.
 _LEAST_GAIN = 0.01
 
 
@@ -43,9 +43,9 @@ def _gains(inside: np.ndarray, tails: np.ndarray, samples: Samples) -> np.ndarra
 
 
 def _gain(distance: np.ndarray, errors: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """How much less leave-one-out error a line through a tail has than its mean.
+    """The fall in leave-one-out squared error when a tail is fitted by a line, not by its mean.
 
-    The mean is what a network can learn from a feature that has levelled off.
+    The mean is all that a network can learn of a tail that has levelled off.
     """
     if len(np.unique(distance)) < 3:
         return np.zeros(errors.shape[1])

@@ -10,16 +10,16 @@ from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import FREE_REACH, Scaling
 from sklearn_gtnn.training.ridge import leave_one_out_errors
 
-# Predictions pass unchanged up to this share of the targets' range beyond it.
+# Predictions pass unchanged up to this share of the targets' range outside it.
 _MARGIN = 0.5
-# Under a log link, predictions can span this many natural logarithms.
+# Under a link of the mean, the bounds are this far apart on the link's scale.
 _LINK_RANGE = 60
 # A target that this share of the rows hold, at an end of the range, is a floor or a ceiling.
 _LIMIT_SHARE = 0.05
 _NO_LIMIT = np.finfo(float).max
 # Of a normal variable, in deviations.
 _INTERDECILE_RANGE = 2.56
-# In log likelihood per row. Below this, the two scales are much alike.
+# The gain in log likelihood per row that asinh must bring.
 _CLEAR_GAIN = 0.1
 _OTHER_SIGN_SHARE = 0.02
 _FEWEST_TO_COMPARE, _MOST_TO_COMPARE = 30, 2000
@@ -64,16 +64,16 @@ def widen_outputs(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputSc
 
 
 def suits_asinh(samples: Samples) -> bool:
-    """Whether a line predicts left-out targets with more likelihood on that scale than on theirs.
+    """Whether a ridge regression has a higher leave-one-out Laplace likelihood on the asinh scale.
 
-    It does where the noise grows with the target. A quantile is the same on either scale.
+    It has where the noise grows with the target. Quantiles are the same on either scale.
     """
     samples = samples.thinned(_MOST_TO_COMPARE)
-    # The density of exact zeros has no bound, so they would decide it alone.
+    # Exact zeros have an unbounded density, and would dominate the likelihood.
     samples = samples.take(np.flatnonzero(samples.y.any(1)))
     if len(samples) < _FEWEST_TO_COMPARE or not np.ptp(samples.y, axis=0).all():
         return False
-    # Noise that is a share of the target doesn't change its sign.
+    # Multiplicative noise keeps the sign, so targets of both signs rule it out.
     if np.minimum((samples.y < 0).mean(0), (samples.y > 0).mean(0)).max() > _OTHER_SIGN_SHARE:
         return False
     x = scaling.standardized(samples.x, samples.weight, robust=True)
@@ -87,10 +87,10 @@ def suits_asinh(samples: Samples) -> bool:
 
 
 def _limits(y: np.ndarray, how: Scaling) -> np.ndarray:
-    """(2, outputs), in the targets' units."""
+    """The least and greatest prediction, (2, outputs), in the targets' units."""
     ends = np.stack([y.min(0), y.max(0)])
     limits = np.full_like(ends, _NO_LIMIT) * [[-1], [1]]
-    if how.link.transforms_targets:  # a margin in decades would be far too wide
+    if how.link.transforms_targets:  # on whose scale the usual margin is far too wide
         limits = ends + np.ptp(y, axis=0) * [[-1], [1]]
     if how.is_quantile:  # which may be exactly the least or the greatest target
         limits[0] = np.where(ends[0] >= 0, limits[0].clip(0), limits[0])
@@ -100,7 +100,8 @@ def _limits(y: np.ndarray, how: Scaling) -> np.ndarray:
 
 
 def _widen_for_mean(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputScaler:
-    # A rate can be far below the least count, but a margin in decades would be too much above.
+    # A mean can be far below the least positive count, so the lower bound is remote. The upper
+    # margin is taken in the targets' units.
     varies = torch.from_numpy(np.ptp(y, axis=0) > 0) | (scaler.low < scaler.high)
     top = scaler.standardize(scaler.link((1 + _MARGIN) * torch.from_numpy(y.max(0))))
     scaler.high = scaler.high.maximum(top).where(varies, scaler.high)

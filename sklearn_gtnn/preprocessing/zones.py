@@ -70,7 +70,7 @@ def _likeliest_rules(
     names = sorted(zoneinfo.available_timezones() - {"localtime"})
     candidates = [fallback, *map(zoneinfo.ZoneInfo, names)]
     scores = np.array([sum(_offset(c, t) == offset for t, offset in pairs) for c in candidates])
-    # Those that fit equally may part ways later. Follow the majority over the next five years.
+    # Zones that fit equally well may differ later. Follow the majority over the next five years.
     later = (instants.max() + 10 * _DAY * np.arange(183)).tolist()
     by_future = defaultdict(list)
     for index in np.flatnonzero(scores == scores.max()):

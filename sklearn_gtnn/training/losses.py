@@ -11,9 +11,9 @@ from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.training.rows import Rows
 
 _LARGEST_EXPONENT = 30
-# In one step of Fisher scoring, of a prediction's logarithm.
+# One step of Fisher scoring changes a prediction's logarithm by at most this.
 _LONGEST_STEP = 10
-# In deviations. The weights of further targets would be lost in rounding.
+# Targets are clipped this many deviations out, where their Huber weights would underflow.
 _FURTHEST_TARGET = 1e4
 # A count of 0 starts at this share of the mean.
 _ZERO_START = 0.1
@@ -37,8 +37,8 @@ class Loss:
     levels: Tensor | float = 0.5
     #: Set if the targets are on the asinh scale, where an output z stands for center + scale·z.
     asinh_center: Tensor | None = None
-    #: A quantile's loss counts an error as at most this, which leaves its gradient as it is. Wild
-    #: targets would otherwise hide the other rows' progress from early stopping.
+    #: The pinball loss clips errors at this size, which doesn't change its gradient. Outliers would
+    #: otherwise hide the other rows' progress from early stopping.
     largest_error: float = 100
 
     @classmethod
@@ -57,19 +57,19 @@ class Loss:
         raise NotImplementedError
 
     def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        """In the outputs' units."""
+        """Prediction minus target, in the outputs' units."""
         return outputs - targets
 
     def first_outputs(self, targets: Tensor) -> Tensor:
-        """Where to linearize the loss first."""
+        """The starting point of iteratively reweighted least squares."""
         return torch.zeros_like(targets)
 
     def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Targets and weights whose least-squares fit is a step from `outputs` towards the best."""
+        """The working targets and weights of one step of reweighted least squares."""
         return targets, torch.ones_like(targets)
 
     def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
-        """What to add to each output (rows, outputs) of such a fit, to estimate the right thing."""
+        """The constant to add to each of the outputs (rows, outputs), to minimise the loss."""
         return outputs.new_zeros(outputs.shape[1])
 
 
@@ -83,7 +83,7 @@ class SquaredError(Loss):
 
 
 class Pinball(Loss):
-    """Its minimum is at a quantile."""
+    """The loss whose minimum is at a quantile."""
 
     estimates_mean, degree = False, 1
 
@@ -96,7 +96,8 @@ class Pinball(Loss):
     def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
         if self.asinh_center is None:
             return outputs - targets
-        # An interval is symmetric in the target's units, so this is that error over sinh's slope.
+        # Intervals are symmetric in the target's units, so take the error there and divide it by
+        # the slope of sinh.
         ours, theirs = (
             (self.asinh_center + self.scale * z).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
             for z in (outputs, targets)
@@ -120,7 +121,7 @@ class AbsoluteError(Pinball):
 
 
 class Deviance(Loss):
-    """Of a distribution whose variance is a power of its mean, over scale²."""
+    """The deviance, divided by scale², of a distribution whose variance is a power of its mean."""
 
     link = LogOfMean
 
@@ -137,8 +138,8 @@ class Deviance(Loss):
         return (1 - targets * (-self._logarithms(outputs)).exp()) / self.scale
 
     def first_outputs(self, targets: Tensor) -> Tensor:
-        # At each row's own target, as for any generalized linear model. From the mean, the first
-        # step would overshoot a dear segment, and the later ones come back only slowly.
+        # Start at each row's own target, as is usual for a generalized linear model. From the mean,
+        # the first step would overshoot large targets, and converge slowly.
         return (targets + _ZERO_START * self.degree).log() / self.scale
 
     def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:

@@ -33,9 +33,8 @@ class Units:
 
     def losses(self, outputs: Tensor, rows: Rows) -> Tensor:
         """As `Loss.measure` gives them, but in the target's units."""
-        return self.loss.measure(self.predictions(outputs), replace(rows, y=self.targets(rows.y)))[
-            0
-        ]
+        rows = replace(rows, y=self.targets(rows.y))
+        return self.loss.measure(self.predictions(outputs), rows)[0]
 
     def rescaled(self, losses: np.ndarray) -> float:
         """The sum of the outputs' losses, given the scaled ones."""
