@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Tests run side by side, and their networks are too small to gain from threads.
@@ -12,11 +13,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    # The imports leave many lasting objects, which every full collection would scan again.
+    gc.freeze()
+
+
 @pytest.fixture
 def data():
     """A smooth, noise-free target that no line fits."""
     X = np.random.default_rng(0).uniform(-1, 1, (240, 3))
     return X, np.sin(2 * X[:, 0]) + 2 * X[:, 1] * X[:, 2]
+
+
+@pytest.fixture
+def few_rows(data):
+    """The first 60 rows of `data`."""
+    return data[0][:60], data[1][:60]
 
 
 @pytest.fixture

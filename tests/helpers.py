@@ -51,6 +51,12 @@ def quick(preset="table", **params):
     return GTNNRegressor(**{"preset": preset, "random_state": 0, **_QUICK[preset], **params})
 
 
+def brief(preset="table", **params):
+    """An estimator that takes only a few steps, for tests that don't need it to learn."""
+    effort = {"effort": 0.03} if preset == "function" else {}
+    return quick(preset, **{"max_iter": 3, **effort, **params})
+
+
 def random_network(neurons, widths, **shape):
     """In float64, with every parameter far from any special value."""
     shape = Architecture(**{"n_inputs": 3, "neurons": tuple(neurons), "widths": widths, **shape})
