@@ -5,7 +5,7 @@ import pytest
 from helpers import CUT_SHORT
 from sklearn.utils.estimator_checks import (
     check_dataframe_column_names_consistency,
-    parametrize_with_checks,
+    estimator_checks_generator,
 )
 
 from sklearn_gtnn import CTNNRegressor, FNNRegressor, GTNNRegressor, QTNNRegressor, TTNNRegressor
@@ -13,17 +13,25 @@ from sklearn_gtnn import CTNNRegressor, FNNRegressor, GTNNRegressor, QTNNRegress
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 CLASSES = [QTNNRegressor, CTNNRegressor, TTNNRegressor, FNNRegressor, GTNNRegressor]
-BRIEF = [
-    {"preset": "auto", "effort": 0.05, "max_iter": 4},
-    {"preset": "table", "max_iter": 4},
-    {"preset": "function", "effort": 0.05, "max_iter": 2},
-    {"preset": "paper", "max_iter": 30},
-]
-# With no ceiling, so that a fit runs to its end.
-WHOLE = TTNNRegressor(preset="function", effort=0.05)
-LOSSES = [
-    QTNNRegressor(max_iter=4, n_estimators=2, loss=loss, quantile=0.5)
-    for loss in ("poisson", "gamma", "absolute_error", "quantile")
+# Patterns for the names of checks. X's container is read before any preset or loss matters.
+ALL = ""
+BUT_CONTAINERS = "^(?!.*(sparse_array|sparse_matrix|data_not_an_array|dtype))"
+TARGETS = BUT_CONTAINERS + ".*(regressor|sample_weight|supervised_y|positive_only|1sample)"
+
+
+def with_loss(loss):
+    return QTNNRegressor(max_iter=4, n_estimators=2, loss=loss, quantile=0.5)
+
+
+# The classes differ only in their neuron, so each meets one preset.
+CHECKED = [
+    (GTNNRegressor(effort=0.05, max_iter=4), ALL),
+    # With no ceiling, so that a fit runs to its end.
+    (TTNNRegressor(preset="function", effort=0.05), BUT_CONTAINERS),
+    (CTNNRegressor(preset="table", max_iter=4), BUT_CONTAINERS),
+    (FNNRegressor(preset="paper", max_iter=30), BUT_CONTAINERS),
+    (with_loss("poisson"), BUT_CONTAINERS),
+    *((with_loss(loss), TARGETS) for loss in ("gamma", "absolute_error", "quantile")),
 ]
 
 
@@ -32,18 +40,24 @@ def expected_failures(estimator):
     return {"check_regressor_multioutput": reason} if estimator.loss in ("poisson", "gamma") else {}
 
 
-# The classes differ only in their neuron, so each meets "auto" and one of the other presets.
-@parametrize_with_checks(
-    [WHOLE, *LOSSES, *(cls(**BRIEF[i]) for n, cls in enumerate(CLASSES) for i in (0, 1 + n % 3))],
-    expected_failed_checks=expected_failures,
-)
+def checks():
+    for estimator, pattern in CHECKED:
+        failures, label = expected_failures(estimator), f"{estimator.preset}-{estimator.loss}"
+        for instance, check in estimator_checks_generator(estimator):
+            name = getattr(check, "func", check).__name__
+            marks = [pytest.mark.xfail(reason=failures[name])] if name in failures else []
+            if re.match(pattern, name):
+                yield pytest.param(instance, check, marks=marks, id=f"{label}-{name}")
+
+
+@pytest.mark.parametrize(("estimator", "check"), list(checks()))
 def test_estimator_checks(estimator, check):
     check(estimator)
 
 
 @pytest.mark.parametrize("cls", CLASSES)
 def test_column_names(cls):
-    check_dataframe_column_names_consistency(cls.__name__, cls(max_iter=2))
+    check_dataframe_column_names_consistency(cls.__name__, cls(preset="table", max_iter=1))
 
 
 @pytest.mark.parametrize("cls", CLASSES)
