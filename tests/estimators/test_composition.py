@@ -1,9 +1,13 @@
 """The estimators inside scikit-learn's own, and on several processes."""
 
+import os
+import sys
+
 import joblib
 import numpy as np
 import pytest
-from helpers import CUT_SHORT, quick
+from helpers import CUT_SHORT, brief, quick
+from joblib.externals.loky import get_reusable_executor
 from sklearn import config_context
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import BaggingRegressor, StackingRegressor
@@ -21,11 +25,11 @@ pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 @pytest.mark.parametrize(
     "model",
     [
-        BaggingRegressor(quick(), n_estimators=2, random_state=0),
-        StackingRegressor([("net", quick("function"))], cv=2),
-        TransformedTargetRegressor(quick(), transformer=StandardScaler()),
+        BaggingRegressor(quick(max_iter=10), n_estimators=2, random_state=0),
+        StackingRegressor([("net", brief("function"))], cv=2),
+        TransformedTargetRegressor(quick(max_iter=10), transformer=StandardScaler()),
         HalvingGridSearchCV(
-            quick(neuron=Cubic()), {"neuron__rank": [1, "full"]}, cv=2, random_state=0
+            quick(neuron=Cubic(), max_iter=10), {"neuron__rank": [1, "full"]}, cv=2, random_state=0
         ),
     ],
     ids=lambda model: type(model).__name__,
@@ -55,28 +59,59 @@ def test_a_pipeline_transforms_x_val_only_when_told_to(data):
     assert routed[-1].validation_loss_curve_ == curve(-X)
 
 
-def scores(data, n_jobs):
-    grid = {"preset": ["table", "function"], "depth": [2, 3]}
-    search = GridSearchCV(
-        quick(max_iter=5, effort=0.1), grid, cv=2, n_jobs=n_jobs, error_score="raise", refit=False
-    )
-    return search.fit(*data).cv_results_["mean_test_score"]
+def search_results(n_jobs):
+    """A search's scores, with the process of each fit and whether torch's compiler was in it."""
+
+    def scoring(model, X, y):
+        has_compiler = "torch._dynamo" in sys.modules
+        return {"score": model.score(X, y), "process": os.getpid(), "compiler": has_compiler}
+
+    X = np.random.default_rng(0).uniform(-1, 1, (120, 3))
+    grid = [
+        {"preset": ["function"], "effort": [0.03], "depth": [2, 3]},
+        {"solver": ["muon", "lbfgs", "lm"], "width": [4]},
+    ]
+    folds = [(np.arange(80), np.arange(80, 120))]
+    search = GridSearchCV(quick(max_iter=5), grid, scoring=scoring, cv=folds, refit=False)
+    search.set_params(n_jobs=n_jobs, error_score="raise")
+    results = search.fit(X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]).cv_results_
+    return {name: results[f"mean_test_{name}"] for name in ("score", "process", "compiler")}
 
 
-def test_processes_give_the_serial_scores(data):
-    np.testing.assert_array_equal(scores(data, 2), scores(data, 1))
+@pytest.fixture(scope="module")
+def serial():
+    return search_results(1)
 
 
-def test_a_dask_cluster_gives_the_serial_scores(data):
+@pytest.fixture(scope="module")
+def in_new_processes():
+    get_reusable_executor().shutdown()
+    yield search_results(2)
+    get_reusable_executor().shutdown()
+
+
+def test_processes_give_the_serial_scores(in_new_processes, serial):
+    assert os.getpid() not in in_new_processes["process"]
+    np.testing.assert_array_equal(in_new_processes["score"], serial["score"])
+
+
+def test_a_fit_does_not_wait_for_torchs_compiler_to_be_imported(in_new_processes):
+    assert not in_new_processes["compiler"].any()
+
+
+def test_a_dask_cluster_gives_the_serial_scores(serial):
     distributed = pytest.importorskip("distributed")
     options = {
-        "n_workers": 1,  # each takes seconds to import torch
+        # A new process takes seconds to import torch. Over TCP, tasks are serialised all the same.
+        "processes": False,
+        "protocol": "tcp://",
+        "n_workers": 1,
         "threads_per_worker": 2,
         "host": "127.0.0.1",
         "dashboard_address": None,
     }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         with joblib.parallel_config(backend="dask"):
-            found = scores(data, -1)
+            found = search_results(-1)
         assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
-    np.testing.assert_array_equal(found, scores(data, 1))
+    np.testing.assert_array_equal(found["score"], serial["score"])
