@@ -40,7 +40,7 @@ def test_only_widths_that_fit_are_listed(data):
         architecture_grid(200, neurons=None, widths=np.array([4, 16, 64]), n_features=3)
     )
     assert [(params["depth"], params["width"]) for params in grid] == [(2, 4), (2, 16), (3, 4)]
-    assert TTNNRegressor(max_iter=1, **grid[1]).fit(*data).n_params_ == 145
+    assert TTNNRegressor(preset="table", max_iter=1, **grid[1]).fit(*data).n_params_ == 145
 
 
 @pytest.fixture

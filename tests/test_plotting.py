@@ -55,7 +55,8 @@ def test_errors_at_the_rows_of_a_mixed_frame(data, library):
 def test_the_mesh_marks_the_kink():
     X = np.linspace(0, 10, 200)[:, None]
     model = FNNRegressor(preset="function", width=1, depth=2, activation="relu", random_state=0)
-    display = MeshDisplay.from_estimator(model.fit(X, np.maximum(X[:, 0] - 3.3, 0)), X)
+    model.set_params(effort=0.1).fit(X, np.maximum(X[:, 0] - 3.3, 0))
+    display = MeshDisplay.from_estimator(model, X)
     assert [line[0, 0] for line in display.ax_.collections[0].get_segments()] == pytest.approx(
         [3.3], abs=0.01
     )
@@ -63,7 +64,7 @@ def test_the_mesh_marks_the_kink():
 
 def test_the_mesh_of_a_deep_member_has_a_contour_for_each_neuron_that_switches(data):
     display = MeshDisplay.from_estimator(
-        quick().fit(*data), data[0], layer=1, member=1, resolution=20
+        quick(max_iter=3).fit(*data), data[0], layer=1, member=1, resolution=20
     )
     switches = (display.transforms.min((0, 1)) < 0) & (display.transforms.max((0, 1)) > 0)
     assert len(display.ax_.collections) - 1 == switches.sum() > 0

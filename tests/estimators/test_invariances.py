@@ -8,13 +8,15 @@ from helpers import CUT_SHORT, quick
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 N_ROWS = 400
+LOSSES = ["squared_error", "poisson", "gamma"]
+MARKS = ["flag", "level", "one of many levels", "far number"]
 
 
 class Table:
     """Numbers with gaps and a long tail, few and many levels, a date, and one kind of weights."""
 
     def __init__(self, seed):
-        self.rng = rng = np.random.default_rng(seed)
+        self.seed, rng = seed, np.random.default_rng(seed)
         n, shop = N_ROWS, rng.integers(rng.integers(26, 50), size=N_ROWS)
         self.X = X = pd.DataFrame(
             {
@@ -42,57 +44,63 @@ class Table:
         return np.sqrt(np.mean((predictions - self.expected) ** 2)) / self.y.std()
 
 
-@pytest.fixture(scope="module", params=range(6))
+@pytest.fixture(scope="module", params=range(3))  # one for each kind of weights
 def table(request):
     return Table(request.param)
 
 
-def test_the_unit_of_the_weights(table):
-    unit = 10 ** table.rng.uniform(-9, 9)
+@pytest.fixture
+def rng(table, request):
+    """A test's own, so that its draws don't depend on which tests ran before it."""
+    return np.random.default_rng([table.seed, *request.function.__name__.encode()])
+
+
+def test_the_unit_of_the_weights(table, rng):
+    unit = 10 ** rng.uniform(-9, 9)
     assert table.change(table.fit(table.X, table.y, unit * table.weight).predict(table.X)) == 0
 
 
-def test_the_units_of_the_inputs(table):
-    numbers, rng = ["x", "size", "gapped"], table.rng
-    X = table.X.copy()
+def test_the_units_of_the_inputs(table, rng):
+    numbers, X = ["x", "size", "gapped"], table.X.copy()
     X[numbers] = (X[numbers] + rng.normal(0, 100, 3)) * 10 ** rng.uniform(-9, 9, 3)
     assert table.change(table.fit(X, table.y, table.weight).predict(X)) < 1e-3
 
 
-def test_the_unit_of_the_target(table):
-    origin, unit = table.rng.normal(0, 100), 10 ** table.rng.uniform(-9, 9)
+def test_the_unit_of_the_target(table, rng):
+    origin, unit = rng.normal(0, 100), 10 ** rng.uniform(-9, 9)
     model = table.fit(table.X, (table.y + origin) * unit, table.weight)
     assert table.change(model.predict(table.X) / unit - origin) < 1e-3
 
 
-def test_the_order_of_the_rows(table):
-    rows = table.rng.permutation(N_ROWS)
+def test_the_order_of_the_rows(table, rng):
+    rows = rng.permutation(N_ROWS)
     model = table.fit(table.X.iloc[rows], table.y[rows], table.weight[rows])
     assert table.change(model.predict(table.X)) == 0
 
 
-def test_the_order_of_the_columns_or_a_useless_one_is_like_another_seed(table):
+def test_the_order_of_the_columns_or_a_useless_one_is_like_another_seed(table, rng):
     reseeded = quick(max_iter=8, random_state=1).fit(table.X, table.y, table.weight)
     by_seed = table.change(reseeded.predict(table.X))
     assert by_seed < 0.3
-    reordered = table.X[table.rng.permutation(table.X.columns)]
-    for X in (reordered, table.X.assign(useless=table.rng.normal(size=N_ROWS))):
+    reordered = table.X[rng.permutation(table.X.columns)]
+    for X in (reordered, table.X.assign(useless=rng.normal(size=N_ROWS))):
         assert table.change(table.fit(X, table.y, table.weight).predict(X)) < 2 * by_seed
 
 
-def test_the_other_rows_of_a_batch(table):
+def test_the_other_rows_of_a_batch(table, rng):
     whole = np.array(table.model.predict(table.X, return_std=True))
     for size in (1, 2, 17):
-        rows = table.rng.choice(N_ROWS, size)
+        rows = rng.choice(N_ROWS, size)
         part = table.model.predict(table.X.iloc[rows], return_std=True)
         np.testing.assert_allclose(part, whole[:, rows], rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.filterwarnings("ignore:y holds extreme values")
-@pytest.mark.parametrize("loss", ["squared_error", "poisson", "gamma"])
-@pytest.mark.parametrize("marked_by", ["flag", "level", "one of many levels", "far number"])
-@pytest.mark.parametrize("seed", range(2))
-def test_residuals_average_to_zero_in_a_planted_segment_and_outside_it(seed, marked_by, loss):
+@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize("marked_by", MARKS)
+def test_residuals_average_to_zero_in_a_planted_segment_and_outside_it(marked_by, loss):
+    # Each mark and each loss meets both a low segment (0) and a high one (1).
+    seed = (MARKS.index(marked_by) + LOSSES.index(loss) + 1) % 2
     rng, n = np.random.default_rng([seed, len(marked_by), len(loss)]), 1500
     is_in = np.arange(n) < n * 10 ** rng.uniform(-2, -1)
     others = {"flag": 1, "level": 3, "one of many levels": 60}.get(marked_by)

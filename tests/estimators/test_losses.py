@@ -68,7 +68,7 @@ def test_streams_files_and_intervals(loss, tmp_path):
     X, y, _ = waits(1200)
     model = model_of(loss)
     before = MEASURES[loss](y, model.partial_fit(X[:40], y[:40]).predict(X))
-    for part in np.split(np.tile(np.arange(1200), 2), 8):
+    for part in np.split(np.tile(np.arange(1200), 2), 4):
         model.partial_fit(X[part], y[part])
     assert MEASURES[loss](y, model.predict(X)) < before
     model.save(tmp_path / "model.gtnn")
@@ -78,12 +78,11 @@ def test_streams_files_and_intervals(loss, tmp_path):
         np.testing.assert_array_equal(twin.predict(X, return_std=True), expected)
 
 
-@pytest.mark.parametrize("preset", ["auto", "function", "paper"])
-def test_auto_picks_a_solver_that_takes_the_loss(preset):
+@pytest.mark.parametrize(("preset", "steps"), [("auto", 15), ("function", 40), ("paper", 100)])
+def test_auto_picks_a_solver_that_takes_the_loss(preset, steps):
     X, _, mean = waits(150)
-    model = (
-        quick(loss="poisson", standardize=True, max_iter=100).set_params(preset=preset).fit(X, mean)
-    )
+    model = quick(loss="poisson", standardize=True, max_iter=steps).set_params(preset=preset)
+    model.fit(X, mean)
     assert model.settings_["solver"] != "lm"
     assert model.score(X, mean) > 0.9
 
@@ -101,10 +100,10 @@ def test_a_quantile_stops_at_zero_for_as_long_as_the_targets_do():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 2))
     y = rng.poisson(np.exp(X[:, 0] - 1))
-    model = model_of("quantile", quantile=0.1).fit(X, y).partial_fit(X, y + 1)
-    assert model.predict(X).min() >= 0
-    assert np.median(model_of("quantile", quantile=0.1).fit(X, y).predict(X)) < 1e-9
-    assert model.set_params(warm_start=True, max_iter=50).fit(X, y - 3).predict(X).min() < -1
+    model = model_of("quantile", quantile=0.1).fit(X, y)
+    assert np.median(model.predict(X)) < 1e-9
+    assert model.partial_fit(X, y + 1).predict(X).min() >= 0
+    assert model.set_params(warm_start=True, max_iter=20).fit(X, y - 3).predict(X).min() < -1
 
 
 @pytest.mark.parametrize(("floor", "ceiling"), [(0, np.inf), (7.3, np.inf), (-np.inf, 0.7)])

@@ -45,12 +45,15 @@ def test_a_skewed_target_keeps_its_mean(kind):
 def test_a_trend_carries_on_a_little(noise):
     rng = np.random.default_rng(0)
     X = rng.uniform(0, 10, (400, 2))
-    model = QTNNRegressor(random_state=0).fit(X, X[:, 0] + noise * rng.normal(size=400))
+    y = X[:, 0] + noise * rng.normal(size=400)
+    model = QTNNRegressor(effort=0.2, random_state=0).fit(X, y)
     np.testing.assert_allclose(model.predict([[-1.5, 5], [11.5, 5]]), [-1.5, 11.5], atol=0.4)
 
 
 def test_cubic_neurons_stay_affordable_on_wide_tables():
     X = np.random.default_rng(0).normal(size=(50, 300))
-    cubic, quadratic = (cls(max_iter=1).fit(X, X[:, 0]) for cls in (CTNNRegressor, QTNNRegressor))
+    cubic, quadratic = (
+        cls(preset="table", max_iter=1).fit(X, X[:, 0]) for cls in (CTNNRegressor, QTNNRegressor)
+    )
     assert cubic.settings_["rank"] == 1
     assert cubic.n_params_ < 2 * quadratic.n_params_

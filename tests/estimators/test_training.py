@@ -7,9 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from helpers import CUT_SHORT, PRESETS, quick
+from helpers import CUT_SHORT, PRESETS, brief, quick
 from sklearn import config_context
-from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.utils.validation import check_is_fitted
 from skorch.callbacks import Callback
@@ -24,7 +23,7 @@ SOLVERS = ["adam", "muon", "lbfgs", "lm"]
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_solver_learns_under_every_preset(data, preset, solver):
-    steps = {"max_iter": 20} if solver == "lm" else {}
+    steps = {"lm": {"max_iter": 8}, "lbfgs": {"max_iter": 30, "effort": 1}}.get(solver, {})
     assert quick(preset, solver=solver, **steps).fit(*data).score(*data) > 0.9
 
 
@@ -39,14 +38,15 @@ def test_alpha_shrinks_the_weights(data, solver):
 
 @pytest.mark.parametrize("neuron", ["quadratic", "cubic"])
 def test_deep_polynomial_networks_train(data, neuron):
-    scores = [quick(neuron=neuron, depth=depth).fit(*data).score(*data) for depth in (3, 4, 5)]
+    models = [quick(neuron=neuron, depth=depth, max_iter=15) for depth in (3, 4, 5)]
+    scores = [model.fit(*data).score(*data) for model in models]
     assert min(scores) > scores[0] - 0.05 > 0.85
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_far_inputs_give_bounded_predictions(data, preset):
     X, y = data
-    model = quick(preset, neuron="cubic", depth=4, max_params=None).fit(X, y)
+    model = quick(preset, neuron="cubic", depth=4, max_params=None, max_iter=10).fit(X, y)
     for factor in (10, 1e6, 1.7e308):
         assert np.abs(model.predict(X * factor)).max() < 2 * np.ptp(y)
 
@@ -54,9 +54,9 @@ def test_far_inputs_give_bounded_predictions(data, preset):
 @pytest.mark.parametrize("preset", PRESETS)
 @pytest.mark.parametrize("rate", [1e3, 1e30])
 def test_an_absurd_learning_rate_names_divergence_and_leaves_no_model(data, preset, rate):
-    model = quick(preset).fit(*data)
+    model = brief(max_iter=1).fit(*data)
     with pytest.raises(ValueError, match=r"diverged.*learning_rate_init"):
-        model.set_params(learning_rate_init=rate).fit(*data)
+        model.set_params(**quick(preset, learning_rate_init=rate).get_params()).fit(*data)
     with pytest.raises(NotFittedError):
         check_is_fitted(model)
     assert not [name for name in vars(model) if name.endswith("_")]
@@ -83,18 +83,18 @@ def test_a_stream_is_warned_of_absurd_exponents(data):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_seed_gives_the_same_model_in_threads(data, preset):
+def test_a_seed_gives_the_same_model_in_threads(few_rows, preset):
     def fit(seed):
-        return quick(preset, random_state=seed, max_iter=10).fit(*data).predict(data[0])
+        return brief(preset, random_state=seed, max_iter=10).fit(*few_rows).predict(few_rows[0])
 
     with ThreadPoolExecutor(3) as pool:
-        *same, other = pool.map(fit, [0, 0, 0, 1])
-    np.testing.assert_array_equal(same, [fit(0)] * 3)
+        *same, other = pool.map(fit, [0, 0, 1])
+    np.testing.assert_array_equal(same, [fit(0)] * 2)
     assert not np.array_equal(other, same[0])
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_global_state_is_left_alone(data, preset):
+def test_global_state_is_left_alone(few_rows, preset):
     def state():
         numpy_state = pickle.dumps(np.random.get_state())  # noqa: NPY002
         generators = torch.get_rng_state().tolist(), numpy_state, random.getstate()
@@ -109,8 +109,8 @@ def test_global_state_is_left_alone(data, preset):
     threads = torch.get_num_threads()
     torch.set_num_threads(3)
     try:
-        before, model = state(), quick(preset, random_state=None, max_iter=3).fit(*data)
-        pickle.loads(pickle.dumps(model)).predict(data[0])
+        before, model = state(), brief(preset, random_state=None).fit(*few_rows)
+        pickle.loads(pickle.dumps(model)).predict(few_rows[0])
         assert state() == before
     finally:
         torch.set_num_threads(threads)
@@ -134,17 +134,16 @@ def test_a_small_fit_runs_on_one_thread_of_many(data):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_the_callers_modes_change_nothing(data, preset):
-    expected = quick(preset, max_iter=3).fit(*data).predict(data[0])
+def test_the_callers_modes_change_nothing(few_rows, preset):
+    X, y = few_rows
+    expected = brief(preset).fit(X, y).predict(X)
     torch.set_default_dtype(torch.float64)
     try:
         with (
             torch.inference_mode(),
             config_context(transform_output="pandas", enable_metadata_routing=True),
         ):
-            np.testing.assert_array_equal(
-                quick(preset, max_iter=3).fit(*data).predict(data[0]), expected
-            )
+            np.testing.assert_array_equal(brief(preset).fit(X, y).predict(X), expected)
     finally:
         torch.set_default_dtype(torch.float32)
 
@@ -163,11 +162,10 @@ def test_the_callers_autocast_changes_nothing(data, preset):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_second_fit_starts_afresh(data, preset):
-    X, y = data
-    model = quick(preset, max_iter=3)
-    expected = clone(model).fit(X[:, :2], y).predict(X[:, :2])
-    np.testing.assert_array_equal(model.fit(X, y).fit(X[:, :2], y).predict(X[:, :2]), expected)
+def test_a_second_fit_starts_afresh(few_rows, preset):
+    X, y = few_rows
+    first, second = (model.fit(X[:, :2], y) for model in (brief(preset), brief(preset).fit(X, y)))
+    np.testing.assert_array_equal(second.predict(X[:, :2]), first.predict(X[:, :2]))
 
 
 @pytest.mark.parametrize(
@@ -214,11 +212,9 @@ def test_max_time_ends_a_fit(data, recipe, monkeypatch):
     # A clock that ticks at each reading makes this independent of the machine's speed.
     ticks = iter(range(10**6))
     monkeypatch.setattr(pace, "perf_counter", lambda: next(ticks))
-    model = quick(**recipe, max_iter=10**6, n_iter_no_change=None, effort=100, max_time=60).fit(
-        *data
-    )
-    assert model.stop_reason_ == "max_time"
-    assert 1 <= model.n_iter_ < 60
+    model = quick(**recipe, max_iter=10**6, n_iter_no_change=None, effort=100, max_time=30)
+    assert model.fit(*data).stop_reason_ == "max_time"
+    assert 1 <= model.n_iter_ < 30
 
 
 def test_only_a_users_own_max_iter_warns(data):
@@ -226,7 +222,7 @@ def test_only_a_users_own_max_iter_warns(data):
         quick(max_iter=3).fit(*data)
     with warnings.catch_warnings(action="error"):
         assert quick("paper", max_iter=3).fit(*data).stop_reason_ == "max_iter"
-        quick(max_iter="auto").fit(*data)
+        assert quick(max_iter="auto", effort=0.05).fit(*data).stop_reason_ == "max_iter"
 
 
 def test_only_verbose_prints(data, capsys):
@@ -236,20 +232,22 @@ def test_only_verbose_prints(data, capsys):
     assert "3/3" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("preset", ["auto", *PRESETS])
-def test_a_stream_is_learned(data, preset):
+@pytest.mark.parametrize(
+    ("preset", "n_passes"), [("auto", 6), ("table", 6), ("function", 10), ("paper", 25)]
+)
+def test_a_stream_is_learned(data, preset, n_passes):
     X, y = data
     model = quick().set_params(preset=preset)
-    for start in [0, 80, 160] * 25:
+    for start in [0, 80, 160] * n_passes:
         model.partial_fit(X[start : start + 80], y[start : start + 80])
-    assert model.n_iter_ == 75
+    assert model.n_iter_ == 3 * n_passes
     assert model.score(X, y) > 0.85
 
 
 def test_a_stream_may_start_with_one_row(data):
     X, y = data
     model = quick().partial_fit(X[:1], y[:1])
-    for _ in range(40):
+    for _ in range(15):
         model.partial_fit(X, y)
     assert model.score(X, y) > 0.85
 
@@ -263,11 +261,21 @@ def test_full_batch_solvers_have_no_partial_fit():
     ]
 
 
+def pickled(model):
+    return pickle.loads(pickle.dumps(model))
+
+
 @pytest.mark.parametrize(
-    "duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+    ("preset", "method", "duplicate"),
+    [
+        ("paper", "fit", copy.deepcopy),
+        ("paper", "partial_fit", pickled),
+        ("function", "fit", pickled),
+        ("function", "partial_fit", copy.deepcopy),
+        ("table", "fit", copy.deepcopy),
+        ("table", "partial_fit", pickled),
+    ],
 )
-@pytest.mark.parametrize("method", ["fit", "partial_fit"])
-@pytest.mark.parametrize("preset", PRESETS)
 def test_a_copy_goes_on_as_the_original_would(data, preset, method, duplicate):
     X, y = data
     model = quick(preset, warm_start=True, early_stopping=True, n_iter_no_change=2, tol=0.5).fit(

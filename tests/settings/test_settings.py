@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import CUT_SHORT, NEURONS, PRESETS, quick
+from helpers import CUT_SHORT, NEURONS, PRESETS, brief, quick
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -84,7 +84,7 @@ def test_the_paper_preset_is_the_papers(data):
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_settings_hold_every_parameter_resolved(data, preset):
-    model = quick(preset, max_iter=2).fit(*data)
+    model = brief(preset, max_iter=2).fit(*data)
     assert model.settings_.keys() == model.get_params().keys()
     assert "auto" not in model.settings_.values()
 

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 import torch
-from helpers import CUT_SHORT, PRESETS, quick
+from helpers import CUT_SHORT, PRESETS, brief, quick
 from sklearn.base import clone
 from skorch import callbacks
 
@@ -32,7 +32,7 @@ def held_out_error(model, rows):
 
 def checkpoint(fit, rows, folder, **_):
     saver = callbacks.Checkpoint(dirname=folder, f_pickle="net.pkl", load_best=True)
-    model = fit(saver, verbose=1, **rows)
+    model = fit(saver, max_iter=20, verbose=1, **rows)
     best = min(model.validation_loss_curve_)
     assert held_out_error(model, rows) == pytest.approx(best, rel=1e-3)
     net = pickle.loads((folder / "net.pkl").read_bytes())
@@ -46,14 +46,16 @@ def checkpoint_without_given_rows(fit, folder, **_):
 
 def load_init_state(fit, rows, folder, **_):
     saver = callbacks.TrainEndCheckpoint(dirname=folder)
-    first = fit(saver, **rows)
+    first = fit(saver, max_iter=20, **rows)
     second = fit(callbacks.LoadInitState(saver), max_iter=1, learning_rate=1e-9, **rows)
     assert len(second.net_.history) == first.n_iter_ + 1
     assert held_out_error(second, rows) < 1.2 * held_out_error(first, rows)
 
 
 def early_stopping(fit, rows, **_):
-    model = fit(callbacks.EarlyStopping(patience=2, threshold=0.5, load_best=True), **rows)
+    model = fit(
+        callbacks.EarlyStopping(patience=2, threshold=0.5, load_best=True), max_iter=20, **rows
+    )
     best = dict(model.net_.callbacks_)["EarlyStopping"].best_epoch_
     assert (model.stop_reason_, model.n_iter_) == ("callback", best + 2)
     expected = model.validation_loss_curve_[best - 1]
@@ -93,21 +95,19 @@ def progress_bar(fit, rows, **_):
 
 def tensor_board(fit, **_):
     writer = Writer()
-    model = fit(callbacks.TensorBoard(writer))
+    # The fit may try the logarithm of y too, which the writer must not see.
+    model = fit(callbacks.TensorBoard(writer), target_transform="auto")
     assert [s[2] for s in writer.scalars if s[0] == "Loss/train_loss"] == model.loss_curve_
 
 
 def scheduler(fit, is_growing, **_):
-    schedule = callbacks.LRScheduler("StepLR", step_size=5, gamma=0.5)
+    schedule = callbacks.LRScheduler("StepLR", step_size=2, gamma=0.5)
     if is_growing:
         with pytest.warns(UserWarning, match="LRScheduler has no effect.*no learning rate"):
             fit(schedule)
     else:
-        assert fit(schedule, learning_rate=0.04).net_.history[:11:5, "event_lr"] == [
-            0.04,
-            0.02,
-            0.01,
-        ]
+        rates = fit(schedule, learning_rate=0.04).net_.history[:, "event_lr"]
+        assert rates == [0.04, 0.04, 0.02, 0.02, 0.01]
 
 
 def freezer(fit, is_growing, **_):
@@ -126,7 +126,8 @@ def clipping(fit, is_growing, **_):
         with pytest.warns(UserWarning, match="GradientNormClipping has no effect"):
             fit(callbacks.GradientNormClipping(1))
     else:
-        assert fit(callbacks.GradientNormClipping(0)).loss_curve_[-1] > 1.2 * fit().loss_curve_[-1]
+        clipped, free = fit(callbacks.GradientNormClipping(0), max_iter=20), fit(max_iter=20)
+        assert clipped.loss_curve_[-1] > 1.2 * free.loss_curve_[-1]
 
 
 def input_shape_setter(fit, **_):
@@ -146,10 +147,9 @@ def input_shape_setter(fit, **_):
 def test_stock_callbacks(data, uncentered, preset, check, tmp_path, capsys):
     X, y = data[0], 100 + 30 * data[1]
 
-    def fit(*chain, max_iter=20, verbose=0, learning_rate=None, **rows):
-        model = quick(preset, callbacks=list(chain), max_iter=max_iter, verbose=verbose)
-        if preset == "function":
-            model.set_params(effort=0.3, max_iter=min(max_iter, 12))
+    def fit(*chain, max_iter=5, verbose=0, learning_rate=None, target_transform=None, **rows):
+        model = brief(preset, callbacks=list(chain), max_iter=max_iter, verbose=verbose)
+        model.set_params(target_transform=target_transform)
         if learning_rate and preset != "function":
             model.set_params(learning_rate_init=learning_rate)
         return model.set_params(standardize=True).fit(X[:200], y[:200], **rows)

@@ -6,7 +6,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import CUT_SHORT, NEURONS, PRESETS, quick
+from helpers import CUT_SHORT, NEURONS, PRESETS, brief, quick
 from skorch.callbacks import EpochScoring
 from stand_in_gpu import StandInGPU
 
@@ -51,9 +51,9 @@ def test_a_model_does_everything_on_a_gpu(data, preset, kind, tmp_path):
         return np.column_stack([*moments, model.predict_gradient(X[:9]), model.sample_y(X[:9])])
 
     with StandInGPU(kind):
-        steps = {"paper": 100, "function": 4, "table": 15}[preset]
+        steps = {"paper": 100, "function": 4, "table": 6}[preset]
         dtype = "float32" if kind == "mps" else "auto"
-        model = quick(preset, device=kind, dtype=dtype, max_iter=steps)
+        model = brief(preset, device=kind, dtype=dtype, max_iter=steps)
         assert model.fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.7
         model.save(tmp_path / "model")
         expected, pickled = answers(model), pickle.dumps(model)
@@ -159,7 +159,7 @@ def test_a_missing_device_is_named(data, device):
 
 
 def test_a_model_from_a_missing_device_opens_on_the_cpu(data):
-    model = quick().fit(*data)
+    model = quick(max_iter=1).fit(*data)
     model._model.record.resolved["device"] = "cuda:99"
     opened = pickle.loads(pickle.dumps(model))
     assert opened.module_.output.weight.is_cpu

@@ -4,7 +4,7 @@ import signal
 import numpy as np
 import pytest
 import torch
-from helpers import CUT_SHORT, PRESETS, quick, random_rows
+from helpers import CUT_SHORT, PRESETS, brief, quick, random_rows
 from sklearn.model_selection import GridSearchCV
 from skorch import callbacks
 from skorch.history import History
@@ -41,21 +41,21 @@ class CtrlC(callbacks.Callback):
 @pytest.mark.parametrize("recipe", RECIPES, ids=str)
 def test_callbacks_see_every_epoch_and_change_nothing(data, recipe):
     recorder = Recorder()
-    model = quick(**recipe, max_iter=6, callbacks=[("recorder", recorder)]).fit(*data)
+    model = brief(**recipe, max_iter=6, callbacks=[("recorder", recorder)]).fit(*data)
     events = dict(model.net_.callbacks_)["recorder"].events_
     assert [event for event in events if isinstance(event, float)] == model.loss_curve_
     assert {"train", "valid"} <= set(events)
     assert events[-1] == "end"
     assert not hasattr(recorder, "events_")
     np.testing.assert_array_equal(
-        model.predict(data[0]), quick(**recipe, max_iter=6).fit(*data).predict(data[0])
+        model.predict(data[0]), brief(**recipe, max_iter=6).fit(*data).predict(data[0])
     )
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=str)
 def test_skorch_early_stopping_ends_a_fit_normally(data, recipe):
     stopper = callbacks.EarlyStopping(patience=3, threshold=1, load_best=True)
-    model = quick(**recipe, callbacks=[stopper]).fit(*data)
+    model = brief(**recipe, max_iter=30, callbacks=[stopper]).fit(*data)
     assert (model.stop_reason_, model.n_iter_) == ("callback", 4)
     assert np.isfinite(model.predict(data[0])).all()
 
@@ -72,7 +72,7 @@ def interruptible():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_ctrl_c_reaches_the_caller_of_a_search(data, preset):
     with pytest.raises(KeyboardInterrupt):
-        GridSearchCV(quick(preset, callbacks=[CtrlC()]), {"depth": [2, 3]}, cv=2).fit(*data)
+        GridSearchCV(brief(preset, callbacks=[CtrlC()]), {"depth": [2, 3]}, cv=2).fit(*data)
 
 
 def test_scoring_and_scheduling_callbacks_work(data):
