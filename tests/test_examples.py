@@ -2,6 +2,7 @@
 
 import re
 import runpy
+from functools import wraps
 from pathlib import Path
 
 import numpy as np
@@ -9,26 +10,27 @@ import pytest
 from helpers import CUT_SHORT
 from joblib import parallel_config
 
+import sklearn_gtnn
 from sklearn_gtnn.estimators.base import BaseRegressor
 
 ROOT = Path(__file__).parents[1]
 
 # Options for a quick run, and the range of the score or the error that `main` must then return.
 EXAMPLES = {
-    "adaptive_sampling": ({"effort": 0.3}, 0, 0.3),
+    "adaptive_sampling": ({"effort": 0.1}, 0, 0.3),
     "budget_search": (
-        {"budgets": [20], "neurons": ["trigonometric"], "activation": "identity"},
+        {"budgets": [20], "neurons": ["trigonometric"], "activation": "identity", "effort": 0.1},
         0,
-        0.01,
+        0.001,
     ),
     "counts_and_quantiles": ({"effort": 0.3}, 0.86, 0.94),
-    "curve_output": ({"effort": 0.2}, 0, 0.01),
-    "explain_frame": ({"effort": 0.3}, 0, 0.03),
-    "grid_search": ({"effort": 0.1}, 0.4, 0.6),
+    "curve_output": ({"effort": 0.2}, 0, 0.003),
+    "explain_frame": ({"effort": 0.3, "preset": "table", "n_estimators": 2}, 0, 0.03),
+    "grid_search": ({"effort": 0.05}, 0.4, 0.6),
     "halving_search": ({"max_iter": 2, "n_estimators": 1}, 0.5, 1),
-    "inspect_model": ({"effort": 0.15, "preset": "function"}, 0, 0.02),
+    "inspect_model": ({"effort": 0.15, "preset": "function", "target_transform": None}, 0, 0.02),
     "mixed_frame": ({"effort": 0.1}, 0.85, 1),
-    "oscillatory": ({"effort": 0.2, "mlp_steps": 5}, 0, 0.05),
+    "oscillatory": ({"effort": 0.2, "preset": "function", "mlp_steps": 5}, 0, 0.05),
     "surrogate": ({"effort": 0.3}, 0, 0.05),
 }
 
@@ -42,6 +44,12 @@ def in_one_process_elsewhere(tmp_path, monkeypatch):
         yield
 
 
+def keep_every_third_candidate(monkeypatch):
+    """For a search that repeats what the `grid_search` example does with a whole grid."""
+    whole = sklearn_gtnn.architecture_grid
+    monkeypatch.setattr(sklearn_gtnn, "architecture_grid", lambda *a, **k: whole(*a, **k)[::3])
+
+
 def python_blocks(path):
     return re.findall(
         r"(?<!<!-- not run -->\n)```python\n(.*?)```", path.read_text("utf-8"), re.DOTALL
@@ -49,14 +57,17 @@ def python_blocks(path):
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda path: path.stem)
-def test_an_example_gets_its_result(script):
+def test_an_example_gets_its_result(script, monkeypatch):
+    if script.stem == "halving_search":
+        keep_every_third_candidate(monkeypatch)
     options, low, high = EXAMPLES[script.stem]
     assert low <= runpy.run_path(str(script))["main"](**options) < high
     assert Path(f"{script.stem}.png").exists()
     assert f"images/{script.stem}.png" in (ROOT / "docs/gallery.md").read_text("utf-8")
 
 
-def test_the_grid_search_takes_a_raw_csv_file():
+def test_the_grid_search_takes_a_raw_csv_file(monkeypatch):
+    keep_every_third_candidate(monkeypatch)
     frame, rent = runpy.run_path(str(ROOT / "examples/mixed_frame.py"))["make_rentals"](300)
     frame.assign(rent=np.round(rent)).to_csv("rents.csv", index=False, date_format="%d.%m.%Y")
     assert (
@@ -76,15 +87,16 @@ def test_the_readme_example_gives_what_it_says(capsys):
     ids=lambda p: p.stem,
 )
 def test_a_pages_code_runs(page, monkeypatch):
-    """In order, as a reader would type it, but with every fit cut to a tenth of its effort."""
+    """In order, as a reader would type it, but with every fit cut to a twentieth of its effort."""
     if "export_onnx" in "".join(python_blocks(page)):
         pytest.importorskip("onnxscript")
-    fit, fitted = BaseRegressor._train, []
+    fit, fitted = BaseRegressor.fit, []
 
+    @wraps(fit)  # metadata routing reads the signature
     def briefly(self, *arguments, **options):
-        fitted.append(fit(self.set_params(effort=0.1), *arguments, **options))
+        fitted.append(fit(self.set_params(effort=0.05), *arguments, **options))
         return fitted[-1]
 
-    monkeypatch.setattr(BaseRegressor, "_train", briefly)
+    monkeypatch.setattr(BaseRegressor, "fit", briefly)
     exec("\n".join(python_blocks(page)), {})
     assert fitted
