@@ -1,7 +1,7 @@
-"""How far the target may drift from a straight trend, outside the training dates.
+"""The variance that a forecast gains outside the training dates, where the trend is a line.
 
-Held-out rows lie among the training dates, and so can't show it. But the fitted curve over time
-does: it may change as much in the next months as it did in any past stretch of that length.
+Validation rows lie among the training dates, so they can't measure it. It is estimated by the
+variogram of the fitted curve over time: its mean squared change over a lag as long as the horizon.
 """
 
 import numpy as np
@@ -23,21 +23,17 @@ def drift_variance(network: Network, limits: Tensor, z: Tensor) -> Tensor:
         past, curve = held[rows], []
         for date in np.linspace(float(low[feature]), float(high[feature]), _STEPS + 1):
             past[:, feature] = date
-            curve.append(_without_line(network, past))
+            curve.append(network(past) - network.linear_path(past))
         horizons = ((z - held)[rows, feature] / (high - low)[feature]).abs()
         variance[rows] += _variogram(torch.stack(curve), _STEPS * horizons)
     return variance
 
 
-def _without_line(network: Network, z: Tensor) -> Tensor:
-    line = 0 if network.skip is None else z @ network.skip.weight.to(z).mean(0)
-    return network(z) - line
-
-
 def _variogram(curve: Tensor, lags: Tensor) -> Tensor:
     """The mean squared change of each row's curve (dates, rows, outputs) over its lag, in steps.
 
-    It never falls, and stays level past half of the curve, where few pairs are so far apart.
+    The result never falls with the lag. Past half of the curve it is constant, as few pairs of
+    dates are so far apart.
     """
     steps = torch.arange(_STEPS // 2).to(lags)
     squares = [(curve[k:] - curve[:-k]).square().mean(0) for k in range(1, 1 + len(steps))]

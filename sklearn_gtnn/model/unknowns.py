@@ -1,11 +1,11 @@
-"""What it does to a prediction that a cell is unknown: an unseen level, or a new kind of gap.
+"""The effect of an unknown cell: an unseen level, or a gap in a column that had none.
 
-The network gets a typical value in the cell's place. Hiding each column in turn on training rows
-shows by how much that shifts the prediction, which is added back, and how much it scatters.
-That scatter also says how much the column matters.
+The network gets a typical value in the cell's place. Each column in turn is hidden on training
+rows. The mean change of the prediction is added back when a cell is unknown, and the variance of
+the change widens the interval. That variance is also the column's importance.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -24,11 +24,19 @@ _MOST_WORK, _HIDDEN_COLUMNS = 2e9, (4, 100)
 class Unknowns:
     """In the network's units."""
 
-    #: (columns, outputs), and 0 where training has shown what unknown means.
+    #: (columns, outputs). Both are 0 for a column whose unknown cells were trained on.
     shifts: np.ndarray
     deviations: np.ndarray
     #: (columns,): every column's variance, summed over the outputs. None in a model of format 1.
     importances: np.ndarray | None
+
+    def variance(self, is_unknown: np.ndarray) -> np.ndarray:
+        """(rows, columns) → (rows, outputs).
+
+        Deviations add, as columns may be correlated, up to the deviation with all columns unknown.
+        """
+        most = np.maximum(self.deviations.max(0), np.hypot.reduce(self.deviations))
+        return np.minimum(is_unknown @ self.deviations, most) ** 2
 
     def blended(self, new: "Unknowns", share: float) -> "Unknowns":
         assert new.importances is not None
@@ -50,39 +58,36 @@ def measure_unknowns(
     if not (columns := [column for column, kind in enumerate(kinds) if kind != "ignored"]):
         return Unknowns(shifts, deviations, np.zeros(len(kinds)))
     size = int(np.clip(most_passes * len(rows) / len(columns), _FEWEST_ROWS, _MOST_ROWS))
-    x, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
+    rows, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
     n_hidden = int(np.clip(_MOST_WORK / (max(size, 100) * n_params), *_HIDDEN_COLUMNS))
     if len(columns) > n_hidden:
-        slight = _first_order_deviations(network, x, blank, sources)
+        slight = _first_order_deviations(network, rows.x, blank, sources)
         deviations[columns] = slight[columns, None]
         columns = sorted(columns, key=lambda column: -slight[column])[:n_hidden]
-    whole = _predict(network, x)
+    whole = rows.outputs_of(network).mean(0)
     for column in columns:
-        hidden, features = x.clone(), np.flatnonzero(sources == column).tolist()
+        hidden, features = rows.x.clone(), np.flatnonzero(sources == column).tolist()
         hidden[:, features] = blank[features]
-        change = (whole - _predict(network, hidden)).nan_to_num(0, 0, 0).cpu().double().numpy()
+        without = replace(rows, x=hidden).outputs_of(network).mean(0)
+        change = (whole - without).nan_to_num(0, 0, 0).cpu().double().numpy()
         shifts[column], deviations[column] = change.mean(0), change.std(0)
     is_new = np.isin(range(len(kinds)), preprocessor.columns_never_unknown())[:, None]
     return Unknowns(shifts * is_new, deviations * is_new, (deviations**2).sum(1))
 
 
-def _predict(network: Network, x: Tensor) -> Tensor:
-    return torch.cat([network(chunk) for chunk in x.split(network.chunk_rows)])
-
-
-def _stratified(rows: Rows, size: int) -> Tensor:
-    """Inputs drawn by their weight, evenly over the range of the target."""
+def _stratified(rows: Rows, size: int) -> Rows:
+    """Rows drawn by their weight, evenly over the range of the target."""
     order = rows.y[:, 0].argsort(stable=True).cpu()
     mass = rows.weight.mean(0)[:, 0].cpu().double()[order].cumsum(0)
     picks = torch.searchsorted(mass, (torch.arange(size) + 0.5).double() / size * mass[-1])
-    return rows.x[order[picks].to(rows.x.device)]
+    return rows.take(order[picks].to(rows.x.device))
 
 
 @torch.enable_grad()
 def _first_order_deviations(
     network: Network, x: Tensor, blank: Tensor, sources: np.ndarray
 ) -> np.ndarray:
-    """For each column, of the outputs' mean."""
+    """For each column, a linear estimate of the std that hiding it gives the outputs' mean."""
     x = x[:: max(1, len(x) // (2 * _FEWEST_ROWS))].clone().requires_grad_()
     (slopes,) = torch.autograd.grad(network(x).mean(1).sum(), x)
     variances = (slopes * (x.detach() - blank)).nan_to_num(0, 0, 0).square().mean(0).cpu().numpy()

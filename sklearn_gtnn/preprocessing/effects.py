@@ -1,10 +1,12 @@
 """What each level of a category, or each day of a calendar, adds to the target.
 
-An effect is a feature. A category's is its level's shrunk mean. A calendar's are estimated beside
-all other columns, because a holiday's few rows show little against the trend and the weekday.
+Each effect becomes a feature. For a category it is the level's mean target, shrunk towards the
+overall mean. Calendar effects are estimated jointly with all other columns, because the trend and
+the weekday would otherwise hide a holiday's few rows.
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,40 +17,41 @@ from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.schema import Schema
 
 _N_FOLDS = 8
-#: Effects are of use if this share of the rows have a level that recurs, and has no indicator.
+#: A column gets effects if this share of the rows have a level that recurs but has no indicator.
 RECURRING_SHARE = 0.05
 _SIGNIFICANCE = 1e-3
 # About 270 years, in days.
 _MOST_LEVELS = 100_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Effect:
     column: int
     #: A key of `calendar.PARTS`, or None for a category.
-    part: str | None = None
+    part: str | None
     #: The level in the table's first row.
-    first: int = 0
+    first: int
     #: (levels + 1, outputs). The last row is for an unknown level.
     table: np.ndarray
 
-    def factor(self, x: np.ndarray) -> Factor:
+    def levels(self, x: Any) -> Any:
+        """Each row's index into the table, as a float. `x` is an array or a tensor of cells."""
         cells = x[:, self.column]
-        levels = cells if self.part is None else calendar.PARTS[self.part](cells)
-        return Factor.of(levels - self.first, len(self.table) - 1)
+        return cells if self.part is None else calendar.PARTS[self.part](cells) - self.first
+
+    def factor(self, x: np.ndarray) -> Factor:
+        return Factor.of(self.levels(x), len(self.table) - 1)
 
 
 def fit_effects(schema: Schema, samples: Samples, categories: list[int]) -> list[Effect]:
-    """Those of these category columns, and then of each part of a date that has any."""
+    """The effects of these category columns, and then the significant ones of each date's parts."""
     dates, effects = schema.columns("date"), []
     if not categories and not dates:
         return []
     targets, weight = additive.standardized_targets(samples), additive.observations(samples)
     for column in categories:
         factor = _whole_category(samples.x[:, column])
-        effects.append(
-            Effect(column=column, table=additive.backfit([factor], targets, weight)[0][0])
-        )
+        effects.append(Effect(column, None, 0, additive.backfit([factor], targets, weight)[0][0]))
     if parts := [effect for column in dates for effect in _calendar(column, samples)]:
         factors = [replace(part.factor(samples.x), significance=_SIGNIFICANCE) for part in parts]
         tables = additive.backfit(_all_columns(schema, samples) + factors, targets, weight)[0]
@@ -60,7 +63,7 @@ def fit_effects(schema: Schema, samples: Samples, categories: list[int]) -> list
 def held_out_effects(
     schema: Schema, samples: Samples, effects: list[Effect], folds: np.ndarray
 ) -> list[np.ndarray]:
-    """For each effect and row, what the other folds say of the row's level."""
+    """Each effect's value for each row, estimated from the other folds."""
     targets, weight = additive.standardized_targets(samples), additive.observations(samples)
     values = []
     for effect in (effect for effect in effects if effect.part is None):
@@ -106,12 +109,12 @@ def _calendar(column: int, samples: Samples) -> list[Effect]:
         is_repeated = np.ptp(seconds) >= calendar.SPANS[part]
         if is_repeated and counts[counts > 1].sum() > RECURRING_SHARE * counts.sum():
             table = np.empty((n_levels + 1, 0))
-            effects.append(Effect(column=column, part=part, first=first, table=table))
+            effects.append(Effect(column, part, first, table))
     return effects
 
 
 def _all_columns(schema: Schema, samples: Samples) -> list[Factor]:
-    """A factor for each. A date's is its trend, which takes finer bins."""
+    """A factor for each column. A date gets finer bins, to follow its trend."""
     factors = []
     for reader, cells in zip(schema.readers, samples.x.T, strict=True):
         if reader.kind == "category":

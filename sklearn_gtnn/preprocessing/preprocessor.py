@@ -30,13 +30,13 @@ class Preprocessor:
     encoder: Encoder
     inputs: InputScaler
     outputs: OutputScaler
-    #: (2, inputs): the range of each date's scaled trend, with no limit on the other inputs. Waves
-    #: that were fitted to the past say nothing of the future, so they are held at its ends.
+    #: (2, inputs): the range of each date's scaled trend, with no limit on the other inputs. Past
+    #: it, the hidden layers see the nearest end, because their curve doesn't extrapolate.
     trend_range: Tensor | None = None
 
     @classmethod
     def fitted(cls, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
-        # A holiday's effect is a rare extreme, and is what matters in its feature.
+        # In these features the rare extremes matter most, so they are scaled by their range.
         whole = encoder.calendar_effects + encoder.tails
         inputs = scaling.fit_input_scaler(samples, how, encoder.tailed, whole)
         outputs = target_scaling.fit_output_scaler(samples, how)
@@ -51,7 +51,7 @@ class Preprocessor:
     def widened(self, encoder: Encoder, samples: Samples, how: scaling.Scaling) -> "Preprocessor":
         """A copy whose bounds cover these samples too."""
         inputs, outputs = copy.deepcopy((self.inputs, self.outputs))
-        outputs.steps = None  # which corrected the network as it was
+        outputs.steps = None  # they corrected the bias of the earlier weights
         if any((scaler.low == scaler.high).any() for scaler in (inputs, outputs)):
             fresh, was_constant = self.fitted(encoder, samples, how), outputs.low == outputs.high
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
@@ -78,7 +78,7 @@ class Preprocessor:
         return [reader.kind if i in used else "ignored" for i, reader in enumerate(readers)]
 
     def columns_never_unknown(self) -> list[int]:
-        """Those that have an effect, and for which training has not shown what unknown means."""
+        """The columns in use that had no unknown cell in training."""
         readers, kinds = self.encoder.schema.readers, self.feature_types()
         return [
             column
@@ -93,17 +93,19 @@ class Preprocessor:
         cells = np.full((1, len(self.encoder.schema.readers)), np.nan)
         return self.inputs(torch.from_numpy(self.encoder.transform(cells)))[0]
 
-    def features(self, table: Any) -> Iterator[tuple[Tensor, np.ndarray]]:
-        """The rows in blocks, encoded but not scaled, and which of their cells are unknown."""
+    def cells(self, table: Any) -> Iterator[Tensor]:
+        """The table as its schema reads it, in blocks of rows."""
         schema, n_rows = self.encoder.schema, table.shape[0]
         step = max(1, _BLOCK_CELLS // max(table.shape[1], len(self.inputs.center)))
-        # Text is judged by the whole batch. Numbers may be sparse, and are made dense by blocks.
-        whole = None if is_numeric_matrix(table) and n_rows > step else schema.read(table)
+        # Text is read at once, so that a warning judges the whole batch. Numbers may be sparse, and
+        # are made dense by blocks.
+        whole = None if n_rows > step and is_numeric_matrix(table) else schema.read(table)
         for start in range(0, n_rows, step):
             rows = slice(start, start + step)
             values = schema.read(take_rows(table, rows)) if whole is None else whole[rows]
-            features = np.array(self.encoder.transform(values), order="C")
-            yield torch.from_numpy(features), np.isnan(values)
+            # torch shares neither read-only memory nor reversed views.
+            is_shared = values.flags.writeable and min(values.strides) >= 0
+            yield torch.from_numpy(values if is_shared else values.copy())
 
     def rows(self, samples: Samples, n_members: int, dtype: torch.dtype, device: str) -> Rows:
         """Scale in float64, and only then cast. Every member gets the same weights."""
