@@ -74,13 +74,13 @@ def real_table(name: str, folder: Path, seed: int, n_rows: int = 20_000) -> Prob
 
 
 def _designs(kind: str, *rows: tuple) -> dict[str, tuple[str, Callable]]:
-    return {
-        " ".join([name, str(n_rows), *(f"{k}={v}" for k, v in options.items())]): (
-            kind,
-            lambda folder, seed, make=partial(design, name, n_rows, **options): make(seed),
-        )
-        for name, n_rows, options in rows
-    }
+    def make(name: str, n_rows: int, options: dict, folder: Path, seed: int) -> Problem:
+        return design(name, n_rows, seed, **options)
+
+    def label(name: str, n_rows: int, options: dict) -> str:
+        return " ".join([name, str(n_rows), *(f"{k}={v}" for k, v in options.items())])
+
+    return {label(*row): (kind, partial(make, *row)) for row in rows}
 
 
 def _tables(kind: str, *names: str, n_rows: int = 20_000) -> dict[str, tuple[str, Callable]]:

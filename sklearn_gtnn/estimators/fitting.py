@@ -152,7 +152,7 @@ def _with_checked_mean(plan: Plan, result: Result, data: Data) -> Preprocessor:
     if settings.training.streaming or not fits_mean:
         return preprocessor
     # In training, a row's effects came from other rows, but `predict` takes them from all.
-    samples = encode(encoder, data) if encoder.effects or is_transformed else plan.samples
+    samples = encode(encoder, data) if encoder.effects else plan.samples
     samples = samples.thinned(_MOST_CHECKED_ROWS)
     is_extreme = extreme_targets(samples.y)
     if not (settings.recenters or is_extreme.any()):

@@ -83,37 +83,22 @@ class Candidate:
             state = self.run.finish()
         return Result(self.plan, self.run.net, self.run.solver, state, self._split[1])
 
+    @torch.no_grad()
     def held_out_losses(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's loss where it was held out, and its weight, which is 0 where it wasn't."""
         solver, split = self.run.solver, self._split[0]
-        assert split.validation is not None
-        is_given = split.held_out is None
-        losses, weight = np.zeros((2, len(split.validation if is_given else self.plan.samples)))
-
-        def note(index: Any, outputs: Tensor, rows: Rows) -> None:
-            is_held = (rows.weight[..., 0] > 0).cpu().numpy()
-            index = np.broadcast_to(index, is_held.shape)[is_held]
-            losses[index] = self._row_losses(outputs, rows)[is_held]
-            weight[index] = (
-                rows.weight[..., 0].cpu().numpy()[is_held]
-                if is_given
-                else self.plan.samples.weight[index]
-            )
-
-        with threads_of(self.plan), torch.no_grad():
-            with nullcontext() if self.run.is_done else solver.current_best():
-                index = (
-                    np.arange(len(losses))
-                    if split.held_out is None
-                    else split.held_out.cpu().numpy()
-                )
-                note(index, *solver.validation_outputs())
-            if isinstance(solver, RandomFeatures) and not is_given:
-                fitted = np.arange(len(losses)) if split.whole else np.flatnonzero(weight == 0)
+        with threads_of(self.plan), nullcontext() if self.run.is_done else solver.current_best():
+            outputs, rows = solver.validation_outputs()
+            found = self._row_losses(outputs, rows)
+            if split.held_out is None:  # the user gave them
+                return found[0], rows.weight[0, :, 0].cpu().double().numpy()
+            losses, is_held = np.full(len(self.plan.samples), np.nan), rows.weight[..., 0].cpu() > 0
+            losses[split.held_out.cpu()[is_held].numpy()] = found[is_held.numpy()]
+            if isinstance(solver, RandomFeatures):
+                fitted = np.arange(len(losses)) if split.whole else np.flatnonzero(np.isnan(losses))
                 some = slice(None, None, -(-len(solver.rows) // _LEFT_OUT_ROWS))
-                rows, shifts = solver.rows.take(some), solver.fit.left_out_shifts[some]
-                note(fitted[some], rows.outputs_of(solver.network) + shifts.to(rows.y), rows)
-        return losses, weight
+                losses[fitted[some]] = self._row_losses(*solver.left_out(some))[0]
+        return np.nan_to_num(losses), self.plan.samples.weight * ~np.isnan(losses)
 
     @cached_property
     def run(self) -> Run:
@@ -165,17 +150,16 @@ class Candidate:
         """(members, rows), with each output in deviations of its target."""
         if self.plan.settings.chose_logarithm:  # whose rivals fit the target itself
             scaler, samples = self.plan.preprocessor.outputs, self.plan.samples
-            spread = torch.from_numpy(moments(np.exp(samples.y), samples.weight)[1]).clamp(
-                min=1e-300
-            )
+            spread = torch.from_numpy(moments(samples.y, samples.weight)[1]).clamp(min=1e-300)
             targets = scaler.unscaled_targets(rows.y.cpu().double())
             errors = (scaler(outputs.cpu().double()) - targets) / spread
-            return errors.square().sum(-1).numpy()
+            return errors.square().sum(-1).nan_to_num(torch.inf).numpy()
         # A loss is a weighted sum, so its gradient by the weights is each row's loss.
         with torch.enable_grad():
             weight = torch.ones_like(rows.weight, requires_grad=True)
             total = self.run.solver.loss.measure(outputs, replace(rows, weight=weight))[0].sum()
-            return torch.autograd.grad(total, weight)[0][..., 0].cpu().double().numpy()
+            (losses,) = torch.autograd.grad(total, weight)
+        return losses[..., 0].cpu().double().nan_to_num(torch.inf).numpy()
 
 
 def threads_of(plan: Plan) -> AbstractContextManager:

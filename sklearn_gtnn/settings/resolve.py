@@ -114,7 +114,6 @@ def resolve_settings(
     ignored = ignored_values(asked, resolved, solver, preset, holds_out, problem.streaming)
     loss, transform = LOSSES[asked["loss"]], resolved["target_transform"]
     chose_logarithm = transform == "log" and asked["target_transform"] == "auto"
-    is_rough = loss.link.is_of_mean or preset.scaling == "robust"
     return Settings(
         scaling=scaling,
         held_out_fraction=fraction if holds_out else 0.0,
@@ -122,7 +121,7 @@ def resolve_settings(
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
         loss=loss,
         levels=asked["quantile"] if asked["loss"] == "quantile" else 0.5,
-        recenters=loss.estimates_mean and (chose_logarithm or (is_rough and not transform)),
+        recenters=chose_logarithm or loss.link.is_of_mean or preset.scaling == "robust",
         chose_logarithm=chose_logarithm,
         solver=solver,
         training=replace(training, ignored_values=ignored),

@@ -81,13 +81,13 @@ class Plateau(Callback):
 
 
 class ProgressBar(Callback):
-    """One bar for the whole fit, with the latest losses."""
+    """One bar for a solver's whole run, with the latest losses."""
 
-    def __init__(self, total: int | None) -> None:
-        self.total = total
+    def __init__(self, name: str, total: int | None) -> None:
+        self.name, self.total = name, total
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
-        self.bar_ = tqdm(total=self.total, desc="fit")
+        self.bar_ = tqdm(total=self.total, desc=self.name)
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         epoch = net.history[-1]

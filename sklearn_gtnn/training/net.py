@@ -299,7 +299,7 @@ class GTNNNet(NeuralNetRegressor):
         """As a checkpoint pickles it: the network and its history, without the fit's workings."""
         users = [(name, c) for name, c in self.callbacks_ if c not in (self.monitors or [])]
         unpickled = {"solver": None, "monitors": None, "_datasets": None, "callbacks_": users}
-        cleared = {"last_losses_": {}, "_unread": [], "_should_pause": None}
+        cleared: dict = {"last_losses_": {}, "_unread": [], "_should_pause": None}
         return super().__getstate__() | unpickled | cleared
 
 

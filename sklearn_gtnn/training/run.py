@@ -69,7 +69,7 @@ class Run:
         return 1.0 if self.is_done else self.solver.progress(self.net.n_epochs_)
 
     def advance(self, share: float, turn: Clock) -> None:
-        """Train until this share of the work is done or the turn is over, for one epoch at least."""
+        """Train for an epoch, and on until this share of the work is done or the turn is over."""
         net, first = self.net, self.net.n_epochs_
 
         def should_pause() -> bool:
@@ -123,7 +123,9 @@ def _monitors(solver: Solver, earlier: Network | None) -> list:
         monitors.append(Plateau(watched, options.tol, patience, validates, keeps_start))
     monitors.append(Deadline(solver.clock))
     if options.verbose:
-        monitors.append(ProgressBar(None if solver.stops_itself else options.max_iter))
+        monitors.append(
+            ProgressBar(type(solver).__name__, None if solver.stops_itself else options.max_iter)
+        )
     return monitors
 
 

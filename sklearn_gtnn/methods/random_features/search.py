@@ -4,6 +4,8 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import accumulate
 
 import numpy as np
 from torch import Tensor
@@ -25,7 +27,8 @@ _STARTS, _MOST_STARTS = 3, 12
 _START_SHARE, _LAST_SHARE = 0.7, 0.4
 # A narrower layer is too rough a prior. On few rows, a wide one is fitted and then imitated.
 _LEAST_WIDTH = 250
-_GLANCE_ROWS, _GLANCE_SHARE = 160, 0.3
+# A short first step on a few rows shows cheaply whether the method can compete with the others.
+_PREVIEW_ROWS, _PREVIEW_SHARE, _FEWEST_FOR_PREVIEW = 100, 0.25, 60
 # More rows resolve more detail than the scales were found on. So the noise is lowered, and the
 # slopes are raised, by these logarithms for as long as that pays.
 _NOISE_STEP, _SLOPE_STEP, _MOST_STEPS = -10, 0.6, 4
@@ -72,46 +75,57 @@ class FeatureSearch:
         return shape, affordable_width(shape, max_params) if max_params else MOST_WIDTH
 
     def fits(self, earlier: Tensor | None, is_update: bool) -> Iterator[Fit]:
-        """Ever better fits. An update only adjusts the `earlier` scales."""
-        shape, widest, is_few = (
-            self.shape,
-            fitting.widest(self.shape),
-            len(self.rows) <= MOST_ANCHORS,
-        )
-        widest = min(widest, self.width) if self.width >= _LEAST_WIDTH else widest
-        # With less effort than one whole start takes, the steps are fewer and the layer narrower.
-        share, best = min(1, _STARTS * self.effort), None
-        enough = max(round(share * USUAL_WIDTH), _LEAST_WIDTH, 2 * self._n_observations)
-        width = min(widest, enough if is_few else USUAL_WIDTH // 2)
-        if self.is_exact and self.width >= _LEAST_WIDTH:
-            width = widest = self.width
+        """The best fit so far, after each step. An update only adjusts the `earlier` scales."""
         n_starts = min(math.ceil(self.effort * (_STARTS if self._is_whole else 1)), _MOST_STARTS)
-        starts = [fitting.fresh_start(shape.n_inputs, index) for index in range(n_starts)]
+        starts = [fitting.fresh_start(self.shape.n_inputs, index) for index in range(n_starts)]
         starts = [] if is_update else starts + ([] if earlier is None else [earlier])
-        if starts and self._n_observations > _GLANCE_ROWS:
-            few = replace(self, rows=self.rows.thinned(_GLANCE_ROWS))
-            narrow = min(_LEAST_WIDTH, width)
-            starts[0] = few._fit_scales(starts[0], narrow, self.seed, share * _GLANCE_SHARE).vector
-            yield self._stable_fit(starts[0], narrow)
-        for index, start in enumerate(starts, start=1):
-            size = min(fitting.search_width(shape, self._n_observations), enough)
-            optimum = self._fit_scales(
-                start, size, self.seed + index, share * _START_SHARE**self._is_whole
-            )
-            if best is None or optimum.cost < best.cost:
-                best, fit = optimum, self._stable_fit(optimum.vector, width)
+        if starts and self._n_observations > _FEWEST_FOR_PREVIEW:
+            few = replace(self, rows=self.rows.thinned(_PREVIEW_ROWS))
+            starts[0] = few._fit_scales(starts[0], _LEAST_WIDTH, self.seed, _PREVIEW_SHARE).vector
+            yield self._stable_fit(starts[0], min(_LEAST_WIDTH, self._widths[0]))
+        if self._is_whole:
+            yield from self._by_evidence(starts, earlier)
+        else:
+            fits = self._by_left_out_error(starts, earlier)
+            yield from accumulate(fits, partial(min, key=lambda fit: fit.loss))
+
+    def _by_evidence(self, starts: list[Tensor], vector: Tensor | None) -> Iterator[Fit]:
+        """The start with the most evidence goes on. Without any, `vector` does."""
+        width, best = self._widths[0], math.inf
+        for optimum in self._optima(starts, _START_SHARE):
+            if optimum.cost < best or best == math.inf:
+                best, vector = optimum.cost, optimum.vector
+                fit = self._stable_fit(vector, width)
             yield fit
-            if self.budget.clock.left < self.budget.clock.elapsed:
-                return
-        vector = best.vector if best else earlier
         assert vector is not None
         # The scales suit the neurons that they were found on, so they end on those that are kept.
-        if self._is_whole:
-            vector = self._fit_scales(vector, width, self.seed, share * _LAST_SHARE).vector
-        if self._is_whole or is_update:
+        if not (starts and self._is_late):
+            vector = self._fit_scales(vector, width, self.seed, _LAST_SHARE).vector
+            yield self._stable_fit(vector, width)
+
+    def _by_left_out_error(self, starts: list[Tensor], earlier: Tensor | None) -> Iterator[Fit]:
+        """The evidence rests on a sample here, and the leave-one-out errors on far more rows.
+
+        Each start is finished before the next, so a larger effort repeats a smaller one's fit.
+        """
+        (width, widest), best = self._widths, math.inf
+        for vector in (o.vector for o in self._optima(starts, 1)) if starts else [earlier]:
+            assert vector is not None
             yield (fit := self._stable_fit(vector, width))
-        if not self._is_whole:
-            yield from self._refined(fit, widest)
+            if self._is_late:
+                return
+            for fit in self._refined(fit):  # noqa: B020
+                yield fit
+            if fit.loss < best:
+                best = fit.loss
+                yield from self._widened(fit, widest)
+
+    def _optima(self, starts: list[Tensor], share: float) -> Iterator[Optimum]:
+        width = min(fitting.search_width(self.shape, self._n_observations), self._enough_width)
+        for index, start in enumerate(starts, start=1):
+            yield self._fit_scales(start, width, self.seed + index, share)
+            if self._is_late:
+                return
 
     def values_only(self) -> Fit:
         """A fit from one start, without the derivatives and outside the work budget."""
@@ -130,6 +144,29 @@ class FeatureSearch:
             fit.network, x, self.width, work, self.budget, np.random.default_rng(self.seed)
         )
         return replace(fit, network=network, imitation_loss=miss)
+
+    @property
+    def _widths(self) -> tuple[int, int]:
+        """Of the first layer that is fitted to all rows, and of the widest."""
+        if self.is_exact and self.width >= _LEAST_WIDTH:
+            return self.width, self.width
+        widest = fitting.widest(self.shape)
+        widest = min(widest, self.width) if self.width >= _LEAST_WIDTH else widest
+        first = self._enough_width if len(self.rows) <= MOST_ANCHORS else USUAL_WIDTH // 2
+        return min(first, widest), widest
+
+    @property
+    def _enough_width(self) -> int:
+        return max(round(self._share * USUAL_WIDTH), _LEAST_WIDTH, 2 * self._n_observations)
+
+    @property
+    def _share(self) -> float:
+        """Below the effort of one whole start, the steps are fewer and the layer narrower."""
+        return min(1, _STARTS * self.effort)
+
+    @property
+    def _is_late(self) -> bool:
+        return self.budget.clock.left < self.budget.clock.elapsed
 
     @property
     def _is_whole(self) -> bool:
@@ -153,7 +190,7 @@ class FeatureSearch:
             fits.append(self._solve(vector, width))
         return min(fits, key=lambda fit: fit.loss)
 
-    def _refined(self, fit: Fit, widest: int) -> Iterator[Fit]:
+    def _refined(self, fit: Fit) -> Iterator[Fit]:
         width, n_inputs = fit.network.architecture.widths[0], self.shape.n_inputs
         for part, step in ((slice(-1, None), _NOISE_STEP), (slice(n_inputs), _SLOPE_STEP)):
             for _ in range(_MOST_STEPS):
@@ -165,7 +202,6 @@ class FeatureSearch:
                 ):
                     break
                 yield (fit := trial)
-        yield from self._widened(fit, widest)
 
     def _widened(self, fit: Fit, widest: int) -> Iterator[Fit]:
         """Wider layers, for as long as the last doubling paid well."""
@@ -183,6 +219,7 @@ class FeatureSearch:
             yield (fit := min(fit, self._solve(fit.vector, width), key=lambda each: each.loss))
 
     def _fit_scales(self, start: Tensor, width: int, seed: int, share: float) -> Optimum:
+        share *= self._share
         return fitting.fit_scales(self.shape, self.rows, start, width, seed, share, self.budget)
 
     def _affords(self, width: int) -> bool:

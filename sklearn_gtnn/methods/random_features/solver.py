@@ -22,8 +22,9 @@ _FIRST_STEP_SHARE = 1 / 32
 
 
 class RandomFeatures(NetworkSearch):
-    #: The best so far.
+    #: The best so far, and the same before it was narrowed to the budget.
     fit: Fit
+    _wide: Any = None
 
     def steps(self) -> Steps:
         options, scales = self.options, self.earlier.get("scales")
@@ -38,13 +39,12 @@ class RandomFeatures(NetworkSearch):
             self.budget,
             seed,
         )
-        earlier, wide = torch.tensor(scales, dtype=torch.float64) if scales else None, None
+        earlier = torch.tensor(scales, dtype=torch.float64) if scales else None
         for fit in search.fits(earlier, is_update=options.is_update and bool(scales)):
-            yield None if fit is wide else self._adopt(search.narrowed(fit, tunes=False))
-            wide = fit
-        self._wide, narrow = fit, search.narrowed(fit, tunes=True)
-        reason = "max_time" if self.clock.left < self.clock.elapsed else "converged"
-        return None if narrow is fit else self._adopt(narrow), reason
+            is_new, self._wide = fit is not self._wide, fit
+            yield self._adopt(search.narrowed(fit, tunes=False)) if is_new else None
+        network = None if self.fit is fit else self._adopt(search.narrowed(fit, tunes=True))
+        return network, "max_time" if self.clock.left < self.clock.elapsed else "converged"
 
     def progress(self, n_epochs: int) -> float:
         return max(super().progress(n_epochs), _FIRST_STEP_SHARE)
@@ -55,6 +55,11 @@ class RandomFeatures(NetworkSearch):
         if split.whole and split.held_out is not None:
             outputs = outputs + self.fit.left_out_shifts.to(outputs)[split.held_out]
         return outputs, rows
+
+    def left_out(self, index: slice) -> tuple[Tensor, Rows]:
+        """Its output for some of its rows, each with that row left out, and those rows."""
+        rows = self.rows.take(index)
+        return rows.outputs_of(self.network) + self.fit.left_out_shifts[index].to(rows.y), rows
 
     def warn(self) -> None:
         search, fit = self._search, self._wide
