@@ -5,7 +5,7 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, NEURONS, Lorentzian, quick
+from helpers import CUT_SHORT, NEURONS, Lorentzian, brief, quick
 
 from sklearn_gtnn.nn import ACTIVATIONS
 
@@ -15,18 +15,16 @@ pytestmark = [
 ]
 FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC"]
 BUILT_IN = NEURONS[:-1]
-RECIPES = [
-    *(
-        {"neuron": n, "activation": a}
-        for n, a in zip(BUILT_IN, [*ACTIVATIONS, "silu"], strict=True)
-    ),
-    {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
-    {"preset": "function", "neuron": "trigonometric", "max_params": None},
-    {"preset": "function", "target_transform": "log", "depth": 3},
-    {"loss": "poisson"},
-    {"loss": "quantile", "quantile": [0.52, 0.48, 0.5]},
-    {"loss": "quantile", "quantile": [0.1, 0.9], "target_transform": "asinh"},
-]
+RECIPES = {
+    "relu": {"neuron": BUILT_IN[0::5]},
+    "softplus": {"neuron": BUILT_IN[1::5], "loss": "poisson"},
+    "elu": {"neuron": BUILT_IN[2::5], "loss": "quantile", "quantile": [0.52, 0.48, 0.5]},
+    "gelu": {"neuron": BUILT_IN[3::5], "loss": "absolute_error", "target_transform": "asinh"},
+    "identity": {"neuron": BUILT_IN[4]},
+    "logistic": {"preset": "paper", "depth": 3, "width": 4, "neuron": "cubic"},
+    "tanh": {"preset": "function", "neuron": "trigonometric", "max_params": None},
+    "silu": {"preset": "function", "target_transform": "log", "depth": 3},
+}
 
 
 def assert_c_agrees(model, X, folder):
@@ -42,11 +40,11 @@ def assert_c_agrees(model, X, folder):
         np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-8)
 
 
-@pytest.mark.parametrize("recipe", RECIPES, ids=str)
-def test_c_equals_predict_and_its_gradient(data, recipe, tmp_path):
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_c_equals_predict_and_its_gradient(data, activation, tmp_path):
     X, y = np.c_[data[0] * [1, 5, 0.2] + 1, np.ones(240)], data[1] + 4
     X[::9, 0], X[::7, 2] = np.nan, -999
-    model = quick(**recipe, max_iter=3).fit(X, y.clip(3.5))
+    model = brief(**RECIPES[activation], activation=activation).fit(X, y.clip(3.5))
     assert_c_agrees(model, np.r_[X[:20], 3 * X[:20], X[:5] * [1, np.nan, 1, 1]], tmp_path)
 
 

@@ -19,8 +19,12 @@ pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 # An export takes seconds, so each of these covers a link and a form of network at once.
 RECIPES = {
-    "branched, gamma": {"preset": "paper", "depth": 3, "width": 4, "loss": "gamma"},
-    "grown, log": {"preset": "function", "max_params": None, "target_transform": "log"},
+    "grown, log": {
+        "preset": "function",
+        "effort": 0.03,
+        "max_params": None,
+        "target_transform": "log",
+    },
     "sorted, asinh": {
         "loss": "quantile",
         "quantile": [0.5, 0.49, 0.51],
@@ -47,21 +51,23 @@ def assert_runtimes_give(expected, path, inputs):
         np.testing.assert_allclose(each, expected, atol=1e-8)
 
 
-class EveryNeuronAndActivation(torch.nn.Module):
+class EveryPart(torch.nn.Module):
     def __init__(self):
         super().__init__()
         layers = (random_network([neuron], (2,)).layers[0] for neuron in NEURONS)
         self.layers = torch.nn.ModuleList(layers)
+        self.branched = random_network(NEURONS[:1], (2, 2), branched=True, warped=True)
 
     def forward(self, x):
         transforms = [layer.transform(x[None])[0] for layer in self.layers]
-        return torch.cat([*transforms, *(function(x) for function in ACTIVATIONS.values())], 1)
+        activations = [function(x) for function in ACTIVATIONS.values()]
+        return torch.cat([*transforms, *activations, self.branched(x)], 1)
 
 
-def test_every_neuron_and_activation_runs_in_float64(tmp_path):
+def test_every_neuron_activation_and_layer_runs_in_float64(tmp_path):
     from sklearn_gtnn.export.onnx_export import traced
 
-    module = EveryNeuronAndActivation().requires_grad_(False).eval()
+    module = EveryPart().requires_grad_(False).eval()
     (tmp_path / "model.onnx").write_bytes(traced(module, 3).SerializeToString())
     X = np.random.default_rng(0).normal(size=(200, 3)) * np.geomspace(0.01, 30, 200)[:, None]
     assert_runtimes_give(module(torch.tensor(X)), tmp_path / "model.onnx", {"X": X})

@@ -26,14 +26,17 @@ def test_importances_rank_signals_above_noise_and_ids():
     assert shares[["noise", "idle", "id", "row"]].max() < shares["slight"] / 5
 
 
-@pytest.mark.parametrize("preset", ["table", "function"])
-def test_selectors_find_the_columns_that_matter(data, preset):
+@pytest.mark.parametrize(
+    "selector",
+    [
+        RFE(quick("table"), n_features_to_select=3, step=2),
+        SelectFromModel(quick("function"), threshold=0.05),
+    ],
+    ids=["RFE", "SelectFromModel"],
+)
+def test_selectors_find_the_columns_that_matter(data, selector):
     X, y = np.c_[data[0], np.random.default_rng(1).uniform(-1, 1, (240, 2))], data[1]
-    for selector in (
-        RFE(quick(preset), n_features_to_select=3, step=2),
-        SelectFromModel(quick(preset), threshold=0.05),
-    ):
-        assert selector.fit(X, y).get_support().tolist() == [True] * 3 + [False] * 2
+    assert selector.fit(X, y).get_support().tolist() == [True] * 3 + [False] * 2
 
 
 def test_a_single_output_can_keep_its_column(data):

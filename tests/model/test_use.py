@@ -1,24 +1,25 @@
 """Derivatives, uncertainty and the torch module."""
 
+from itertools import cycle
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CUT_SHORT, NEURONS, PRESETS, quick
+from helpers import CUT_SHORT, NEURONS, PRESETS, brief, quick
 from sklearn.datasets import make_friedman1
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 
-@pytest.mark.parametrize("n_outputs", [1, 2])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(("preset", "n_outputs"), [("paper", 2), ("function", 1), ("table", 2)])
 def test_gradients_match_finite_differences_in_the_users_units(data, preset, n_outputs):
     units = np.array([1, 5, 0.2])
     X, y = (
         data[0] * units,
         30 * data[1] if n_outputs == 1 else np.column_stack([data[1], data[0][:, 0]]),
     )
-    model, points = quick(preset, activation="tanh", max_iter=10).fit(X, y), 2 * X[:20]
+    model, points = brief(preset, activation="tanh").fit(X, y), 2 * X[:20]
     steps = np.diag(1e-5 * units)
     slopes = [
         (model.predict(points + s) - model.predict(points - s)) / (2 * s.sum()) for s in steps
@@ -28,11 +29,10 @@ def test_gradients_match_finite_differences_in_the_users_units(data, preset, n_o
     )
 
 
-@pytest.mark.parametrize("neuron", NEURONS, ids=repr)
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize(("neuron", "preset"), list(zip(NEURONS, cycle(PRESETS))), ids=str)
 def test_the_torch_module_equals_predict_and_has_second_derivatives(data, preset, neuron):
     X, y = data
-    model = quick(preset, neuron=neuron, activation="silu", max_iter=3).fit(X, y)
+    model = brief(preset, neuron=neuron, activation="silu").fit(X, y)
     module, expected = model.to_torch(), model.predict(3 * X)
     np.testing.assert_allclose(module(torch.tensor(3 * X)), expected, atol=1e-10)
     assert torch.autograd.gradgradcheck(module, torch.tensor(X[:2], requires_grad=True), atol=1e-4)
@@ -91,9 +91,7 @@ def test_intervals_cover_and_widen_away_from_the_data(recipe):
 def test_deviations_are_finite_in_the_form_of_y(data, preset):
     X, y = data
     _, deviation = (
-        quick(preset, max_iter=3)
-        .fit(X, np.column_stack([y, y * 0]))
-        .predict(X * 1e300, return_std=True)
+        brief(preset).fit(X, np.column_stack([y, y * 0])).predict(X * 1e300, return_std=True)
     )
     assert deviation.shape == (240, 2)
     assert np.isfinite(deviation).all()

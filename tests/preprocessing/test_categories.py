@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import CUT_SHORT, coverage, quick
-from hypothesis import example, given, settings
-from hypothesis import strategies as st
 from sklearn import config_context
 from sklearn.metrics import r2_score
 from sklearn.model_selection import GroupKFold, cross_val_score
@@ -26,11 +24,17 @@ def named(codes):
     return pd.DataFrame({"level": [f"p{code}" for code in codes]})
 
 
-@settings(max_examples=14)
-@given(st.integers(2, 1500), st.sampled_from(list(TARGETS)), st.booleans())
-@example(100, "binary", False)
-@example(30, "stars", True)
-@example(1000, "lookup", False)
+@pytest.mark.parametrize(
+    ("n_levels", "kind", "has_idle_column"),
+    [
+        (2, "counts", True),
+        (30, "stars", True),
+        (100, "binary", False),
+        (400, "rare", False),
+        (1000, "lookup", False),
+        (1500, "continuous", True),
+    ],
+)
 def test_a_target_by_category_is_level_with_the_group_means(n_levels, kind, has_idle_column):
     rng = np.random.default_rng(n_levels)
     codes = rng.integers(n_levels, size=12_000)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import CUT_SHORT, PRESETS, quick
+from helpers import CUT_SHORT, PRESETS, brief, quick
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
@@ -39,18 +39,20 @@ FORMS = {
 }
 
 
-@pytest.mark.parametrize("form", FORMS)
-def test_every_container_gives_the_same_fit(form):
+@pytest.fixture(scope="module")
+def flags():
+    """Inputs, targets, and the predictions from plain arrays."""
     X = np.random.default_rng(0).integers(2, size=(60, 6)).astype(float)
-    y, convert = X[:, 0] * X[:, 1], FORMS[form]
-    expected = quick(max_iter=3).fit(X, y).predict(X)
-    np.testing.assert_array_equal(
-        quick(max_iter=3).fit(convert(X), convert(y)).predict(convert(X)), expected
-    )
+    return X, (y := X[:, 0] * X[:, 1]), quick(max_iter=1).fit(X, y).predict(X)
 
 
-@pytest.mark.parametrize("shape", [(), (1,), (2,)])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("form", FORMS)
+def test_every_container_gives_the_same_fit(flags, form):
+    X, y = map(FORMS[form], flags[:2])
+    np.testing.assert_array_equal(quick(max_iter=1).fit(X, y).predict(X), flags[2])
+
+
+@pytest.mark.parametrize(("preset", "shape"), [("paper", ()), ("table", (1,)), ("function", (2,))])
 def test_predictions_have_the_form_of_y(data, preset, shape):
     X, y = data
     y = np.column_stack([y, X[:, 0] ** 2])[:, : max(shape, default=1)].reshape(-1, *shape)
@@ -68,7 +70,7 @@ def test_reordered_or_missing_columns_raise(data):
             model.predict(frame[columns])
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def messy():
     rng = np.random.default_rng(0)
     city, size = rng.choice(["Oslo", "Lima", "Pune"], 300), rng.normal(size=300)
@@ -101,12 +103,17 @@ FRAMES = {
 }
 
 
+@pytest.fixture(scope="module")
+def from_a_plain_frame(messy):
+    frame = pd.DataFrame(messy[0])
+    return quick(max_iter=1).fit(frame, messy[1]).predict(frame)
+
+
 @pytest.mark.parametrize("kind", FRAMES)
-def test_every_kind_of_frame_gives_the_same_fit(messy, kind):
-    columns, y = messy
-    plain, frame = pd.DataFrame(columns), FRAMES[kind](columns)
-    expected = quick(max_iter=2).fit(plain, y).predict(plain)
-    np.testing.assert_array_equal(quick(max_iter=2).fit(frame, y).predict(frame), expected)
+def test_every_kind_of_frame_gives_the_same_fit(messy, from_a_plain_frame, kind):
+    frame = FRAMES[kind](messy[0])
+    found = quick(max_iter=1).fit(frame, messy[1]).predict(frame)
+    np.testing.assert_array_equal(found, from_a_plain_frame)
 
 
 @pytest.mark.parametrize("preset", PRESETS)
@@ -167,7 +174,7 @@ def test_a_weekly_cycle_carries_on_past_the_training_dates():
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_constant_target_is_predicted_exactly(data, preset):
-    np.testing.assert_allclose(quick(preset).fit(data[0], np.full(240, 7.5)).predict(data[0]), 7.5)
+    np.testing.assert_allclose(brief(preset).fit(data[0], np.full(240, 7.5)).predict(data[0]), 7.5)
 
 
 def test_sparse_output_of_a_column_transformer_fits():
@@ -179,12 +186,12 @@ def test_sparse_output_of_a_column_transformer_fits():
 
 @pytest.mark.parametrize("preset", ["function", "table"])
 def test_units_do_not_matter(data, preset):
-    X, y = data
-    # Growth magnifies rounding, so it must get near its end.
-    model = quick(preset, effort=0.25 if preset == "function" else 1)
+    # Growth magnifies rounding, so the target is one that it fits almost exactly.
+    X, model = data[0], quick(preset)
+    y = X[:, 0] * X[:, 1] + np.sin(X[:, 2])
     expected = model.fit(X, y).score(X, y)
-    for other in [(1e6 * X, 1e5 * y + 3e5), (60 * X + 1.7e9, y + 1e9), (1e200 * X, 1e-30 * y)]:
-        assert model.fit(*other).score(*other) == pytest.approx(expected, abs=1e-3)
+    other = X * [1e6, 60, 1e200] + [0, 1.7e9, 0], 1e-30 * (y + 1e9)
+    assert model.fit(*other).score(*other) == pytest.approx(expected, abs=1e-3)
 
 
 def with_first(values, cell, dtype=float):

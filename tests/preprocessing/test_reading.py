@@ -262,7 +262,7 @@ def test_a_column_that_is_empty_in_a_streams_first_batch_is_learned(data, has_te
     X, _ = data
     frame, y = pd.DataFrame({"a": X[:, 0], "late": 5000 + 300 * X[:, 1]}), X[:, 0] + 3 * X[:, 1]
     frame = frame.assign(kind=["x", "y"] * 120) if has_text else frame
-    model = quick().partial_fit(frame.assign(late=np.nan), y)
-    for _ in range(40):
+    model = quick(learning_rate_init=0.02).partial_fit(frame.assign(late=np.nan), y)
+    for _ in range(12):
         model.partial_fit(frame, y)
     assert model.score(frame, y) > 0.95

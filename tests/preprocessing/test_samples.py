@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import CUT_SHORT, PRESETS, quick
+from helpers import CUT_SHORT, PRESETS, brief, quick
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
@@ -62,16 +62,20 @@ def test_rows_of_no_weight_leave_the_clean_fit(data, preset):
     X, y = data
     is_clean = np.arange(240) % 2 == 0
     spoiled = np.where(is_clean, y, np.resize([np.nan, 1e6, np.inf], 240))
-    weighted = quick(preset).fit(X, spoiled, is_clean)
+    weighted = brief(preset).fit(X, spoiled, is_clean)
     assert weighted.score(X, spoiled, is_clean) == pytest.approx(weighted.score(X[::2], y[::2]))
     np.testing.assert_array_equal(
-        weighted.predict(X), quick(preset).fit(X[is_clean], y[is_clean]).predict(X)
+        weighted.predict(X), brief(preset).fit(X[is_clean], y[is_clean]).predict(X)
     )
 
 
 @pytest.mark.parametrize(
     "recipe",
-    [{"preset": "function"}, {"solver": "adam"}, {"solver": "lbfgs"}, {"solver": "lm"}],
+    [
+        {"preset": "function"},
+        {"solver": "adam"},
+        *({"solver": s, "width": 4} for s in ("lbfgs", "lm")),
+    ],
     ids=str,
 )
 def test_weights_set_the_mean(recipe):
@@ -91,7 +95,7 @@ def test_a_yes_or_no_target_by_indicators_gets_its_rates():
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_two_rows_fit_with_early_stopping_and_one_says_why_not(preset):
-    model = quick(preset, early_stopping=True)
+    model = brief(preset, early_stopping=True)
     assert np.isfinite(model.fit([[0], [1]], [0, 1]).predict([[0.5]])).all()
     with pytest.raises(ValueError, match="early_stopping=True needs 2 distinct rows"):
         model.fit([[0], [0]], [1, 1])

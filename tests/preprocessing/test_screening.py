@@ -39,7 +39,7 @@ def test_many_weak_columns_are_all_kept(wide):
 
 def test_a_time_limit_that_is_too_short_for_it_skips_it(wide, monkeypatch):
     monkeypatch.setattr(pace, "perf_counter", lambda: 0.0)
-    X, y = wide[0], wide[0][:, 0]
+    X, y = wide[0][:200], wide[0][:200, 0]
     assert "ignored" in quick(max_iter=1, max_time=60).fit(X, y).feature_types_
     assert "ignored" not in quick(max_iter=1, max_time=0.01).fit(X, y).feature_types_
 

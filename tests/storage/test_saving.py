@@ -7,7 +7,7 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, PRESETS, Lorentzian, quick
+from helpers import CUT_SHORT, PRESETS, Lorentzian, brief, quick
 from skorch.callbacks import EpochTimer
 
 from sklearn_gtnn import CTNNRegressor, load
@@ -23,36 +23,39 @@ def frame(data):
     return X.assign(kind=["x", "y"] * 120, shop=shops, day=pd.date_range("2024-01-01", periods=240))
 
 
+@pytest.fixture(scope="module")
+def small_model():
+    return brief().fit(np.eye(12), np.arange(12))
+
+
 @pytest.fixture
-def saved(data, tmp_path):
-    quick(max_iter=1).fit(*data).save(tmp_path / "model")
+def saved(small_model, tmp_path):
+    small_model.save(tmp_path / "model")
     return tmp_path / "model"
 
 
-@pytest.mark.parametrize("way", ["pickle", "file"])
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_model_comes_back_whole_whatever_was_set_since(frame, data, preset, way, tmp_path):
-    model = quick(preset, neuron=[Cubic(2), "wavelet"], max_iter=3, max_params=None).fit(
-        frame, data[1]
-    )
+def test_a_model_comes_back_whole_whatever_was_set_since(frame, data, preset, tmp_path):
+    model = brief(preset, neuron=[Cubic(2), "wavelet"], max_params=None).fit(frame, data[1])
     expected = model.predict(frame, return_std=True)
     model.neuron[0].set_params(rank=5)
     model.set_params(width=[3, 3], activation="tanh", standardize=False, dtype="float64")
     model.save(tmp_path / "model")
-    opened = load(tmp_path / "model") if way == "file" else pickle.loads(pickle.dumps(model))
-    for estimator in (model, opened):
-        np.testing.assert_array_equal(estimator.predict(frame, return_std=True), expected)
+    np.testing.assert_array_equal(model.predict(frame, return_std=True), expected)
     public = [name for name in vars(model) if name[0] != "_" and name not in ("module_", "net_")]
-    np.testing.assert_equal(
-        {n: getattr(opened, n) for n in public}, {n: getattr(model, n) for n in public}
-    )
-    assert opened.net_.module_ is opened.module_
-    assert opened.net_.history[:, "train_loss"] == model.loss_curve_
+    for opened in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(opened.predict(frame, return_std=True), expected)
+        np.testing.assert_equal(
+            {n: getattr(opened, n) for n in public}, {n: getattr(model, n) for n in public}
+        )
+        assert opened.net_.module_ is opened.module_
+        assert opened.net_.history[:, "train_loss"] == model.loss_curve_
 
 
 @pytest.mark.parametrize("preset", PRESETS)
 def test_a_pickle_names_only_numpy_and_the_estimator(data, preset):
-    stream = pickle.dumps(CTNNRegressor(preset=preset, max_iter=1).fit(*data), protocol=2)
+    model = CTNNRegressor(preset=preset, max_iter=1, effort=0.03 if preset == "function" else 1)
+    stream = pickle.dumps(model.fit(*data), protocol=2)
     names = {
         argument for opcode, argument, _ in pickletools.genops(stream) if opcode.name == "GLOBAL"
     }
@@ -183,17 +186,18 @@ def test_a_missing_folder_is_named(data, tmp_path):
         quick(max_iter=1).fit(*data).save(tmp_path / "absent" / "model")
 
 
-@pytest.mark.parametrize("spoil", [lambda a: a * np.nan, lambda a: np.concatenate([a, a[:1]])])
 @pytest.mark.parametrize("preset", ["function", "table"])
-def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, spoil, tmp_path):
-    path, spoiled = tmp_path / "model", tmp_path / "spoiled"
-    quick(preset, max_iter=1, max_params=None).fit(frame, data[1]).save(path)
-    names = {name for name, array in np.load(path).items() if array.size} - {"header"}
+def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, tmp_path):
+    path = tmp_path / "model.npz"
+    brief(preset, max_params=None).fit(frame, data[1]).save(path)
+    arrays = dict(np.load(path))
+    names = {name for name, array in arrays.items() if array.size} - {"header"}
     assert len(names) > 20
     for name in names:
-        spoiled.write_bytes(rewritten(path, lambda _, a, n=name: a.update({n: spoil(a[n])})))
-        with pytest.raises(ValueError, match="not a readable"):
-            load(spoiled)
+        for spoiled in (arrays[name] * np.nan, np.concatenate([arrays[name], arrays[name][:1]])):
+            np.savez(path, **arrays | {name: spoiled})
+            with pytest.raises(ValueError, match="not a readable"):
+                load(path)
 
 
 def test_load_takes_a_device(saved):
