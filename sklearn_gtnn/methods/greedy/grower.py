@@ -11,7 +11,6 @@ import torch
 from sklearn_gtnn.methods.greedy.criterion import Assessment, assess, positive_total
 from sklearn_gtnn.methods.greedy.limits import Limits, neuron_cost
 from sklearn_gtnn.methods.greedy.placement import Placer
-from sklearn_gtnn.methods.greedy.proposals import SCALE_FREE
 from sklearn_gtnn.methods.greedy.pruning import prune
 from sklearn_gtnn.methods.greedy.sampling import Sampler
 from sklearn_gtnn.nn import Architecture, Network
@@ -32,9 +31,6 @@ _SMOOTH_STEPS, _KINKED_STEPS = 30, 12
 # Tuning ends when this many steps together gain less than this.
 _RECENT_STEPS, _LEAST_GAIN = 3, 0.04
 _PLACEMENT_ROWS = 4000
-# A steep neuron gains more at once, but on a smooth function it is a patch that tuning can't undo.
-# So below this loss, when the main features are in place, every other round has only gentle ones.
-_ROUGH_LOSS = 0.01
 # A setback can be the way out of a local minimum, so one up to this factor gets another round.
 _BEARABLE_SETBACK = 2
 # Parameters beyond this many for each target have nothing to learn from.
@@ -65,7 +61,6 @@ class Grower:
         self.budget, self.rng = budget, rng
         self._network, self._sampler = network, Sampler(rows, rng)
         self._optimizer = LevenbergMarquardt(network, rng)
-        self._n_rounds = 0
         self._assessment: Assessment
         self._assess()
         self._best = self._snapshot()
@@ -155,16 +150,13 @@ class Grower:
         """Place more neurons than are wanted, let them settle, and keep the best of old and new."""
         network, shape, prior = self._network, self._network.architecture, self._assessment.prior
         sample = rows if len(rows) <= _PLACEMENT_ROWS else self._sampler.draw(_PLACEMENT_ROWS)
-        self._n_rounds += 1
-        is_gentle = self._n_rounds % 2 and self._assessment.loss < _ROUGH_LOSS
-        is_gentle = is_gentle and shape.activation not in SCALE_FREE
-        placer = Placer.for_rows(0 if is_gentle else len(self.rows), prior, self.rng)
+        placer = Placer.for_rows(len(self.rows), prior, self.rng)
         widths: list[float] = list(self.limits.widths or [math.inf] * len(shape.widths))
         # A branched network's branches must stay equally wide, so it is never pruned.
         share = 0 if shape.branched else self.rng.uniform(0, _MOST_SURPLUS)
         surplus = share and max(share * goal, _dearest_neuron(shape))
         n_tried = placer.grow(network, sample, goal + surplus, [w + surplus for w in widths])
-        self.budget.spent += placement_cost(shape, len(sample), n_tried)
+        self.budget.spend(placement_cost(shape, len(sample), n_tried))
         if surplus:
             self._tune(
                 rows, _SETTLING_STEPS if goal < (1 + _GROWTH_SHARE / 2) * shape.n_params else 1, end
@@ -175,7 +167,7 @@ class Grower:
         """Solve the output layer, then take Levenberg–Marquardt steps while they pay."""
         optimizer, shape, budget = self._optimizer, self._network.architecture, self.budget
         optimizer.start(rows, Penalty(self.limits.alpha, self._assessment.prior))
-        budget.spent += 2 * forward_cost(shape, len(rows))
+        budget.spend(2 * forward_cost(shape, len(rows)))
         gains, dampings = [], []
         for _ in range(n_steps):
             if (
@@ -186,7 +178,7 @@ class Grower:
                 break
             dampings.append(optimizer.damping)
             gains.append(optimizer.step())
-            budget.spent += step_cost(shape, len(rows), optimizer.counts)
+            budget.spend(step_cost(shape, len(rows), optimizer.counts))
             is_slow = len(gains) > _RECENT_STEPS and sum(gains[-_RECENT_STEPS:]) < least_gain
             # While the damping is falling fast, the steps are about to get longer.
             if gains[-1] == 0 or (is_slow and optimizer.damping > dampings[-_RECENT_STEPS] / 10):
@@ -195,7 +187,7 @@ class Grower:
     def _assess(self) -> None:
         self._assessment = assess(self._network, self.rows, self.validation)
         self._sampler.attend(self._assessment.residual)
-        self.budget.spent += forward_cost(self._network.architecture, len(self.rows))
+        self.budget.spend(forward_cost(self._network.architecture, len(self.rows)))
 
     def _keep_or_revert(self) -> None:
         score, self._n_stale = self._assessment.score, self._n_stale + 1
