@@ -12,14 +12,14 @@ from sklearn_gtnn.methods.candidate import Candidate, Job, Result, threads_of
 from sklearn_gtnn.methods.recipes import recipes, stream_recipe
 from sklearn_gtnn.methods.selection import choose
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.recentering import network_outputs, recentered
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
-from sklearn_gtnn.model.wild_targets import extreme_targets, warn_of_wild_targets
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import encode, fit_encoder
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.preprocessing.recentering import network_outputs, recentered
 from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.preprocessing.wild_targets import extreme_targets, warn_of_wild_targets
 from sklearn_gtnn.settings.continuing import (
     check_architecture,
     has_grown,
