@@ -24,7 +24,6 @@ from sklearn_gtnn.settings.continuing import (
     check_architecture,
     has_grown,
     must_start_afresh,
-    rows_at_choice,
 )
 from sklearn_gtnn.settings.planning import Plan, continued_plan
 from sklearn_gtnn.training.losses import LOSSES
@@ -55,28 +54,27 @@ def fit_model(
 
 
 def _fit_afresh(asked: dict[str, Any], job: Job) -> Fitted:
-    return _fitted(_best_candidate(asked, job), len(job.data.y))
+    return _fitted(_best_candidate(asked, job))
 
 
 def _warm_start(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
-    record, n_rows = job.record, len(job.data.y)
-    anew = replace(job, record=replace(record, seen=SeenRows(), training_state={}))
     if must_start_afresh(earlier, job.data, job.is_positive):
-        return _fit_afresh(asked, anew)
-    n_compared = n_rows if has_grown(record, job.data) else rows_at_choice(record)
-    if has_grown(record, job.data) and asked["preset"] in ("auto", "function"):
+        return _fit_afresh(asked, job)
+    if has_grown(job.record, job.data):
         best = None
-        with suppress(ValueError):  # as when new levels leave no room in `max_params`
-            best = _best_candidate(asked, anew)
-        if best and _method(best.plan.settings.resolved) != _method(record.resolved):
-            return _fitted(best, n_rows)
+        if asked["preset"] in ("auto", "function"):
+            with suppress(ValueError):  # as when new levels leave no room in `max_params`
+                best = _best_candidate(asked, job)
+        if best and _method(best.plan.settings.resolved) != _method(job.record.resolved):
+            return _fitted(best)
+        job = replace(job, record=replace(job.record, n_compared=len(job.data.y)))
     plan = continued_plan(asked, earlier, job.data, False, job.rng())
-    return _fitted(Candidate(plan, job), n_compared, earlier)
+    return _fitted(Candidate(plan, job), earlier)
 
 
 def _begin_stream(asked: dict[str, Any], job: Job) -> Fitted:
     recipe = stream_recipe(asked, *fit_encoder(job.data, job.rng(), LOSSES[asked["loss"]].link))
-    return _fitted(Candidate(recipe.plan(asked, streaming=True), job), 0)
+    return _fitted(Candidate(recipe.plan(asked, streaming=True), job))
 
 
 def _stream(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
@@ -97,6 +95,9 @@ def _stream(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
 
 
 def _best_candidate(asked: dict[str, Any], job: Job) -> Candidate:
+    """For a new model. Of an earlier one's record, only the seed and the curves go on."""
+    record = replace(job.record, seen=SeenRows(), training_state={}, n_compared=len(job.data.y))
+    job = replace(job, record=record)
     encoder, samples = fit_encoder(job.data, job.rng(), LOSSES[asked["loss"]].link)
     return choose(asked, recipes(asked, encoder, samples, job.is_positive, job.clock), job)
 
@@ -106,16 +107,14 @@ def _method(resolved: dict[str, Any]) -> tuple:
     return resolved["preset"], resolved["target_transform"], resolved["solver"] == "random_features"
 
 
-def _fitted(candidate: Candidate, n_compared: int, earlier: Model | None = None) -> Fitted:
-    """Train to the end, and calibrate. The method was chosen on `n_compared` rows."""
+def _fitted(candidate: Candidate, earlier: Model | None = None) -> Fitted:
+    """Train to the end, and calibrate."""
     result, plan, job = candidate.result(), candidate.plan, candidate.job
     network, record = result.net.module_, _record(result, job.record)
     with threads_of(plan):
         unknowns = _unknowns(result)
         uncertainty = calibrate(network, result.solver, earlier.uncertainty if earlier else None)
         preprocessor = _with_checked_mean(plan, result, job.data)
-    if n_compared:
-        record = replace(record, training_state=result.state | {"n_compared": n_compared})
     flat = earlier.flat if earlier else job.data.y.ndim == 1 and not plan.settings.scaling.quantiles
     return Model(preprocessor, network, uncertainty, unknowns, flat, record), result.net
 

@@ -18,6 +18,8 @@ class Record:
     #: The rows of the last `fit`, and those that `partial_fit` has had since.
     n_fitted: int = 0
     n_streamed: int = 0
+    #: The rows on which the method was last chosen; 0 if it never was, as in a stream.
+    n_compared: int = 0
     seen: SeenRows = field(default_factory=SeenRows)
     #: The solver's and the callbacks' state.
     training_state: dict[str, Any] = field(default_factory=dict)

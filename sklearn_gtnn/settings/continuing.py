@@ -27,13 +27,8 @@ _LEAST_SEEN = 0.8
 _GROWN = 1.25
 
 
-def rows_at_choice(record: Record) -> int:
-    """How many rows there were when the model's method was chosen."""
-    return record.training_state.get("n_compared", record.n_fitted + record.n_streamed)
-
-
 def has_grown(record: Record, data: Data) -> bool:
-    return len(data.y) > _GROWN * rows_at_choice(record)
+    return len(data.y) > _GROWN * (record.n_compared or record.n_fitted + record.n_streamed)
 
 
 def must_start_afresh(model: Model, data: Data, is_positive: bool) -> bool:

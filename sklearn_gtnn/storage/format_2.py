@@ -42,8 +42,19 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         "outputs": outputs,
         "link": {"name": link, "buffers": {}},
         "ranks": ranks,
+        "record": _upgraded_record(state["record"]),
+    }
+
+
+def _upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
+    solver = record["training_state"].get("solver", {})
+    # Random features went by growth's name, and only they have scales.
+    renamed = {"solver": "random_features"} if solver.get("scales") else {}
+    return record | {
+        "resolved": record["resolved"] | renamed,
+        "n_compared": solver.get("searched", 0),
         # Its rows were hashed in another way, so only their number is of use.
-        "record": state["record"] | {"seen": (state["record"]["n_seen"],)},
+        "seen": (record["n_seen"],),
     }
 
 

@@ -51,6 +51,10 @@ def need_validation(items: Iterable) -> bool:
     return any(_monitors_validation(c) or _scores_validation(c) for c in bare(items))
 
 
+def load_checkpoint(items: Iterable) -> bool:
+    return any(isinstance(callback, LoadInitState) for callback in bare(items))
+
+
 def applicable(items: Iterable, solver: Solver) -> list:
     """Copies, to be run. Each that can't do its work with this solver is reported."""
     kept = []

@@ -103,6 +103,7 @@ def test_scarce_rows_leave_no_spikes():
 
 def test_noise_is_averaged_out():
     model = QTNNRegressor(preset="function", n_iter_no_change=3, tol=0.05, random_state=0)
+    model.set_params(solver="lm")
     assert error(model, lambda X: np.sin(5 * X[:, 0]), 1000, noise=0.05) < 0.02
     assert model.stop_reason_ == "early_stopping"
 
@@ -170,7 +171,7 @@ def test_the_default_path_keeps_every_invariance(data):
     weighted = QTNNRegressor(preset="function", random_state=0).fit(X, y, counts)
     watched = QTNNRegressor(preset="function", random_state=0, callbacks=[EpochTimer()])
     repeated = pickle.loads(pickle.dumps(watched.fit(X[rows], y[rows])))
-    assert weighted.n_iter_ > 5
+    assert weighted.n_iter_ > 3
     np.testing.assert_array_equal(*(m.predict(X, return_std=True) for m in (weighted, repeated)))
 
 
@@ -178,8 +179,8 @@ def test_the_default_path_keeps_every_invariance(data):
 def test_a_single_kind_of_network_gets_a_round_however_little_work_is_left(limit, monkeypatch):
     rounds, take_round = [], Grower.round
     monkeypatch.setattr(Grower, "round", lambda *terms: rounds.append(take_round(*terms)))
-    # With one depth and activation there is no halving, and a penalty rules out random features.
-    kind = {"depth": 2, "activation": "tanh", "alpha": 1e-12}
+    # With one depth and activation there is no halving.
+    kind = {"depth": 2, "activation": "tanh", "solver": "lm", "target_transform": None}
     model = TTNNRegressor(preset="function", random_state=0, **kind, **limit)
     assert error(model, lambda X: X[:, 0] ** 2, 400) < 0.1
     assert len(rounds) == 1

@@ -83,3 +83,12 @@ def test_a_released_torch_module_opens(release):
 def test_a_pickled_module_names_only_public_classes(data):
     model = QTNNRegressor(preset="function", max_iter=1, effort=0.1).fit(*data)
     assert b"sklearn_gtnn.training" not in pickle.dumps((model.module_, model.to_torch()))
+
+
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+def test_released_random_features_get_their_name_and_train_on_as_such(suffix):
+    expected = json.loads((RELEASED / "format_2" / "surrogate.json").read_text())
+    model = opened("format_2", "surrogate", suffix).set_params(warm_start=True)
+    assert model.settings_["solver"] == "random_features"
+    model.fit(pd.DataFrame(expected["X"]), expected["y"])
+    assert model.settings_["solver"] == "random_features"

@@ -14,7 +14,10 @@ from sklearn_gtnn.training.rows import Batches
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
-RECIPES = [{"preset": "function"}, *({"solver": name} for name in ("adam", "muon", "lbfgs", "lm"))]
+RECIPES = [
+    {"preset": "function", "solver": "lm"},
+    *({"solver": name} for name in ("adam", "muon", "lbfgs", "lm")),
+]
 
 
 class Recorder(callbacks.Callback):

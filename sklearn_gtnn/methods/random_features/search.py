@@ -78,8 +78,9 @@ class FeatureSearch:
         """The best fit so far, after each step. An update only adjusts the `earlier` scales."""
         n_starts = min(math.ceil(self.effort * (_STARTS if self._is_whole else 1)), _MOST_STARTS)
         starts = [fitting.fresh_start(self.shape.n_inputs, index) for index in range(n_starts)]
-        starts = [] if is_update else starts + ([] if earlier is None else [earlier])
-        if starts and self._n_observations > _FEWEST_FOR_PREVIEW:
+        if earlier is not None:
+            starts = [] if is_update else [earlier, *starts]
+        elif self._n_observations > _FEWEST_FOR_PREVIEW:
             few = replace(self, rows=self.rows.thinned(_PREVIEW_ROWS))
             starts[0] = few._fit_scales(starts[0], _LEAST_WIDTH, self.seed, _PREVIEW_SHARE).vector
             yield self._stable_fit(starts[0], min(_LEAST_WIDTH, self._widths[0]))

@@ -40,7 +40,7 @@ class RandomFeatures(NetworkSearch):
             seed,
         )
         earlier = torch.tensor(scales, dtype=torch.float64) if scales else None
-        for fit in search.fits(earlier, is_update=options.is_update and bool(scales)):
+        for fit in search.fits(earlier, options.is_update):
             is_new, self._wide = fit is not self._wide, fit
             yield self._adopt(search.narrowed(fit, tunes=False)) if is_new else None
         network = None if self.fit is fit else self._adopt(search.narrowed(fit, tunes=True))

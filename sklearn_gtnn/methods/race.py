@@ -1,0 +1,143 @@
+"""Successive halving among the candidates.
+
+Each rung doubles their work. Before its turn, a candidate is dropped if it couldn't pass the leader
+even if its loss kept falling as fast as is plausible. The last one left trains on from there.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from sklearn_gtnn.methods.candidate import Candidate
+from sklearn_gtnn.methods.recipes import Recipe
+from sklearn_gtnn.training.pace import Clock
+
+# The constants here were set on the developed problems of examples/benchmarks/choice.py.
+# The rungs, as shares of a search's work. An ensemble costs far less, and ends at the second.
+_SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, math.inf)
+# Of a search's two transforms, only the better trains past this share.
+_BOTH_TRANSFORMS_SHARE = 1 / 8
+# The most by which a doubling of work is expected to beat the gain of the doubling before it.
+_MOST_SPEEDUP = 8
+# An unfinished candidate's loss counts this many times, so that a near tie costs no more time.
+_UNFINISHED = 1.2
+# Growth can find structure suddenly. While no loss is below this, it gets at least this share.
+_UNINFORMED_LOSS, _UNINFORMED_SHARE = 0.8, 1 / 4
+
+
+@dataclass(eq=False)
+class Entry:
+    """A candidate, and how it stands."""
+
+    recipe: Recipe
+    candidate: Candidate
+    #: Each row's held-out loss, and its weight, which is 0 for a row that wasn't held out.
+    losses: Any = None
+    weight: Any = None
+    #: The factor by which its last turn cut its loss.
+    gain: float = 1.0
+
+    @property
+    def is_search(self) -> bool:
+        return self.candidate.plan.settings.solver.grows
+
+    @property
+    def is_growth(self) -> bool:
+        return self.is_search and self.recipe.solver != "random_features"
+
+    @property
+    def loss(self) -> float:
+        return self._loss_on(self.weight > 0)
+
+    def over(self, other: "Entry") -> float:
+        """The ratio of their losses, on the rows that both held out."""
+        shared = (self.weight > 0) & (other.weight > 0)
+        return self._score(shared) / other._score(shared)
+
+    def take_turn(self, rung: int, clock: Clock) -> None:
+        run, pace = self.candidate.run, 1 if self.is_search else 1 / _SHARES[1]
+        share = pace * _SHARES[rung]
+        if rung and (run.is_done or run.progress >= share):
+            return
+        # Under a time limit, a turn gets the same share of the time as of the work.
+        turn = Clock(clock.limit and min(share * clock.limit / (2 if rung else 1), clock.left / 3))
+        self.candidate.advance(share if share < 1 else math.inf, turn)
+        before = self.loss if rung else 0
+        self.losses, self.weight = self.candidate.held_out_losses()
+        self.gain = max(1, before / self.loss)
+
+    def _score(self, rows: np.ndarray) -> float:
+        run = self.candidate.run
+        return self._loss_on(rows) * run.solver.optimism() * (1 if run.is_done else _UNFINISHED)
+
+    def _loss_on(self, rows: np.ndarray) -> float:
+        """Positive and finite, so that ratios are defined."""
+        weight = self.weight[rows] / max(self.weight[rows].sum(), 1e-300)
+        return max(float(self.losses[rows].clip(0, 1e30) @ weight), 1e-30)
+
+
+class Race:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._field: list[Entry] = []
+        self._errors: list[ValueError] = []
+        #: The first entry that is no search, even once it has been dropped.
+        self._ensemble: Entry | None = None
+
+    def winner(self, recipes: list[Recipe], candidate: Callable[[Recipe], Candidate]) -> Entry:
+        for recipe in filter(self._may_start, recipes):
+            self._field.append(entry := Entry(recipe, candidate(recipe)))
+            self._ensemble = self._ensemble or (None if entry.is_search else entry)
+            self._give_turn(entry, 0)
+        for rung in range(1, len(_SHARES)):
+            leader = self._leader()
+            for entry in sorted(self._field, key=lambda each: each.over(leader)):
+                if len(self._field) == 1 or self._clock.left <= 0:
+                    return self._leader()
+                # It takes two turns to see a gain.
+                if rung > 1 and self._is_beaten(entry, _SHARES[rung - 1]):
+                    self._field.remove(entry)
+                else:
+                    self._give_turn(entry, rung)
+        return self._leader()
+
+    def _may_start(self, recipe: Recipe) -> bool:
+        if not self._field:
+            return True
+        # A second method tries the logarithm only if that has put the first in the lead.
+        is_second = recipe.transform and any(each.recipe.transform for each in self._field)
+        if is_second and not self._leader().recipe.transform:
+            return False
+        return self._clock.left > self._clock.elapsed
+
+    def _give_turn(self, entry: Entry, rung: int) -> None:
+        try:
+            entry.take_turn(rung, self._clock)
+        except ValueError as error:  # it diverged, or would not fit in memory
+            self._errors.append(error)
+            self._field.remove(entry)
+
+    def _leader(self) -> Entry:
+        if not self._field:
+            raise self._errors[0]
+        return reduce(lambda best, each: each if each.over(best) < 1 else best, self._field)
+
+    def _is_beaten(self, entry: Entry, share: float) -> bool:
+        """Given that it has had this share of its work."""
+        leader, solver = self._leader(), entry.recipe.solver
+        if entry is leader:
+            return False
+        twins = (each for each in self._field if each.is_search and each.recipe.solver == solver)
+        has_better_twin = any(entry.over(twin) > 1 for twin in twins)
+        if entry.candidate.run.is_done or (has_better_twin and share >= _BOTH_TRANSFORMS_SHARE):
+            return True
+        if leader.loss > _UNINFORMED_LOSS and share < _UNINFORMED_SHARE and entry.is_growth:
+            return False
+        # An ensemble that has stopped gaining is limited by the data, and so are the others.
+        speedup = min(self._ensemble.gain**2, _MOST_SPEEDUP) if self._ensemble else _MOST_SPEEDUP
+        doublings_left = -math.log2(share)
+        return entry.over(leader) ** (1 / doublings_left) > speedup * entry.gain

@@ -1,0 +1,190 @@
+"""The default chooses its method, and the target's scale, by held-out error."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CUT_SHORT
+from sklearn.base import clone
+from sklearn.datasets import load_diabetes
+from sklearn.metrics import root_mean_squared_error
+from skorch.callbacks import Callback
+
+from sklearn_gtnn import QTNNRegressor, TTNNRegressor, load
+from sklearn_gtnn.methods.candidate import Candidate
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+
+def smooth(X):
+    return np.sin(3 * X[:, 0]) * X[:, 1] + X[:, -1] ** 2 - 0.5
+
+
+def points(n_rows, n_inputs=3, seed=0):
+    return np.random.default_rng(seed).uniform(0, 1, (n_rows, n_inputs))
+
+
+def noise(size):
+    return np.random.default_rng(1).normal(size=size)
+
+
+def error(model, function=smooth):
+    X = points(500, model.n_features_in_, seed=9)
+    return root_mean_squared_error(function(X), model.predict(X)) / function(X).std()
+
+
+def method(model):
+    return model.settings_["preset"], model.settings_["solver"]
+
+
+def default(**options):
+    return TTNNRegressor(**{"effort": 0.3, "random_state": 0} | options)
+
+
+@pytest.fixture
+def advanced(monkeypatch):
+    """The candidates that have trained, in order."""
+    candidates, advance = {}, Candidate.advance
+
+    def noting(self, *terms):
+        candidates[self] = None
+        advance(self, *terms)
+
+    monkeypatch.setattr(Candidate, "advance", noting)
+    return candidates
+
+
+def test_a_design_with_a_little_noise_gets_random_features():
+    X = points(50)
+    model = default().fit(X, smooth(X) + 0.01 * noise(50))
+    assert method(model) == ("function", "random_features")
+    assert error(model) < 0.04
+
+
+def test_one_missing_cell_does_not_rule_out_a_precise_fit():
+    y = smooth(X := points(50))
+    X[7, 1] = np.nan
+    assert error(default().fit(X, y)) < 0.03
+
+
+def test_replicated_settings_are_held_out_whole():
+    X = points(16, 2).repeat(6, 0)
+    model = default().fit(X, smooth(X) + 0.02 * noise(len(X)))
+    assert method(model) == ("function", "random_features")
+    assert error(model) < 0.1
+
+
+@pytest.mark.parametrize("options", [{}, {"early_stopping": False}], ids=str)
+def test_too_few_rows_to_split_are_still_compared(options):
+    X = np.linspace(0, 1, 7)[:, None]
+    model = default(**options).fit(X, np.sin(3 * X[:, 0]) - 0.5)
+    assert error(model, lambda X: np.sin(3 * X[:, 0]) - 0.5) < 0.02
+    assert model.validation_loss_curve_ is None
+
+
+def test_a_noisy_table_gets_the_very_model_of_its_preset_and_the_others_stop_early(advanced):
+    X, y = load_diabetes(return_X_y=True)
+    model = QTNNRegressor(random_state=0).fit(X, y)
+    ensemble, *searches = advanced
+    assert ensemble.run.net is model.net_
+    assert len(searches) >= 3
+    assert max(search.run.progress for search in searches) < 0.1
+    named = clone(model).set_params(preset="table").fit(X, y)
+    np.testing.assert_array_equal(model.predict(X), named.predict(X))
+
+
+def test_a_sharp_function_gets_growth():
+    def kinks(X):
+        return np.abs(X[:, 0] - X[:, 1]) - np.abs(X[:, 2] + X[:, 3] - 1)
+
+    model = QTNNRegressor(effort=0.5, random_state=0).fit(X := points(700, 4), kinks(X))
+    assert method(model) == ("function", "lm")
+    assert error(model, kinks) < 0.01
+
+
+def test_growth_is_not_dropped_early_while_no_method_has_found_anything(advanced):
+    QTNNRegressor(effort=0.3, random_state=0).fit(points(700), noise(700))
+    (growth,) = (each for each in advanced if each.plan.settings.resolved["solver"] == "lm")
+    assert growth.run.progress >= 0.25
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda X: (1 + X[:, 0]) ** 9 * (1 + X[:, 1]) ** -4 * (1 + X[:, 2]) ** 2.5, "log"),
+        (lambda X: np.sin(6 * X).sum(1) + 3, None),
+    ],
+)
+@pytest.mark.parametrize("preset", ["auto", "function"])
+def test_the_logarithm_is_taken_where_it_predicts_better(function, expected, preset):
+    model = default(preset=preset).fit(X := points(60), function(X))
+    assert model.settings_["target_transform"] == expected
+
+
+def test_a_logarithm_that_was_not_asked_for_keeps_the_mean():
+    X = points(50, 4)
+    y = np.exp(X.sum(1) + 0.05 * noise(50))
+    model = default(preset="function").fit(X, y)
+    assert model.settings_["target_transform"] == "log"
+    assert model.predict(X).mean() == pytest.approx(y.mean(), rel=1e-6)
+
+
+@pytest.mark.parametrize("solver", ["lm", "random_features"])
+def test_a_named_solver_is_the_one_that_runs(solver, advanced):
+    model = default(preset="function", solver=solver, effort=0.1).fit(X := points(40), smooth(X))
+    assert model.settings_["solver"] == solver
+    assert not advanced  # nothing was compared
+    assert (model.n_params_ > 1000) == (solver == "random_features")
+
+
+@pytest.mark.parametrize("options", [{"preset": "table"}, {"depth": 3}, {"alpha": 0.1}], ids=str)
+def test_random_features_name_the_settings_that_they_need(options):
+    with pytest.raises(ValueError, match="solver='random_features' needs depth=2"):
+        default(solver="random_features", **options).fit(X := points(40), smooth(X))
+
+
+def test_where_every_candidate_diverges_the_error_says_so():
+    model = default(solver="adam", learning_rate_init=30.0, effort=0.1)
+    with pytest.raises(ValueError, match="diverged"):
+        model.fit(X := points(40), smooth(X))
+
+
+def test_callbacks_see_only_the_winner_and_change_nothing():
+    class Counter(Callback):
+        fits = 0
+
+        def on_train_begin(self, net, **kwargs):
+            Counter.fits += 1
+
+    y = smooth(X := points(40))
+    watched, plain = default(callbacks=[Counter()]).fit(X, y), default().fit(X, y)
+    assert Counter.fits == 1
+    np.testing.assert_array_equal(watched.predict(X), plain.predict(X))
+
+
+def test_given_validation_rows_decide():
+    X, X_val = points(60), points(60, seed=3)
+    frame = pd.DataFrame(X)
+    model = default().fit(frame, smooth(X), X_val=pd.DataFrame(X_val), y_val=smooth(X_val))
+    assert method(model) == ("function", "random_features")
+
+
+@pytest.mark.parametrize("through_a_file", [False, True])
+def test_a_warm_start_chooses_again_once_its_rows_have_grown(through_a_file, tmp_path):
+    X = points(60)
+    model = default(preset="table", warm_start=True).fit(X[:30], smooth(X[:30]))
+    # As if "auto" had made this choice.
+    model._model.record.asked["preset"] = model.preset = "auto"
+    for n_rows, expected in [(33, "table"), (36, "table"), (39, "function")]:
+        if through_a_file:
+            model.save(tmp_path / "model")
+            model = load(tmp_path / "model")
+        assert method(model.fit(X[:n_rows], smooth(X[:n_rows])))[0] == expected
+    assert error(model.fit(X, smooth(X))) < 0.01
+
+
+def test_a_warm_start_whose_method_wins_again_keeps_its_network():
+    X, y = load_diabetes(return_X_y=True)
+    model = QTNNRegressor(warm_start=True, random_state=0).fit(X[:250], y[:250])
+    scale = model.to_torch().inputs.scale
+    assert method(model.fit(X, y)) == ("table", "muon")
+    assert model.to_torch().inputs.scale.equal(scale)
