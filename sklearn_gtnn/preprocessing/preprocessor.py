@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,9 +104,7 @@ class Preprocessor:
         for start in range(0, n_rows, step):
             rows = slice(start, start + step)
             values = schema.read(take_rows(table, rows)) if whole is None else whole[rows]
-            # torch shares neither read-only memory nor reversed views.
-            is_shared = values.flags.writeable and min(values.strides) >= 0
-            yield torch.from_numpy(values if is_shared else values.copy())
+            yield _as_tensor(values)
 
     def rows(self, samples: Samples, n_members: int, dtype: torch.dtype, device: str) -> Rows:
         """Scale in float64, and only then cast. Every member gets the same weights."""
@@ -124,6 +123,15 @@ class Preprocessor:
             gradient = functional.pad(scaled, padding, value=torch.nan).to(device, dtype)
         groups = None if samples.groups is None else torch.from_numpy(samples.groups).to(device)
         return Rows(x, y, weight[:, None].expand(n_members, -1, -1), 1, groups, gradient)
+
+
+def _as_tensor(values: np.ndarray) -> Tensor:
+    """Without a copy where torch allows it. The caller must not write to the result."""
+    values = values.view()
+    with suppress(ValueError):  # pandas hands out read-only views of memory that is writable
+        values.flags.writeable = True
+    can_share = values.flags.writeable and min(values.strides) >= 0
+    return torch.from_numpy(values if can_share else values.copy())
 
 
 def _trend_range(encoder: Encoder, inputs: InputScaler, samples: Samples) -> Tensor:

@@ -55,6 +55,18 @@ def test_gradients_are_autograds_through_links_bounds_and_sorting(data, recipe):
     np.testing.assert_allclose(model.predict_gradient(points), expected.movedim(-2, 0), atol=1e-10)
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_predicting_leaves_its_input_as_it_was(data):
+    X = data[0].copy()
+    X[::7, 1] = np.nan
+    model, frame = brief().fit(X, data[1]), pd.DataFrame(X.copy())
+    for table in (array := X.copy(), frame):
+        model.predict(table, return_std=True)
+        model.predict_gradient(table)
+        model.sample_y(table)
+    np.testing.assert_array_equal([array, frame], [X, X])
+
+
 def test_a_missing_cell_has_no_gradient(data):
     X = data[0].copy()
     X[::7, 1] = np.nan
