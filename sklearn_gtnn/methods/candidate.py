@@ -101,6 +101,16 @@ class Candidate:
         return np.nan_to_num(losses), self.plan.samples.weight * ~np.isnan(losses)
 
     @cached_property
+    def optimism(self) -> float:
+        """The factor by which its held-out loss is likely to understate its loss on new rows."""
+        solver, split, groups = self.run.solver, self._split[0], self.plan.samples.groups
+        if not isinstance(solver, Growth) or split.validation is None:
+            return 1.0
+        if groups is None or split.held_out is None:
+            return solver.optimism(len(split.validation))
+        return solver.optimism(len(np.unique(groups[split.held_out[0].cpu().numpy()])))
+
+    @cached_property
     def run(self) -> Run:
         with threads_of(self.plan):
             return self._begin()

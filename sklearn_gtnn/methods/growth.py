@@ -14,7 +14,7 @@ from sklearn_gtnn.training.pace import StopReason
 from sklearn_gtnn.training.rows import Rows
 
 # Growth's validation loss is optimistic, because it also picked the best round. It is inflated by
-# 1 + this / validation rows.
+# 1 + this / the rows or groups that were held out.
 _SELECTION_BIAS = 30
 # Only a grown network holds waves that carry on, so there it may have this much more loss.
 _FORECAST_ALLOWANCE = 2
@@ -52,11 +52,11 @@ class Growth(NetworkSearch):
             return outputs, replace(rows, weight=rows.weight * is_fresh).normalized()
         return outputs, rows
 
-    def optimism(self) -> float:
-        assert self.split.validation is not None
+    def optimism(self, n_held_out: int) -> float:
+        """The factor on its held-out loss in a comparison, given the rows or groups held out."""
         if self.options.forecasts:
             return 1 / _FORECAST_ALLOWANCE
-        return 1 + _SELECTION_BIAS / len(self.split.validation)
+        return 1 + _SELECTION_BIAS / n_held_out
 
     def warn(self) -> None:
         if self._advice:

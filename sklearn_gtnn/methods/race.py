@@ -19,14 +19,17 @@ from sklearn_gtnn.training.pace import Clock
 # The constants here were set on the developed problems of examples/benchmarks/choice.py.
 # The rungs, as shares of a search's work. An ensemble costs far less, and ends at the second.
 _SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, math.inf)
-# Of a search's two transforms, only the better trains past this share.
-_BOTH_TRANSFORMS_SHARE = 1 / 8
+# Of a search's two transforms, only the better trains past this share; growth shows it later.
+_TRANSFORM_SHARE, _GROWTH_TRANSFORM_SHARE = 1 / 8, 1 / 4
 # The most by which a doubling of work is expected to beat the gain of the doubling before it.
 _MOST_SPEEDUP = 8
 # An unfinished candidate's loss counts this many times, so that a near tie costs no more time.
 _UNFINISHED = 1.2
-# Growth can find structure suddenly. While no loss is below this, it gets at least this share.
-_UNINFORMED_LOSS, _UNINFORMED_SHARE = 0.8, 1 / 4
+# Early losses rule nothing out if they rest on so few rows or, for growth, which can find structure
+# suddenly, if none is below this loss. A candidate then gets at least this share of its work.
+_FEW_ROWS, _UNINFORMED_LOSS, _UNINFORMED_SHARE = 30, 0.8, 1 / 4
+# A second method tries the logarithm only if that cut the first one's loss to this share.
+_PROMISING_LOGARITHM = 0.7
 
 
 @dataclass(eq=False)
@@ -71,8 +74,8 @@ class Entry:
         self.gain = max(1, before / self.loss)
 
     def _score(self, rows: np.ndarray) -> float:
-        run = self.candidate.run
-        return self._loss_on(rows) * run.solver.optimism() * (1 if run.is_done else _UNFINISHED)
+        handicap = 1 if self.candidate.run.is_done else _UNFINISHED
+        return self._loss_on(rows) * self.candidate.optimism * handicap
 
     def _loss_on(self, rows: np.ndarray) -> float:
         """Positive and finite, so that ratios are defined."""
@@ -108,10 +111,10 @@ class Race:
     def _may_start(self, recipe: Recipe) -> bool:
         if not self._field:
             return True
-        # A second method tries the logarithm only if that has put the first in the lead.
-        is_second = recipe.transform and any(each.recipe.transform for each in self._field)
-        if is_second and not self._leader().recipe.transform:
-            return False
+        logged = next((each for each in self._field if each.recipe.transform), None)
+        if recipe.transform and logged:
+            if any(logged.over(twin) > _PROMISING_LOGARITHM for twin in self._twins(logged)):
+                return False
         return self._clock.left > self._clock.elapsed
 
     def _give_turn(self, entry: Entry, rung: int) -> None:
@@ -126,18 +129,26 @@ class Race:
             raise self._errors[0]
         return reduce(lambda best, each: each if each.over(best) < 1 else best, self._field)
 
+    def _twins(self, entry: Entry) -> list[Entry]:
+        """Those that differ from it only in the transform."""
+        method = entry.recipe.preset, entry.recipe.solver
+        alike = (each for each in self._field if (each.recipe.preset, each.recipe.solver) == method)
+        return [each for each in alike if each.recipe.transform != entry.recipe.transform]
+
     def _is_beaten(self, entry: Entry, share: float) -> bool:
         """Given that it has had this share of its work."""
-        leader, solver = self._leader(), entry.recipe.solver
-        if entry is leader:
+        if entry is (leader := self._leader()):
             return False
-        twins = (each for each in self._field if each.is_search and each.recipe.solver == solver)
-        has_better_twin = any(entry.over(twin) > 1 for twin in twins)
-        if entry.candidate.run.is_done or (has_better_twin and share >= _BOTH_TRANSFORMS_SHARE):
+        if entry.candidate.run.is_done:
             return True
-        if leader.loss > _UNINFORMED_LOSS and share < _UNINFORMED_SHARE and entry.is_growth:
+        has_few_rows = len(entry.candidate.plan.samples) < _FEW_ROWS
+        is_uninformed = has_few_rows or (entry.is_growth and leader.loss > _UNINFORMED_LOSS)
+        if is_uninformed and share < _UNINFORMED_SHARE:
             return False
+        is_settled = share >= (_GROWTH_TRANSFORM_SHARE if entry.is_growth else _TRANSFORM_SHARE)
+        if is_settled and any(entry.over(twin) > 1 for twin in self._twins(entry)):
+            return True
         # An ensemble that has stopped gaining is limited by the data, and so are the others.
-        speedup = min(self._ensemble.gain**2, _MOST_SPEEDUP) if self._ensemble else _MOST_SPEEDUP
+        speedup = min(self._ensemble.gain**3, _MOST_SPEEDUP) if self._ensemble else _MOST_SPEEDUP
         doublings_left = -math.log2(share)
         return entry.over(leader) ** (1 / doublings_left) > speedup * entry.gain

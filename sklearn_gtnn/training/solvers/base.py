@@ -143,10 +143,6 @@ class Solver:
         """The share of its planned work that it has done."""
         return n_epochs / self.options.max_iter
 
-    def optimism(self) -> float:
-        """The factor by which its held-out loss understates its loss on new rows."""
-        return 1.0
-
     def warn(self) -> None:
         """Tell the user what went wrong. Called only for the fit that is kept."""
 
