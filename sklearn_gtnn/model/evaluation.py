@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -35,7 +36,7 @@ class ChunkedNetwork(ScaledNetwork):
         return self.evaluate(super().network_outputs, z)
 
     def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
-        return super().shifted(outputs, cells) if cells.sum().isnan() else outputs
+        return super().shifted(outputs, cells) if np.isnan(cells.numpy()).any() else outputs
 
     def feature_gradients(self, cells: Tensor) -> Tensor:
         """The predictions' derivatives, (rows, outputs, features).

@@ -229,7 +229,7 @@ class ScaledNetwork(nn.Module):
     def features(self, cells: Tensor) -> Tensor:
         if self.encode is not None:
             return self.encode(cells)
-        return cells if self.columns is None else cells.index_select(1, self.columns)
+        return cells if self.columns is None else cells[:, self.columns]
 
     def network_outputs(self, z: Tensor) -> Tensor:
         if self.trend_range is None:

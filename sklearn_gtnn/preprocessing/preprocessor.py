@@ -127,9 +127,10 @@ class Preprocessor:
 
 def _as_tensor(values: np.ndarray) -> Tensor:
     """Without a copy where torch allows it. The caller must not write to the result."""
-    values = values.view()
-    with suppress(ValueError):  # pandas hands out read-only views of memory that is writable
-        values.flags.writeable = True
+    if not values.flags.writeable:
+        values = values.view()
+        with suppress(ValueError):  # pandas hands out read-only views of memory that is writable
+            values.flags.writeable = True
     can_share = values.flags.writeable and min(values.strides) >= 0
     return torch.from_numpy(values if can_share else values.copy())
 

@@ -20,7 +20,8 @@ def test_gradients_match_finite_differences_in_the_users_units(data, preset, n_o
         30 * data[1] if n_outputs == 1 else np.column_stack([data[1], data[0][:, 0]]),
     )
     model, points = brief(preset, activation="tanh").fit(X, y), 2 * X[:20]
-    steps = np.diag(1e-5 * units)
+    # Random features have large weights that cancel, so shorter steps would measure rounding.
+    steps = np.diag(1e-4 * units)
     slopes = [
         (model.predict(points + s) - model.predict(points - s)) / (2 * s.sum()) for s in steps
     ]
