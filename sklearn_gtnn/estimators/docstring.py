@@ -17,7 +17,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         paper's equation 4.1, which "auto" picks only for `preset="paper"`.
     preset : {"auto", "function", "table", "paper"}, default="auto"
         The recipe that settles every other "auto". "function" is for data with little noise,
-        "table" for noisy or mixed data, and "auto" picks between them from the training data.
+        "table" for noisy or mixed data, and "auto" picks between them by held-out error.
     activation : str, default="auto"
         "relu", "softplus", "elu", "gelu", "silu", "tanh", "logistic" or "identity".
     n_estimators : int or "auto", default="auto"
@@ -29,7 +29,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         Whether to centre and scale X and y.
     target_transform : {"auto", "log", "asinh", None}, default="auto"
         "log" fits the logarithm of a positive target; every method still answers in its units.
-        "auto" does so only on data with next to no noise, and only if that fits better. "asinh" is
+        "auto" tries that under `preset="function"`, and keeps it by held-out error. "asinh" is
         for medians and quantiles, where "auto" takes it if the noise grows with the target.
     extrapolation : {"bounded", "free"}, default="bounded"
         Whether predictions level off past the training range. With "free", a TTNN carries on the
@@ -40,8 +40,10 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         mean through a log link, so their predictions are positive.
     quantile : float or sequence of float, default=None
         For `loss="quantile"`, between 0 and 1. A sequence gives a column each, which never cross.
-    solver : {"auto", "adam", "muon", "lbfgs", "lm"}, default="auto"
-        "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't.
+    solver : {"auto", "adam", "muon", "lbfgs", "lm", "random_features"}, default="auto"
+        "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't. Under
+        `preset="function"`, "lm" grows the network, and "auto" compares that with
+        "random_features", a wide layer of which only the output weights and scales are fitted.
     effort : float, default=1.0
         Scales the work of a fit, reproducibly: more takes longer, and gives less error.
     max_iter : int or "auto", default="auto"
@@ -59,7 +61,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     tol : float or "auto", default="auto"
         The relative fall of the watched loss that counts as an improvement.
     warm_start : bool, default=False
-        Whether `fit` goes on from the fitted model, with its encoding and scaling.
+        Whether `fit` goes on from the fitted model, with its encoding and scaling. Once the rows
+        have grown by a quarter, the method is chosen again.
     early_stopping : bool or "auto", default="auto"
         Whether to hold rows out, watch their loss, and end on the best weights.
     validation_fraction : float or "auto", default="auto"
@@ -76,7 +79,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     random_state : int, RandomState instance or None, default=None
         Seeds the fit. No global generator is read or advanced.
     verbose : int, default=0
-        1 shows a progress bar.
+        1 shows a progress bar for each method that is tried.
 
     Attributes
     ----------
@@ -89,7 +92,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     width_ : tuple of int
         One width per hidden layer.
     settings_ : dict
-        Every parameter, as resolved.
+        Every parameter, as resolved. "preset" and "solver" name the method that won.
     loss_curve_ : list of float
         The weighted mean training loss of each epoch or step, in the target's units.
     validation_loss_curve_ : list of float or None

@@ -112,9 +112,9 @@ class Race:
         if not self._field:
             return True
         logged = next((each for each in self._field if each.recipe.transform), None)
-        if recipe.transform and logged:
-            if any(logged.over(twin) > _PROMISING_LOGARITHM for twin in self._twins(logged)):
-                return False
+        ratios = [logged.over(twin) for twin in self._twins(logged)] if logged else []
+        if recipe.transform and max(ratios, default=0) > _PROMISING_LOGARITHM:
+            return False
         return self._clock.left > self._clock.elapsed
 
     def _give_turn(self, entry: Entry, rung: int) -> None:
