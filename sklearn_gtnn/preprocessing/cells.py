@@ -71,7 +71,7 @@ def _typed(column: pd.Series) -> Cells | None:
         # pandas 2's own to_timestamp ends in 2262.
         column = pd.Series(column.array.asfreq("s", "start").astype("int64").view("M8[s]"))
     if column.dtype.kind == "M":
-        zone = column.dt.tz
+        zone = getattr(column.dtype, "tz", None)
         return Cells(name, "zoned dates" if zone else "dates", seconds_of(column), zone=zone)
     if column.dtype.kind == "m":
         return Cells(name, "durations", column.to_numpy() / np.timedelta64(1, "s"))

@@ -75,7 +75,7 @@ def to_moments(text: pd.Series, day_first: bool | None, first_year: int) -> Mome
 
 
 def seconds_of(dates: pd.Series) -> np.ndarray:
-    naive = dates if dates.dt.tz is None else dates.dt.tz_convert(None)
+    naive = dates.dt.tz_convert(None) if hasattr(dates.dtype, "tz") else dates
     return (naive.to_numpy().astype("M8[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
