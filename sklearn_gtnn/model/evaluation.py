@@ -23,10 +23,10 @@ class ChunkedNetwork(ScaledNetwork):
     def evaluate(self, function: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
         """Apply a function of scaled inputs, in chunks and on the network's device."""
         # In float64, a row's prediction doesn't depend on the rows around it. Apple's GPUs lack it.
-        device = self.network.output.weight.device
-        if device.type == "cpu" and len(z) <= self.chunk_rows:
+        weight = self.network.output.weight
+        if weight.is_cpu and z.shape[0] <= self.chunk_rows:
             return function(z)
-        z = (z.float() if device.type == "mps" else z).to(device)
+        z = (z.float() if weight.device.type == "mps" else z).to(weight.device)
         return torch.cat([function(chunk) for chunk in z.split(self.chunk_rows)]).cpu().double()
 
     def features(self, cells: Tensor) -> Tensor:

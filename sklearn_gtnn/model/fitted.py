@@ -55,7 +55,8 @@ class Model:
 
     @torch.inference_mode()
     def predict(self, table: Any) -> np.ndarray:
-        return _joined([self.module(cells) for cells in self.preprocessor.cells(table)])
+        blocks = self.preprocessor.cells(table)
+        return self._shaped(_joined(list(map(self.module.predictions, blocks))))
 
     @torch.inference_mode()
     def predict_with_std(self, table: Any) -> tuple[np.ndarray, np.ndarray]:

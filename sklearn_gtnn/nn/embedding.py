@@ -32,7 +32,7 @@ class PeriodicEmbedding(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         # Members that share their rows share this work too.
-        rows = x[:1] if len(x) > 1 and x.stride(0) == 0 and not x.requires_grad else x
+        rows = x[:1] if x.shape[0] > 1 and x.stride(0) == 0 and not x.requires_grad else x
         x = soft_clip(rows).expand_as(x)
         repeated = x[..., : self.n_periodic].repeat(1, 1, self.n_waves)
         waves = torch.addcmul(self.phases(x), repeated, self.frequencies(x)).cos()

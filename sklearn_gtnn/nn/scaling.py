@@ -68,7 +68,7 @@ class InputScaler(Scaler):
     def forward(self, x: Tensor) -> Tensor:
         missing = x != x
         z = self.bound(torch.where(missing, self.fill, self.standardize(x)))
-        if len(self.flagged) == 0:
+        if self.flagged.numel() == 0:
             return z
         return torch.cat([z, missing.to(z.dtype).index_select(1, self.flagged)], 1)
 
@@ -219,8 +219,11 @@ class ScaledNetwork(nn.Module):
             self._buffers.setdefault(name, None)
 
     def forward(self, x: Tensor) -> Tensor:
-        y = self.outputs(self.stages(x.to(self.inputs.center.dtype)).outputs)
+        y = self.predictions(x.to(self.inputs.center.dtype))
         return y[:, 0] if self.flat else y
+
+    def predictions(self, cells: Tensor) -> Tensor:
+        return self.outputs(self.stages(cells).outputs)
 
     def stages(self, cells: Tensor) -> Stages:
         z = self.inputs(features := self.features(cells))

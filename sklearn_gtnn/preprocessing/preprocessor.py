@@ -97,7 +97,7 @@ class Preprocessor:
     def cells(self, table: Any) -> Iterator[Tensor]:
         """The table as its schema reads it, in blocks of rows."""
         schema, n_rows = self.encoder.schema, table.shape[0]
-        step = max(1, _BLOCK_CELLS // max(table.shape[1], len(self.inputs.center)))
+        step = max(1, _BLOCK_CELLS // max(table.shape[1], len(self.encoder.sources)))
         # Text is read at once, so that a warning judges the whole batch. Numbers may be sparse, and
         # are made dense by blocks.
         whole = None if n_rows > step and is_numeric_matrix(table) else schema.read(table)
