@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -19,18 +19,18 @@ from sklearn.utils.validation import validate_data
 
 from sklearn_gtnn.estimators.fitting import fit_model
 from sklearn_gtnn.estimators.modes import ordinary_tensors, ordinary_torch
-from sklearn_gtnn.model.archive import replacing, write_archive
-from sklearn_gtnn.model.c_export import c_source
+from sklearn_gtnn.export.c_export import c_source
+from sklearn_gtnn.export.torch_export import numeric_module
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.migration import FORMAT_VERSION, check_version, migrated
-from sklearn_gtnn.model.state import from_state, to_state
 from sklearn_gtnn.nn.architecture import is_per_layer
-from sklearn_gtnn.nn.scaling import ScaledNetwork
 from sklearn_gtnn.preprocessing.data import Data, without_unweighted
 from sklearn_gtnn.preprocessing.tables import as_table
 from sklearn_gtnn.settings.combinations import check_loss, several_quantiles
 from sklearn_gtnn.settings.devices import check_device
 from sklearn_gtnn.settings.parameters import check_parameters
+from sklearn_gtnn.storage.archive import replacing, write_archive
+from sklearn_gtnn.storage.migration import FORMAT_VERSION, check_version, migrated
+from sklearn_gtnn.storage.state import from_state, to_state
 from sklearn_gtnn.training.callbacks import copied
 from sklearn_gtnn.training.net import GTNNNet, restored_net
 from sklearn_gtnn.training.solvers import SOLVERS
@@ -182,11 +182,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         model = self._fitted_model()
         table = self._checked_table(X, reset=False)
         with ordinary_tensors():
-            return (
-                model.predict_with_covariance(table)
-                if return_cov
-                else model.predict(table, return_std)
-            )
+            if return_cov:
+                return model.predict_with_covariance(table)
+            return model.predict_with_std(table) if return_std else model.predict(table)
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² or, for a sequence of quantiles, their mean `sklearn.metrics.d2_pinball_score`.
@@ -277,7 +275,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             In float64 on the CPU, with its parameters frozen. Its output equals `predict`.
         """
         with ordinary_torch():
-            return self._fitted_model().to_torch(keepdim)
+            return numeric_module(self._fitted_model(), keepdim)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write a model file that holds no code, for `sklearn_gtnn.load`.
@@ -308,12 +306,12 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         path : str or path
             Replaced only once the new file is whole.
         """
-        from sklearn_gtnn.model.onnx_export import export  # which needs the extra
+        from sklearn_gtnn.export.onnx_export import onnx_bytes  # which needs the extra
 
         model = self._fitted_model()
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(self.n_features_in_)])
-        with ordinary_torch():
-            export(model, list(names), path)
+        with ordinary_torch(), replacing(path) as draft:
+            draft.write_bytes(onnx_bytes(model, list(names)))
 
     def export_c(self, path: str | os.PathLike, name: str = "model") -> None:
         """Write a model of numeric inputs as one C99 file that needs only `math.h`.
@@ -328,7 +326,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         name : str, default="model"
             A C identifier, with which every name in the file begins.
         """
-        source = c_source(cast(ScaledNetwork, self.to_torch()), name)
+        with ordinary_torch():
+            source = c_source(numeric_module(self._fitted_model()), name)
         with replacing(path) as draft:
             draft.write_text(source, "ascii")
 
@@ -349,7 +348,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
 
     def _checked_table(self, X: Any, reset: bool) -> Any:
         table = as_table(X)
-        # A plain array that fits has nothing to check, and one-row prediction stays quick.
+        # A plain array of the right width needs no check, which keeps one-row prediction quick.
         is_plain = not reset and type(table) is np.ndarray and "feature_names_in_" not in vars(self)
         if not is_plain or table.shape[1] != self.n_features_in_:
             validate_data(self, table, reset=reset, skip_check_array=True)
@@ -380,12 +379,12 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         self.validation_loss_curve_ = record.validation_loss_curve or None
         self.n_iter_ = len(record.loss_curve)
         self.stop_reason_ = record.stop_reason
-        # A shallow twin, so that the net keeps this model after a refit, and no cycle holds memory.
+        # A shallow copy, so that the net keeps this model after a refit and forms no cycle.
         net.estimator_ = object.__new__(type(self))
         net.estimator_.__dict__ = {name: v for name, v in vars(self).items() if name != "net_"}
 
     def _open(self, model: Model, device: str | None) -> None:
-        """Adopt a stored model, on this device or else on its own if that is there."""
+        """Adopt a stored model on `device`: by default the one it was on, or else the CPU."""
         record, dtype = model.record, model.record.resolved["dtype"]
         is_own = device in (None, "auto")
         device = str(record.resolved["device"] if is_own else device)

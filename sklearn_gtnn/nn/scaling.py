@@ -1,12 +1,15 @@
 """From the user's units to the network's and back, as differentiable modules."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
+from sklearn_gtnn.nn.links import Link, Log, LogOfMean
 from sklearn_gtnn.nn.network import Network
 
-_LARGEST_EXPONENT = 700
-# In deviations of the target.
+# How far a target at a limit is moved past it, in deviations.
 _PAST_LIMIT = 0.2
 
 
@@ -39,13 +42,16 @@ class Scaler(nn.Module):
         beyond = ((z - inside) / self.reach).clamp(-1e8, 1e8)
         bounded = inside + self.reach * beyond / (1 + beyond * beyond).sqrt()
         if z.requires_grad and not (varies := self.low < self.high).all():
-            return bounded.where(varies, self.low)  # which has no slope, even at its one value
+            return bounded.where(varies, self.low)  # so a constant column has a gradient of 0
         return bounded
 
     def bound_slopes(self, z: Tensor) -> Tensor:
         """The derivative of `bound`, in far fewer steps than autograd takes."""
-        beyond = (z - z.clamp(self.low, self.high)) / self.reach
-        return (1 + beyond * beyond) ** -1.5 * (self.low < self.high)
+        return (1 + self.beyond(z).square()) ** -1.5 * (self.low < self.high)
+
+    def beyond(self, z: Tensor) -> Tensor:
+        """How far each value lies outside the bounds, in units of `reach`."""
+        return (z - z.clamp(self.low, self.high)) / self.reach
 
 
 class InputScaler(Scaler):
@@ -62,61 +68,55 @@ class InputScaler(Scaler):
     def forward(self, x: Tensor) -> Tensor:
         missing = x != x
         z = self.bound(torch.where(missing, self.fill, self.standardize(x)))
-        if len(self.flagged) == 0:
+        if self.flagged.numel() == 0:
             return z
         return torch.cat([z, missing.to(z.dtype).index_select(1, self.flagged)], 1)
 
 
 class OutputScaler(Scaler):
-    """From the network's outputs to the target's units, which may be `logarithmic`.
+    """From the network's outputs z to predictions, link⁻¹(center + scale·z).
 
-    If the logarithm `is_link`, it is that of the prediction, and the targets keep their zeros.
-    With a `knee`, the network gives asinh(y / knee). No output passes the `limits` (2, outputs).
-    `steps` (3, any, outputs) are ramps that are added to the network's outputs: where each starts
-    and ends, and its height. Outputs that are quantiles have `ranks`, into which they are sorted
-    so that they never cross.
+    No prediction passes the `limits` (2, outputs). `steps` (3, any, outputs) are ramps that are
+    added to z: where each starts and ends, and its height. Outputs that are quantiles have
+    `ranks`, into which they are sorted so that they never cross.
     """
 
-    logarithmic = is_link = False
     ranks: tuple[int, ...] = ()
-    knee: Tensor | None
     limits: Tensor | None
     steps: Tensor | None
 
     def __init__(
         self,
         *,
-        logarithmic: bool = False,
-        is_link: bool = False,
+        link: Link | None = None,
         ranks: tuple[int, ...] = (),
-        knee: Tensor | None = None,
         limits: Tensor | None = None,
         steps: Tensor | None = None,
         **scaling: Tensor,
     ) -> None:
         super().__init__(**scaling)
-        self.logarithmic, self.is_link, self.ranks = logarithmic, is_link, ranks
-        self.register_buffer("knee", knee)
+        self.link, self.ranks = link or Link(), ranks
         self.register_buffer("limits", limits)
         self.register_buffer("steps", steps)
 
     def __setstate__(self, state: dict) -> None:
         super().__setstate__(state)
-        for name in ("knee", "limits", "steps"):  # which older pickles lack
-            self._buffers.setdefault(name, None)
+        if "link" not in self._modules:  # pickled by a release that had two flags in its place
+            is_log, is_of_mean = (vars(self).pop(k, False) for k in ("logarithmic", "is_link"))
+            self.link = LogOfMean() if is_of_mean else Log() if is_log else Link()
+            self._buffers.update(limits=None, steps=None)
 
     @property
     def is_transformed(self) -> bool:
         """Whether the network is fitted to a function of the targets."""
-        is_reshaped = self.knee is not None or self.limits is not None
-        return is_reshaped or (self.logarithmic and not self.is_link)
+        return self.link.transforms_targets or self.limits is not None
 
     def forward(self, z: Tensor) -> Tensor:
         y = self.limited(self.unscaled(self._stepped(self.bound(z))))
         return y.sort(-1).values[..., list(self.ranks)] if self.ranks else y
 
     def chained(self, z: Tensor, gradient: Tensor) -> Tensor:
-        """From the derivatives (rows, outputs, any) of `z` to those of the outputs."""
+        """The chain rule: from derivatives (rows, outputs, any) of `z` to those of `forward`."""
         y = self.unscaled(self._stepped(bounded := self.bound(z)))
         slopes = self.bound_slopes(z) * self.slopes_at(y) * (self.limited(y) == y)
         if self.steps is not None:
@@ -136,58 +136,63 @@ class OutputScaler(Scaler):
         return z + (height * ((z[:, None] - start) / (end - start)).clamp(0, 1)).sum(1)
 
     def unscaled(self, z: Tensor) -> Tensor:
-        y = self.center + self.scale * z
-        if self.knee is not None:
-            y = y.clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
-            return self.knee * (y.exp() - (-y).exp()) / 2  # ONNX has no sinh in float64
-        return y.clamp(max=_LARGEST_EXPONENT).exp() if self.logarithmic else y
+        return self.link.inverse(self.center + self.scale * z)
 
     def slopes_at(self, y: Tensor) -> Tensor:
         """The derivative of `unscaled`, where it gives `y`."""
-        if self.knee is not None:
-            return self.scale * y.hypot(self.knee)
-        return self.scale * y if self.logarithmic else self.scale.expand_as(y)
+        return self.scale * self.link.slope(y)
 
     def limited(self, y: Tensor) -> Tensor:
         return y if self.limits is None else y.clamp(self.limits[0], self.limits[1])
 
-    def compressed(self, y: Tensor) -> Tensor:
-        return y if self.knee is None else (y / self.knee).asinh()
+    def draws(self, z: Tensor, errors: Tensor, std: Tensor) -> Tensor:
+        """Targets around the prediction, given normal `errors` of `z` with deviation `std`."""
+        eta = self.center + self.scale * self.bound(z)
+        return self.limited(self.link.draws(eta, self(z), self.scale * errors, self.scale * std))
 
     def scaled_targets(self, y: Tensor) -> Tensor:
-        """What a loss compares outputs with. Any logarithm of the target has been taken already."""
-        if self.is_link:
-            return y / self.center.exp()
-        z = self.standardize(self.compressed(y))
-        if self.limits is None or self.logarithmic:
+        """What a loss compares the network's outputs with, for targets in the user's units."""
+        if self.link.is_of_mean:
+            return y / self.link.target_unit(self.center)
+        z = self.standardize(self.link(y))
+        if self.limits is None or isinstance(self.link, Log):
             return z
-        # Targets at a limit are moved past it. That changes no quantile once it is limited, and
-        # the network then lands beyond the limit, where it would hover on both sides of it.
+        # Targets at a limit are moved past it, so that the network lands beyond the limit and
+        # predicts it exactly. After limiting, this changes no quantile.
         return z + _PAST_LIMIT * ((y >= self.limits[1]).to(z) - (y <= self.limits[0]).to(z))
 
     def unscaled_targets(self, y: Tensor) -> Tensor:
-        return y * self.center.exp() if self.is_link else self.limited(self.unscaled(y))
+        """The inverse of `scaled_targets`."""
+        if self.link.is_of_mean:
+            return y * self.link.target_unit(self.center)
+        return self.limited(self.unscaled(y))
 
 
-def with_trends_held(network: Network, z: Tensor, low: Tensor, high: Tensor) -> Tensor:
-    """The network's outputs, of which only the linear path goes on past `low` and `high`."""
-    held = z.clamp(low, high)
-    if network.skip is None:
-        return network(held)
-    return network(held) + (z - held) @ network.skip.weight.to(z.dtype).mean(0)
+class Stages(NamedTuple):
+    """What a `ScaledNetwork` computes on the way to its predictions. Each is (rows, any)."""
+
+    #: Encoded, but not scaled.
+    features: Tensor
+    #: Of the network, in its own units.
+    inputs: Tensor
+    outputs: Tensor
 
 
 class ScaledNetwork(nn.Module):
-    """A network with its scaling: raw inputs (rows, features) → raw outputs.
+    """The one definition of a prediction: cells (rows, columns) → targets in the user's units.
 
-    The outputs are (rows,) if `flat`, else (rows, outputs). Inputs of any type are converted to
-    the precision of the scalers, in which everything is computed. `gap_shifts`,
-    (features, outputs), is added to the network's outputs for each missing input. If `columns`
-    are given, only those inputs are used.
+    The result is (rows,) if `flat`, else (rows, outputs). Cells of any type are converted to the
+    precision of the scalers, in which everything is computed. NaN is an unknown cell.
+
+    The features are what `encode` makes of the cells, or else the cells of `columns`, by default
+    all. Past `trend_range` (2, inputs), only the network's linear path goes on. `gap_shifts`
+    (columns, outputs) is added to the network's outputs for each unknown cell.
     """
 
-    gap_shifts: Tensor | None
+    encode: Callable[[Tensor], Tensor] | None
     columns: Tensor | None
+    trend_range: Tensor | None
+    gap_shifts: Tensor | None
 
     def __init__(
         self,
@@ -196,26 +201,46 @@ class ScaledNetwork(nn.Module):
         outputs: OutputScaler,
         *,
         flat: bool,
-        gap_shifts: Tensor | None = None,
+        encode: Callable[[Tensor], Tensor] | None = None,
         columns: Tensor | None = None,
+        trend_range: Tensor | None = None,
+        gap_shifts: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.inputs, self.network, self.outputs = inputs, network, outputs
-        self.flat = flat
-        self.register_buffer("gap_shifts", gap_shifts)
+        self.flat, self.encode = flat, encode
         self.register_buffer("columns", columns)
+        self.register_buffer("trend_range", trend_range)
+        self.register_buffer("gap_shifts", gap_shifts)
 
     def __setstate__(self, state: dict) -> None:
-        super().__setstate__(state)
-        for name in ("gap_shifts", "columns"):  # which older pickles lack
+        super().__setstate__({"encode": None} | state)
+        for name in ("columns", "trend_range", "gap_shifts"):  # which older pickles lack
             self._buffers.setdefault(name, None)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.inputs.center.dtype)
-        y = self.network(
-            self.inputs(x if self.columns is None else x.index_select(1, self.columns))
-        )
-        if self.gap_shifts is not None:
-            y = y + (x != x).to(y.dtype) @ self.gap_shifts
-        y = self.outputs(y)
+        y = self.predictions(x.to(self.inputs.center.dtype))
         return y[:, 0] if self.flat else y
+
+    def predictions(self, cells: Tensor) -> Tensor:
+        return self.outputs(self.stages(cells).outputs)
+
+    def stages(self, cells: Tensor) -> Stages:
+        z = self.inputs(features := self.features(cells))
+        return Stages(features, z, self.shifted(self.network_outputs(z), cells))
+
+    def features(self, cells: Tensor) -> Tensor:
+        if self.encode is not None:
+            return self.encode(cells)
+        return cells if self.columns is None else cells[:, self.columns]
+
+    def network_outputs(self, z: Tensor) -> Tensor:
+        if self.trend_range is None:
+            return self.network(z)
+        held = z.clamp(*self.trend_range.to(z))
+        return self.network(held) + self.network.linear_path(z - held)
+
+    def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
+        if self.gap_shifts is None:
+            return outputs
+        return outputs + (cells != cells).to(outputs.dtype) @ self.gap_shifts

@@ -1,6 +1,6 @@
 """An additive model of random effects: each factor's level adds a number of its own to the target.
 
-It is a quick look at a table, which finds what levels are worth and which columns matter.
+It is cheap, and serves to encode levels by their effects and to screen columns.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 from sklearn.utils.extmath import randomized_svd
 
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import moments
+from sklearn_gtnn.preprocessing.scaling import standardized
 
 _SWEEPS = 3
 # More outputs than this are replaced by their leading principal components.
@@ -23,7 +23,7 @@ class Factor:
     #: Each row's level, or `n_levels` where it is unknown.
     codes: np.ndarray
     n_levels: int
-    #: It has no effect unless an F test gives at most this probability that it has none.
+    #: Its effects are 0 unless the F test's p-value is at most this.
     significance: float = 1.0
 
     @classmethod
@@ -42,8 +42,7 @@ class Factor:
 
 
 def standardized_targets(samples: Samples) -> np.ndarray:
-    mean, spread = moments(samples.y, samples.weight)
-    targets = (samples.y - mean) / np.where(spread > 0, spread, 1)
+    targets = standardized(samples.y, samples.weight)
     if targets.shape[1] <= _MOST_OUTPUTS:
         return targets
     axes = randomized_svd(targets, _MOST_OUTPUTS, random_state=0)[2]

@@ -26,7 +26,7 @@ class Cells:
     #: Dates and durations are in seconds, and zoned dates in UTC. For text, these are the indices.
     values: np.ndarray
     text: pd.Series = field(default_factory=lambda: pd.Series([], dtype=object))
-    #: That of zoned dates.
+    #: The time zone, for zoned dates.
     zone: datetime.tzinfo | None = None
 
     @classmethod
@@ -37,7 +37,7 @@ class Cells:
 
     @classmethod
     def expecting(cls, column: pd.Series, *units: str) -> "Cells":
-        """Objects of another unit come as text, as they would if other rows made the types mix."""
+        """As `of`, but objects of another unit become text, as they would in a mixed column."""
         cells = cls.of(column)
         is_expected = cells.unit in (*units, "text", "nothing")
         return cells if is_expected or column.dtype != object else _as_text(column)
@@ -53,13 +53,14 @@ def distinct_text(column: pd.Series, spell: Callable[[Any], str]) -> tuple[np.nd
     cells = column.astype(object)
     if infer_dtype(cells) != "string":
         cells = cells.map(spell, na_action="ignore").astype(object)
-    codes, distinct = pd.factorize(cells.where(cells.notna(), ""))
+    text = cells.to_numpy()
+    codes, distinct = pd.factorize(np.where(pd.isna(text), "", text))
     return codes, list(distinct)
 
 
 def _typed(column: pd.Series) -> Cells | None:
     name = column.name
-    if column.isna().all():
+    if column.array.isna().all():
         return Cells(name, "nothing", np.full(len(column), np.nan))
     if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "tz", None):
         column = column.array.__arrow_array__().to_pandas()
@@ -70,7 +71,7 @@ def _typed(column: pd.Series) -> Cells | None:
         # pandas 2's own to_timestamp ends in 2262.
         column = pd.Series(column.array.asfreq("s", "start").astype("int64").view("M8[s]"))
     if column.dtype.kind == "M":
-        zone = column.dt.tz
+        zone = getattr(column.dtype, "tz", None)
         return Cells(name, "zoned dates" if zone else "dates", seconds_of(column), zone=zone)
     if column.dtype.kind == "m":
         return Cells(name, "durations", column.to_numpy() / np.timedelta64(1, "s"))

@@ -3,13 +3,17 @@
 scikit-learn's encoders take no sample weights, on which every statistic here must rest.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
+import torch
+from torch import Tensor
 
+from sklearn_gtnn.nn.links import Asinh, Link, LogOfMean
 from sklearn_gtnn.preprocessing import category_tables as tables
-from sklearn_gtnn.preprocessing.calendar import PERIODS
+from sklearn_gtnn.preprocessing.calendar import PERIODS, modulo
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.effects import (
     RECURRING_SHARE,
@@ -20,7 +24,6 @@ from sklearn_gtnn.preprocessing.effects import (
 )
 from sklearn_gtnn.preprocessing.readers import Levels
 from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
-from sklearn_gtnn.preprocessing.scaling import knees
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.screening import useless_columns
 from sklearn_gtnn.preprocessing.spellings import fold
@@ -32,7 +35,7 @@ class Encoder:
 
     `indicators` maps a column to a table with one row per level and a last row for unknown
     levels. `cycles` lists the (column, period) pairs that become a sine and a cosine. `spans`
-    holds each date column's middle and half range: seconds are no unit of the user's.
+    holds each date column's middle and half range, by which it is scaled to ±1 in every preset.
     """
 
     schema: Schema
@@ -47,7 +50,7 @@ class Encoder:
     #: The features that reach far beyond their bulk. Each comes again at the end, to be scaled by
     #: its whole range.
     tailed: list[int] = field(default_factory=list)
-    #: Whether the effects are those on asinh of the targets, to which a log link can add them.
+    #: Whether the effects were fitted to asinh of the targets, so that they add under a log link.
     has_relative_effects: bool = False
 
     def without(self, columns: list[int]) -> "Encoder":
@@ -66,13 +69,13 @@ class Encoder:
 
     @property
     def trends(self) -> list[int]:
-        """The features that are dates, but for those with a placeholder, which isn't the future."""
+        """The features that are dates. One with a placeholder, such as 9999-12-31, is no trend."""
         dates = (feature for feature, column in enumerate(self.numeric) if column in self.spans)
         return [feature for feature in dates if feature not in self.tailed]
 
     @property
     def calendar_effects(self) -> list[int]:
-        """Their features, which come just before the indicators."""
+        """The features of the calendar effects, which come just before the indicators."""
         end = self.n_continuous + sum(effect.table.shape[1] for effect in self.effects)
         return list(range(end - sum(e.table.shape[1] for e in self.effects if e.part), end))
 
@@ -83,10 +86,10 @@ class Encoder:
 
     @property
     def n_continuous(self) -> int:
-        """The leading features, which may get waves.
+        """The number of leading features, which the periodic embedding may expand.
 
-        Effects don't: a row's effect is lower the higher its own fold's targets are, and waves are
-        fine enough to read those targets back from it.
+        Effects are excluded. A cross-fitted effect depends slightly on its fold's targets, and
+        high frequencies could recover those targets from it.
         """
         return len(self.numeric) + 2 * len(self.cycles)
 
@@ -101,25 +104,40 @@ class Encoder:
         )
         return np.array(sources + [sources[feature] for feature in self.tailed])
 
-    def transform(self, x: np.ndarray, effects: list[np.ndarray] | None = None) -> np.ndarray:
+    def transform(self, x: np.ndarray, effects: Sequence[np.ndarray] = ()) -> np.ndarray:
+        """`features`, for an array."""
         if self.schema.is_numeric:
             return x[:, self.sources] if self.ignored or self.tailed else x
-        effects = effects or [effect.table[effect.factor(x).codes] for effect in self.effects]
-        angles = [2 * np.pi * (x[:, column] % period) / period for column, period in self.cycles]
-        spans = np.reshape([self.spans.get(column, (0, 1)) for column in self.numeric], (-1, 2))
-        features = np.column_stack(
-            [
-                (x[:, self.numeric] - spans[:, 0]) / spans[:, 1],
-                *(wave(angle) for angle in angles for wave in (np.sin, np.cos)),
-                *effects,
-                *(table[tables.codes_of(x, column)] for column, table in self.indicators.items()),
-            ]
-        )
-        return np.hstack([features, features[:, self.tailed]]) if self.tailed else features
+        return self.features(torch.from_numpy(x), list(map(torch.from_numpy, effects))).numpy()
+
+    def features(self, cells: Tensor, effects: Sequence[Tensor] = ()) -> Tensor:
+        """From cells (rows, columns), as the schema reads them. ONNX traces this too.
+
+        Training passes cross-fitted `effects`, in place of those in the tables.
+        """
+        # Constants are tensors, because tracing would round a Python number to float32.
+        spans = cells.new_tensor([self.spans.get(column, (0, 1)) for column in self.numeric])
+        parts = [(cells[:, self.numeric] - spans[:, 0]) / spans[:, 1]] if self.numeric else []
+        if self.cycles:
+            columns, periods = map(list, zip(*self.cycles, strict=True))
+            period, turn = cells.new_tensor(periods), cells.new_tensor([2 * np.pi])
+            angles = turn * modulo(cells[:, columns], period) / period
+            parts.append(torch.stack([angles.sin(), angles.cos()], 2).flatten(1))
+        parts += effects or [_looked_up(e.table, e.levels(cells)) for e in self.effects]
+        parts += [_looked_up(table, cells[:, column]) for column, table in self.indicators.items()]
+        features = torch.cat(parts, 1)
+        return torch.cat([features, features[:, self.tailed]], 1) if self.tailed else features
+
+
+def _looked_up(table: np.ndarray, levels: Tensor) -> Tensor:
+    """The table's last row is for NaN, and for levels out of range."""
+    last = len(table) - 1
+    rows = levels.where(levels >= 0, last).clamp(max=last).long()
+    return torch.tensor(table).index_select(0, rows)
 
 
 def fit_encoder(
-    data: Data, rng: np.random.Generator, has_log_link: bool = False
+    data: Data, rng: np.random.Generator, link: type[Link] = Link
 ) -> tuple[Encoder, Samples]:
     """The encoder, and the data as it encodes it for training."""
     schema = Schema.of(data.table)
@@ -128,14 +146,15 @@ def fit_encoder(
     cycles = [(c, period) for c in dates for period in PERIODS if _recurs(dates[c], period)]
     recurring, indicators = [], {}
     for column in schema.columns("category"):
-        codes, reader = tables.codes_of(samples.x, column), readers[column]
+        codes, reader = samples.x[:, column].astype(int), readers[column]
         assert isinstance(reader, Levels)
         indicators[column] = table = tables.indicator_table(codes, samples)
         counts, is_rare = tables.level_counts(codes, samples), ~table[:-1].any(axis=1)
         if counts[is_rare & (counts > 1)].sum() > RECURRING_SHARE * counts.sum():
             recurring.append(column)
         elif counts[is_rare].sum() > counts.sum() / 2:
-            # As in a column of ids. A new level is one more rare one, and none need be kept.
+            # Mostly rare levels, as in a column of ids. They are not stored, and an unknown level
+            # is encoded as a rare one.
             kept = np.flatnonzero(~is_rare)
             indicators[column] = table[[*kept, is_rare.argmax()]]
             levels = [reader.levels[i] for i in kept]
@@ -146,9 +165,10 @@ def fit_encoder(
     if readers != schema.readers:
         schema = replace(schema, readers=readers)
         samples = _merged(schema, data)
-    effects = fit_effects(schema, _for_effects(samples, has_log_link), recurring)
+    is_relative = link is LogOfMean
+    effects = fit_effects(schema, _for_effects(samples, is_relative), recurring)
     encoder = Encoder(
-        schema, spans, cycles, effects, indicators, gapped, has_relative_effects=has_log_link
+        schema, spans, cycles, effects, indicators, gapped, has_relative_effects=is_relative
     )
     return encoder, _cross_fitted(encoder, samples, rng)
 
@@ -168,7 +188,7 @@ def with_tails(encoder: Encoder, samples: Samples, tailed: list[int]) -> tuple[E
 
 
 def encode(encoder: Encoder, data: Data) -> Samples:
-    """Rows that had no part in the encoder."""
+    """Encode rows that the encoder wasn't fitted to."""
     samples = _merged(encoder.schema, data)
     return replace(samples, x=encoder.transform(samples.x))
 
@@ -176,7 +196,7 @@ def encode(encoder: Encoder, data: Data) -> Samples:
 def encode_again(
     encoder: Encoder, data: Data, seen: SeenRows, rng: np.random.Generator
 ) -> tuple[Encoder, Samples]:
-    """For training on, with rows that may be those from which the effects came."""
+    """For further training. Effects are cross-fitted again if most rows were fitted before."""
     encoder = replace(encoder, schema=encoder.schema.completed(data.table))
     samples = _merged(encoder.schema, data)
     if seen.includes(samples).mean() > 0.5:
@@ -208,7 +228,9 @@ def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) 
 
 
 def _for_effects(samples: Samples, is_relative: bool) -> Samples:
-    return replace(samples, y=np.arcsinh(samples.y / knees(samples.y))) if is_relative else samples
+    if not is_relative:
+        return samples
+    return replace(samples, y=Asinh.fitted(samples.y).of_array(samples.y))
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:

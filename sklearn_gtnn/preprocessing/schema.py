@@ -10,7 +10,6 @@ from scipy import sparse
 
 from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.columns import choose_reader
-from sklearn_gtnn.preprocessing.format_1 import Format1Reader
 from sklearn_gtnn.preprocessing.level_spellings import spell
 from sklearn_gtnn.preprocessing.messages import warn
 from sklearn_gtnn.preprocessing.readers import Numbers, Reader
@@ -35,7 +34,7 @@ class Schema:
         return cls(list(map(choose_reader, columns)), _labels(table))
 
     def completed(self, table: Any) -> "Schema":
-        """For training on: with readers for the columns that were empty until this table."""
+        """For further training: with readers for the columns that were empty until now."""
         readers, has_only_numbers = list(self.readers), is_numeric_matrix(table)
         for index, reader in enumerate(self.readers):
             if type(reader) is Reader:
@@ -84,12 +83,7 @@ class Schema:
 
     @cached_property
     def _takes_plain_numbers(self) -> bool:
-        return all(
-            reader.held != "category"
-            if isinstance(reader, Format1Reader)
-            else reader.kind == "number" and not getattr(reader, "unit", "")
-            for reader in self.readers
-        )
+        return all(reader.takes_plain_numbers for reader in self.readers)
 
 
 def _late_reader(column: pd.Series) -> Reader:
@@ -101,7 +95,7 @@ def _late_reader(column: pd.Series) -> Reader:
 
 
 def _warn_of_new_levels(reader: Reader, column: pd.Series) -> None:
-    """Among numbers or dates, a new word is such a level too."""
+    """A new word in a column of numbers or dates gets the warning too."""
     is_category = reader.kind == "category"
     if getattr(reader, "expects_new", False) or not (is_category or column.dtype.kind == "O"):
         return

@@ -1,0 +1,64 @@
+"""Choosing a recipe by held-out error, under conditions that make the comparison fair."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from sklearn_gtnn.methods.candidate import Candidate, Job
+from sklearn_gtnn.methods.race import Race
+from sklearn_gtnn.methods.recipes import Recipe
+from sklearn_gtnn.preprocessing.repeats import hashes
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.settings.resolve import FEWEST_TO_SPLIT
+from sklearn_gtnn.training.callbacks import load_checkpoint
+
+# More rows than this add cost to the comparison, and no precision that matters.
+_MOST_ROWS = 50_000
+
+
+def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> Candidate:
+    """The best candidate. It is untrained unless it was compared just as the user asked."""
+    samples, best = recipes[0].samples, recipes[0]
+    if len(recipes) > 1 and len(samples) > 1:
+        trial, groups = _trial_settings(asked, samples, job), _trial_groups(best, job)
+
+        def candidate(recipe: Recipe) -> Candidate:
+            rows = replace(recipe.samples, groups=groups).thinned(_MOST_ROWS)
+            return Candidate(replace(recipe, samples=rows).plan(trial), job)
+
+        winner = Race(job.clock).winner(recipes, candidate)
+        if trial == asked and groups is samples.groups and len(samples) <= _MOST_ROWS:
+            return winner.candidate
+        best = winner.recipe
+    if load_checkpoint(asked["callbacks"] or ()):  # which random features would discard
+        best = replace(best, solver=asked["solver"])
+    return Candidate(best.plan(asked), job)
+
+
+def _trial_settings(asked: dict[str, Any], samples: Samples, job: Job) -> dict[str, Any]:
+    """A comparison needs held-out rows, and the user's callbacks should see only one fit."""
+    trial = asked | {"callbacks": None} if asked["callbacks"] else asked
+    # Training may go on later, from the model or a checkpoint, so `max_iter` must not decide.
+    if asked["callbacks"] or asked["warm_start"]:
+        trial = trial | {"max_iter": "auto"}
+    if job.validation is None and len(samples) < FEWEST_TO_SPLIT:
+        return trial | {"early_stopping": True}
+    if job.validation is None and asked["early_stopping"] is False:
+        return trial | {"early_stopping": "auto"}
+    return trial
+
+
+def _trial_groups(recipe: Recipe, job: Job) -> np.ndarray | None:
+    """The rows to hold out together.
+
+    A row whose replicate was trained on says nothing about the points between the settings. So
+    where most rows are replicates, whole settings are held out.
+    """
+    samples = recipe.samples
+    if samples.groups is not None:
+        return samples.groups if samples.n_groups > 1 else None
+    if job.validation is not None or not recipe.encoder.n_continuous:
+        return None
+    settings = np.unique(hashes(samples.x), return_inverse=True)[1]
+    return settings if 1 < settings.max() + 1 <= len(samples) / 2 else None

@@ -1,0 +1,177 @@
+"""A fitted model as plain values and arrays, for pickles and model files.
+
+No class of this package appears in a state, so classes can be renamed and moved freely. The keys
+are the parts' field names. Adding or renaming a field changes the format: see `migration.py`.
+"""
+
+from dataclasses import astuple, fields
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.local_noise import Profile
+from sklearn_gtnn.model.posterior import Posterior
+from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.model.uncertainty import Uncertainty
+from sklearn_gtnn.model.unknowns import Unknowns
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn.links import LINKS
+from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
+from sklearn_gtnn.preprocessing.effects import Effect
+from sklearn_gtnn.preprocessing.encoding import Encoder
+from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
+from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.preprocessing.schema import Schema
+from sklearn_gtnn.preprocessing.zones import Zone
+from sklearn_gtnn.storage.format_1 import Format1Reader
+from sklearn_gtnn.storage.format_2 import Format2Dates
+from sklearn_gtnn.storage.packing import pack_neurons, unpack_neurons
+
+State = dict[str, Any]
+Part = TypeVar("Part")
+
+_READERS: dict[str, type[Reader]] = {
+    "empty": Reader,
+    "numbers": Numbers,
+    "dates": Dates,
+    "levels": Levels,
+    "format 1": Format1Reader,
+    "format 2 dates": Format2Dates,
+}
+_READER_NAMES = {kind: name for name, kind in _READERS.items()}
+
+
+def to_state(model: Model) -> State:
+    encoder, outputs = model.preprocessor.encoder, model.preprocessor.outputs
+    record = model.record
+    return {
+        "columns": list(map(reader_state, encoder.schema.readers)),
+        "labels": encoder.schema.labels,
+        **_fields(encoder, "schema"),
+        "effects": list(map(astuple, encoder.effects)),
+        # As pairs, because JSON's keys can only be text.
+        "spans": list(encoder.spans.items()),
+        "indicators": list(encoder.indicators.items()),
+        "inputs": _buffers(model.preprocessor.inputs),
+        "outputs": _buffers(outputs),
+        "link": {"name": outputs.link.name, "buffers": _buffers(outputs.link)},
+        "ranks": outputs.ranks,
+        "trend_range": _array(model.preprocessor.trend_range),
+        **_network_state(model.network),
+        "uncertainty": _uncertainty_state(model.uncertainty),
+        "unknowns": _fields(model.unknowns),
+        "flat": model.flat,
+        "record": _fields(record)
+        | {
+            "asked": pack_neurons(record.asked),
+            "resolved": pack_neurons(record.resolved),
+            "seen": astuple(record.seen),
+        },
+    }
+
+
+def from_state(state: State) -> Model:
+    """The network is on the CPU."""
+    record = state["record"]
+    return Model(
+        _preprocessor(state),
+        _network(state),
+        _uncertainty(state["uncertainty"]),
+        _built(Unknowns, state["unknowns"]),
+        state["flat"],
+        _built(
+            Record,
+            record,
+            asked=unpack_neurons(record["asked"]),
+            resolved=unpack_neurons(record["resolved"]),
+            seen=SeenRows(*record["seen"]),
+        ),
+    )
+
+
+def reader_state(reader: Reader) -> State:
+    state = {"reader": _READER_NAMES[type(reader)], **_fields(reader)}
+    return state | {"zone": _fields(reader.zone)} if isinstance(reader, Dates) else state
+
+
+def reader_from_state(state: State) -> Reader:
+    if (kind := _READERS.get(state["reader"])) is None:
+        raise ValueError(f"A column's reader is unknown: {state!r}.")
+    zone = {"zone": _built(Zone, state["zone"])} if kind is Dates else {}
+    return _built(kind, state, **zone)
+
+
+def _preprocessor(state: State) -> Preprocessor:
+    encoder = _built(
+        Encoder,
+        state,
+        schema=Schema(list(map(reader_from_state, state["columns"])), state["labels"]),
+        effects=[Effect(*effect) for effect in state["effects"]],
+        spans=dict(state["spans"]),
+        indicators=dict(state["indicators"]),
+    )
+    link = LINKS[state["link"]["name"]](**_tensors(state["link"]["buffers"]))
+    return Preprocessor(
+        encoder,
+        InputScaler(**_tensors(state["inputs"])),
+        OutputScaler(**_tensors(state["outputs"]), link=link, ranks=state["ranks"]),
+        _tensors(state)["trend_range"],
+    )
+
+
+def _uncertainty_state(uncertainty: Uncertainty) -> State:
+    state = _fields(uncertainty) | {"profiles": list(map(astuple, uncertainty.profiles))}
+    if posterior := uncertainty.posterior:
+        state["posterior"] = _fields(posterior, "layer") | _network_state(posterior.layer)
+    return state
+
+
+def _uncertainty(state: State) -> Uncertainty:
+    if posterior := state["posterior"]:
+        posterior = _built(Posterior, _tensors(posterior), layer=_network(posterior))
+    profiles = tuple(Profile(*profile) for profile in state["profiles"])
+    return _built(Uncertainty, state, posterior=posterior, profiles=profiles)
+
+
+def _network_state(network: Network) -> State:
+    """The weights go by their names in `nn.Network`, which are public."""
+    return {
+        "architecture": pack_neurons(_fields(network.architecture)),
+        "weights": {name: _array(weight) for name, weight in network.named_parameters()},
+    }
+
+
+def _network(state: State) -> Network:
+    shape, weights = Architecture(**unpack_neurons(state["architecture"])), state["weights"]
+    # On the meta device, a declared size costs no memory until the weights confirm it.
+    network = Network(shape, start="zero", device="meta")
+    expected = {name: tuple(weight.shape) for name, weight in network.named_parameters()}
+    if expected != {name: np.shape(weight) for name, weight in weights.items()}:
+        raise ValueError(f"The weights don't have the declared size, width={shape.widths}.")
+    network.load_state_dict(_tensors(weights), assign=True)
+    return network
+
+
+def _fields(part: Any, *omitted: str) -> State:
+    return {f.name: _array(getattr(part, f.name)) for f in fields(part) if f.name not in omitted}
+
+
+def _built(kind: type[Part], state: State, **given: Any) -> Part:
+    """The inverse of `_fields`. No field falls back on its default, which may have changed."""
+    names = (field.name for field in fields(kind))  # type: ignore[arg-type]
+    return kind(**{name: state[name] for name in names if name not in given}, **given)
+
+
+def _buffers(module: torch.nn.Module) -> State:
+    return {name: _array(values) for name, values in module.named_buffers(recurse=False)}
+
+
+def _array(value: Any) -> Any:
+    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else value
+
+
+def _tensors(state: State) -> State:
+    return {k: torch.tensor(v) if isinstance(v, np.ndarray) else v for k, v in state.items()}
