@@ -20,8 +20,6 @@ class Components:
     """
 
     basis: Tensor | None
-    #: The mean squared error that the other components would leave.
-    remainder: float = 0.0
 
     @classmethod
     def of(cls, rows: Rows, most: int) -> "Components":
@@ -34,11 +32,7 @@ class Components:
             basis = torch.linalg.qr(axes.flip(1)).Q
         else:
             basis = torch.linalg.eigh(weighted.T @ weighted).eigenvectors[:, -most:].flip(1)
-        return cls(basis, float((weighted - weighted @ basis @ basis.T).square().sum()))
-
-    def whole_loss(self, loss: float) -> float:
-        """Summed over all outputs, given that on the components."""
-        return loss if self.basis is None else loss * self._norm**2 + self.remainder
+        return cls(basis)
 
     def reduced(self, rows: Rows) -> Rows:
         """The components' variances sum to at most 1, however many outputs there are."""

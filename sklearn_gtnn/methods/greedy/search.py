@@ -26,8 +26,8 @@ from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.rows import Split
 from sklearn_gtnn.training.work import WorkBudget
 
-#: Rows are thinned to this many, since every round is assessed on all of them.
-MOST_ROWS = 100_000
+# Rows are thinned to this many, since every round is assessed on all of them.
+_MOST_ROWS = 100_000
 # A step's cost grows with the outputs, so more of them are reduced to this many components.
 _MOST_OUTPUTS = 8
 # Shares of the work: for each stage of the cubed start, and for the final tuning.
@@ -43,9 +43,9 @@ class GreedySearch:
         self.options, self.split, self.budget, self.rng = options, split, budget, rng
         members = range(options.shapes[0].n_members)
         self._components = components = Components.of(split.train, _MOST_OUTPUTS)
-        train = [split.train.member(index).thinned(MOST_ROWS) for index in members]
+        train = [split.train.member(index).thinned(_MOST_ROWS) for index in members]
         self._last_rows = (
-            [split.whole.thinned(MOST_ROWS)] if split.whole and len(train) == 1 else train
+            [split.whole.thinned(_MOST_ROWS)] if split.whole and len(train) == 1 else train
         )
         self._reclaims = self._last_rows is not train
         self._train = list(map(components.reduced, train))
@@ -110,11 +110,6 @@ class GreedySearch:
         yield from winner.rounds(_SPLINE_SHARE * budget.whole, budget)
         spline = yield from grow_cubed(winner, _SPLINE_SHARE * budget.whole)
         return min(winner, spline, key=lambda contender: contender.score)
-
-    def held_out_loss(self, contender: Contender) -> float:
-        """Summed over all outputs."""
-        loss = contender.growers[0].best.assessment.held_out_loss
-        return self._components.whole_loss(loss)
 
     def assembled(self, contender: Contender) -> Network:
         """Its members as they are now, with all the outputs."""
