@@ -1,7 +1,7 @@
-"""What each mechanism of preset="function" is worth: the error without it, over that with it."""
+"""What each mechanism of greedy growth is worth: the error without it, over that with it."""
 
 import warnings
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from unittest.mock import patch
 
 import numpy as np
@@ -11,7 +11,6 @@ from harness import combinations, command_line, run
 
 from sklearn_gtnn import GTNNRegressor
 from sklearn_gtnn.methods.greedy import halving, placement, proposals, search
-from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.metrics import relative_l2_error
 from sklearn_gtnn.training.gauss_newton import levenberg_marquardt
 
@@ -23,7 +22,6 @@ RELU = {"activation": "relu", "max_params": 2000, "effort": 0.35}
 SETUPS: dict[str, tuple[dict, dict, int]] = {
     "growth": ({"neuron": "trigonometric", "max_params": 900, "effort": 0.7}, VARIED, 2500),
     "many rows": ({"neuron": "trigonometric", "max_params": 2000}, VARIED, 20_000),
-    "few rows": ({"neuron": "trigonometric", "effort": 0.5}, VARIED, 120),
     "round": (RELU | {"neuron": "quadratic", "depth": 3}, ROUND, 2500),
     "ReLU sines": (RELU | {"neuron": "trigonometric", "depth": 2, "max_params": 900}, VARIED, 2500),
     "ReLU cubics": (RELU | {"neuron": "cubic", "depth": 2, "max_params": 900}, VARIED, 2500),
@@ -39,14 +37,8 @@ def nothing(*arguments: object) -> None:
     return None
 
 
-def growth_alone() -> AbstractContextManager:
-    """Within this, preset="function" tries no random features."""
-    return patch.object(Growth, "_feature_search", nothing)
-
-
 # Each mechanism: the setup where it applies, and what to replace to switch it off.
 MECHANISMS: dict[str, tuple[str, tuple[object, str, object]]] = {
-    "random features": ("few rows", (Growth, "_feature_search", nothing)),
     "geodesic corrections": ("many rows", (levenberg_marquardt, "_CORRECTIONS", 0)),
     "ReLU handicap": ("growth", (halving, "_KINK_HANDICAP", 1)),
     "axes start": ("round", (search, "has_axes_start", nothing)),
@@ -62,7 +54,8 @@ def measure(setup: str, without: str, function: str, seed: int) -> dict:
     (target, n_inputs), (options, _, n_rows) = FUNCTIONS[function], SETUPS[setup]
     rng = np.random.default_rng(seed)
     X, X_test = (rng.uniform(-1, 1, (n, n_inputs)) for n in (n_rows, 10_000))
-    model = GTNNRegressor(preset="function", target_transform=None, random_state=seed, **options)
+    model = GTNNRegressor(preset="function", solver="lm", target_transform=None, **options)
+    model.set_params(random_state=seed)
     switch = patch.object(*MECHANISMS[without][1]) if without else nullcontext()
     with switch, warnings.catch_warnings(action="ignore"):
         model.fit(X, target(*X.T))

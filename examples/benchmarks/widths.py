@@ -9,7 +9,6 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from ablation import growth_alone
 from ablation_functions import FUNCTIONS
 from harness import combinations, command_line, geometric_mean, run
 
@@ -30,9 +29,9 @@ def measure(function: str, form: str, neuron: str, width: int, rows: int, effort
     (target, n_inputs), rng = FUNCTIONS[function], np.random.default_rng(0)
     X, X_test = (rng.uniform(-1, 1, (n, n_inputs)) for n in (rows, 10_000))
     model = GTNNRegressor(preset="function", neuron=neuron, width=width, **FORMS[form][0])
-    model.set_params(effort=effort, target_transform=None, random_state=0)
+    model.set_params(solver="lm", effort=effort, target_transform=None, random_state=0)
     start = time.process_time()
-    with growth_alone(), warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"):
         model.fit(X, target(*X.T))
     return {
         "seconds": time.process_time() - start,

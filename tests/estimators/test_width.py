@@ -18,8 +18,7 @@ def cone(X):
 
 
 def grown(y=None, **options):
-    # Any penalty rules out random features.
-    defaults = {"neuron": "affine", "activation": "tanh", "effort": 0.1, "alpha": 1e-14}
+    defaults = {"neuron": "affine", "activation": "tanh", "effort": 0.1, "solver": "lm"}
     model = GTNNRegressor(preset="function", target_transform=None, random_state=0)
     return model.set_params(**defaults | options).fit(X, cone(X) if y is None else y)
 
@@ -64,11 +63,12 @@ def test_tripling_the_width_lowers_the_error(depth, width):
 
 
 @pytest.mark.parametrize("n_outputs", [1, 12])
-def test_more_neurons_than_rows_do_not_fit_the_noise(n_outputs):
-    noise = 0.05 * np.random.default_rng(0).normal(size=(len(X), n_outputs))
-    model = grown((cone(X)[:, None] + noise).squeeze(), width=500)
+def test_more_neurons_than_rows_do_not_interpolate_the_noise(n_outputs):
+    y = cone(X)[:, None] + 0.05 * np.random.default_rng(0).normal(size=(len(X), n_outputs))
+    model = grown(y.squeeze(), width=500, effort=0.1 / n_outputs**0.5)
     errors = model.predict(X_TEST).reshape(len(X_TEST), -1) - cone(X_TEST)[:, None]
-    assert np.sqrt(np.mean(errors**2)) < 0.035
+    assert np.std(model.predict(X) - y.squeeze()) > 0.03
+    assert np.sqrt(np.mean(errors**2)) < 0.045
 
 
 @pytest.mark.parametrize("neuron", ["quadratic", "cubic"])
