@@ -6,12 +6,50 @@ from pathlib import Path
 
 import sklearn_gtnn
 
-# A part may import only those after it.
-PARTS = [
-    *("plotting", "datasets", "metrics", "model_selection", "neurons"),
-    *("estimators", "storage", "export", "methods", "settings"),
-    *("model", "preprocessing", "training", "nn"),
-]
+# In each folder, a file or folder may import only those in the layers after its own.
+LAYERS = {
+    "": """
+        plotting > datasets metrics model_selection neurons > estimators > storage > export
+        > methods > settings > model > preprocessing > training > nn""",
+    "datasets": "_cases > _targets",
+    "estimators": "loading > regressors > base > docstring fitting modes",
+    "export": "c_export onnx_export > c_equations local_clocks onnx_columns torch_export",
+    "methods": """
+        selection > race > calibration candidate recipes > ensemble growth random_features
+        > search > changing_network greedy""",
+    "methods.greedy": """
+        search > cubing > halving starts tidying > completion grower > placement
+        > lifting mirroring proposals pruning
+        > candidates components criterion limits sampling selection sites""",
+    "methods.random_features": """
+        solver > derivative_check search > fitting > distance evidence regression
+        > distillation layer observations""",
+    "model": "fitted > uncertainty > drift evaluation local_noise posterior record unknowns",
+    "nn": "scaling > network > architecture > embedding layers warp > linear links neurons",
+    "plotting": "_budget _fit _loss _mesh > _common _search_results",
+    "preprocessing": """
+        recentering > preprocessor > encoding > effects > category_tables schema
+        > columns screening tails > additive readers target_scaling
+        > cells hold_out level_spellings merges scaling wild_targets > data samples spellings
+        > calendar date_spellings far_values messages repeats tables zones""",
+    "settings": """
+        planning > continuing > resolve > combinations schedule > parameters sizing
+        > devices limits presets""",
+    "storage": "archive > migration state > consistency format_1 format_2 packing",
+    "training": """
+        run > net > progress > callbacks > solvers > linear_start member_groups units work
+        > gauss_newton losses monitors
+        > backpropagation history interrupts memory options pace penalty ridge rows threads views
+        """,
+    "training.gauss_newton": "levenberg_marquardt > jacobian least_squares > matrices",
+    "training.solvers": "muon > adam search > adamw lbfgs lm > base",
+}
+RANKS = {
+    (folder, name): rank
+    for folder, layers in LAYERS.items()
+    for rank, layer in enumerate(layers.split(">"))
+    for name in layer.split()
+}
 ROOT = Path(sklearn_gtnn.__file__).parent
 FILES = {
     ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): path
@@ -32,13 +70,25 @@ def imported_by(module):
     return names & FILES.keys()
 
 
-def test_imports_point_down_the_list_of_parts():
-    def rank(module):
-        return PARTS.index(module.split(".")[1])
+def points_down(module, imported):
+    """In the innermost folder that holds both. Its `__init__` has no rank."""
+    ours, theirs = module.split(".")[1:], imported.split(".")[1:]
+    for depth, (own, other) in enumerate(zip(ours, theirs, strict=False)):
+        if own != other:
+            folder = ".".join(ours[:depth])
+            return RANKS[folder, own] < RANKS[folder, other]
+    return True
 
-    edges = [(m, other) for m in FILES.keys() - {"sklearn_gtnn"} for other in imported_by(m)]
+
+def test_every_file_and_folder_has_a_layer():
+    names = (module.split(".")[1:] for module in FILES)
+    assert {(".".join(parts[:-1]), parts[-1]) for parts in names if parts} == RANKS.keys()
+
+
+def test_imports_point_down_the_layers():
+    edges = [(module, other) for module in FILES for other in imported_by(module)]
     assert len(edges) > 100
-    assert [edge for edge in edges if rank(edge[1]) < rank(edge[0])] == []
+    assert [edge for edge in edges if not points_down(*edge)] == []
 
 
 def test_there_is_no_import_cycle():
