@@ -16,7 +16,7 @@ LAYERS = {
     "export": "c_export onnx_export > c_equations local_clocks onnx_columns torch_export",
     "methods": """
         selection > race > calibration candidate recipes > ensemble growth random_features
-        > search > changing_network greedy""",
+        > search > baseline changing_network greedy""",
     "methods.greedy": """
         search > cubing > halving starts tidying > completion grower > placement
         > lifting mirroring proposals pruning

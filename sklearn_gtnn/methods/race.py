@@ -7,11 +7,12 @@ even if its loss kept falling as fast as is plausible. The last one left trains 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 
+from sklearn_gtnn.methods.baseline import nearest_neighbour_loss
 from sklearn_gtnn.methods.candidate import Candidate
 from sklearn_gtnn.methods.recipes import Recipe
 from sklearn_gtnn.training.pace import Clock
@@ -25,10 +26,11 @@ _TRANSFORM_SHARE, _GROWTH_TRANSFORM_SHARE = 1 / 8, 1 / 4
 _MOST_SPEEDUP = 8
 # An unfinished candidate's loss counts this many times, so that a near tie costs no more time.
 _UNFINISHED = 1.2
-# Early losses rule nothing out if they rest on so few rows or, for growth, which can find structure
-# suddenly, if none is below this loss. A candidate then gets at least this share of its work.
+# Early losses rule nothing out if they rest on so few rows. Nor do they for growth, which can find
+# structure suddenly, while the leader's is above this share of the variance or a nearest
+# neighbour's loss. A candidate then gets at least this share of its work.
 _FEW_ROWS, _UNINFORMED_LOSS, _UNINFORMED_SHARE = 30, 0.8, 1 / 4
-# A second method tries the logarithm only if that cut the first one's loss to this share.
+# A later method fits the logarithm, and not the target, if that cut the first's loss to this share.
 _PROMISING_LOGARITHM = 0.7
 
 
@@ -112,9 +114,10 @@ class Race:
         if not self._field:
             return True
         logged = next((each for each in self._field if each.recipe.transform), None)
-        ratios = [logged.over(twin) for twin in self._twins(logged)] if logged else []
-        if recipe.transform and max(ratios, default=0) > _PROMISING_LOGARITHM:
-            return False
+        if logged and (twins := self._twins(logged)):
+            is_promising = logged.over(twins[0]) <= _PROMISING_LOGARITHM
+            if bool(recipe.transform) != is_promising:
+                return False
         return self._clock.left > self._clock.elapsed
 
     def _give_turn(self, entry: Entry, rung: int) -> None:
@@ -141,9 +144,7 @@ class Race:
             return False
         if entry.candidate.run.is_done:
             return True
-        has_few_rows = len(entry.candidate.plan.samples) < _FEW_ROWS
-        is_uninformed = has_few_rows or (entry.is_growth and leader.loss > _UNINFORMED_LOSS)
-        if is_uninformed and share < _UNINFORMED_SHARE:
+        if share < _UNINFORMED_SHARE and self._is_too_early_for(entry, leader):
             return False
         is_settled = share >= (_GROWTH_TRANSFORM_SHARE if entry.is_growth else _TRANSFORM_SHARE)
         if is_settled and any(entry.over(twin) > 1 for twin in self._twins(entry)):
@@ -152,3 +153,13 @@ class Race:
         speedup = min(self._ensemble.gain**3, _MOST_SPEEDUP) if self._ensemble else _MOST_SPEEDUP
         doublings_left = -math.log2(share)
         return entry.over(leader) ** (1 / doublings_left) > speedup * entry.gain
+
+    def _is_too_early_for(self, entry: Entry, leader: Entry) -> bool:
+        n_rows, n_outputs = entry.candidate.plan.samples.y.shape
+        if n_rows < _FEW_ROWS:
+            return True
+        return entry.is_growth and leader.loss > n_outputs * self._untrained_loss
+
+    @cached_property
+    def _untrained_loss(self) -> float:
+        return min(_UNINFORMED_LOSS, nearest_neighbour_loss(self._field[0].candidate.plan.samples))

@@ -107,6 +107,21 @@ def test_growth_is_not_dropped_early_while_no_method_has_found_anything(advanced
     assert growth.run.progress >= 0.25
 
 
+def test_growth_is_not_dropped_early_while_a_nearest_neighbour_beats_every_method():
+    def ripples(X):
+        return 4 * X[:, 0] + 0.5 * np.sin(900 * X[:, 0]) - 2
+
+    model = default().fit(X := points(2000, 1), ripples(X))
+    assert method(model) == ("function", "lm")
+    assert error(model, ripples) < 0.01
+
+
+def test_growth_fits_only_the_scale_that_suited_the_random_features(advanced):
+    default(effort=0.1).fit(X := points(60), np.exp(8 * X[:, 0] - 5 * X[:, 1] * X[:, 2]))
+    chosen = (each.plan.settings.resolved for each in advanced)
+    assert [each["target_transform"] for each in chosen if each["solver"] == "lm"] == ["log"]
+
+
 @pytest.mark.parametrize(
     ("function", "expected"),
     [
@@ -122,7 +137,7 @@ def test_the_logarithm_is_taken_where_it_predicts_better(function, expected, pre
 
 def test_a_logarithm_that_was_not_asked_for_keeps_the_mean():
     X = points(50, 4)
-    y = np.exp(X.sum(1) + 0.05 * noise(50))
+    y = np.exp(3 * X.sum(1) + 0.05 * noise(50))
     model = default(preset="function").fit(X, y)
     assert model.settings_["target_transform"] == "log"
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=1e-6)

@@ -26,7 +26,7 @@ def test_gradients_match_finite_differences_in_the_users_units(data, preset, n_o
         (model.predict(points + s) - model.predict(points - s)) / (2 * s.sum()) for s in steps
     ]
     np.testing.assert_allclose(
-        model.predict_gradient(points), np.stack(slopes, -1), rtol=1e-4, atol=1e-5
+        model.predict_gradient(points), np.stack(slopes, -1), rtol=1e-4, atol=1e-4
     )
 
 

@@ -25,7 +25,8 @@ def as_affine(shape: Architecture) -> Architecture:
 @torch.no_grad()
 def lifted(affine: Network, neurons: tuple[Neuron, ...]) -> Network:
     """The network of these neurons that equals an affine one."""
-    weights, like = {}, affine.output.weight
+    weights: dict[str, torch.Tensor] = {}
+    like = affine.output.weight
     for index, (neuron, plain) in enumerate(zip(neurons, affine.layers, strict=False)):
         layer = GeneralLayer(
             neuron, plain.n_inputs, plain.width, device=like.device, dtype=like.dtype
