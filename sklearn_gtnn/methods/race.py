@@ -6,7 +6,7 @@ even if its loss kept falling as fast as is plausible. The last one left trains 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, reduce
 from typing import Any
 
@@ -30,8 +30,6 @@ _UNFINISHED = 1.2
 # structure suddenly, while the leader's is above this share of the variance or a nearest
 # neighbour's loss. A candidate then gets at least this share of its work.
 _FEW_ROWS, _UNINFORMED_LOSS, _UNINFORMED_SHARE = 30, 0.8, 1 / 4
-# A later method fits the logarithm, and not the target, if that cut the first's loss to this share.
-_PROMISING_LOGARITHM = 0.7
 
 
 @dataclass(eq=False)
@@ -43,8 +41,9 @@ class Entry:
     #: Each row's held-out loss, and its weight, which is 0 for a row that wasn't held out.
     losses: Any = None
     weight: Any = None
-    #: The factor by which its last turn cut its loss.
-    gain: float = 1.0
+    first_rung: int = 0
+    #: Its loss after each turn in which it trained.
+    curve: list[float] = field(default_factory=list)
 
     @property
     def is_search(self) -> bool:
@@ -58,6 +57,18 @@ class Entry:
     def loss(self) -> float:
         return self._loss_on(self.weight > 0)
 
+    @property
+    def gain(self) -> float:
+        """The factor by which a turn cuts its loss: the last one, or the mean if that is more."""
+        first, before, last = self.curve[0], self.curve[-2:][0], self.curve[-1]
+        return max(1, before / last, (first / last) ** (1 / max(len(self.curve) - 1, 1)))
+
+    def is_twin_of(self, other: "Entry") -> bool:
+        """Whether the two differ only in the transform."""
+        ours, theirs = self.recipe, other.recipe
+        is_alike = (ours.preset, ours.solver) == (theirs.preset, theirs.solver)
+        return is_alike and ours.transform != theirs.transform
+
     def over(self, other: "Entry") -> float:
         """The ratio of their losses, on the rows that both held out."""
         shared = (self.weight > 0) & (other.weight > 0)
@@ -66,14 +77,13 @@ class Entry:
     def take_turn(self, rung: int, clock: Clock) -> None:
         run, pace = self.candidate.run, 1 if self.is_search else 1 / _SHARES[1]
         share = pace * _SHARES[rung]
-        if rung and (run.is_done or run.progress >= share):
+        if self.curve and (run.is_done or run.progress >= share):
             return
         # Under a time limit, a turn gets the same share of the time as of the work.
         turn = Clock(clock.limit and min(share * clock.limit / (2 if rung else 1), clock.left / 3))
         self.candidate.advance(share if share < 1 else math.inf, turn)
-        before = self.loss if rung else 0
         self.losses, self.weight = self.candidate.held_out_losses()
-        self.gain = max(1, before / self.loss)
+        self.curve.append(self.loss)
 
     def _score(self, rows: np.ndarray) -> float:
         handicap = 1 if self.candidate.run.is_done else _UNFINISHED
@@ -89,36 +99,52 @@ class Race:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._field: list[Entry] = []
+        #: Those that start late, and only if their twin lasts until then.
+        self._waiting: list[Entry] = []
         self._errors: list[ValueError] = []
         #: The first entry that is no search, even once it has been dropped.
         self._ensemble: Entry | None = None
 
     def winner(self, recipes: list[Recipe], candidate: Callable[[Recipe], Candidate]) -> Entry:
-        for recipe in filter(self._may_start, recipes):
-            self._field.append(entry := Entry(recipe, candidate(recipe)))
-            self._ensemble = self._ensemble or (None if entry.is_search else entry)
-            self._give_turn(entry, 0)
+        for entry in (Entry(recipe, candidate(recipe)) for recipe in recipes):
+            if self._has_worse_transform(entry):
+                self._waiting.append(entry)
+            else:
+                self._start(entry, 0)
         for rung in range(1, len(_SHARES)):
+            if _SHARES[rung - 1] == _TRANSFORM_SHARE:
+                self._start_waiting(rung)
             leader = self._leader()
             for entry in sorted(self._field, key=lambda each: each.over(leader)):
-                if len(self._field) == 1 or self._clock.left <= 0:
+                if self._is_decided() or self._clock.left <= 0:
                     return self._leader()
                 # It takes two turns to see a gain.
-                if rung > 1 and self._is_beaten(entry, _SHARES[rung - 1]):
+                if rung > entry.first_rung + 1 and self._is_beaten(entry, rung):
                     self._field.remove(entry)
                 else:
                     self._give_turn(entry, rung)
         return self._leader()
 
-    def _may_start(self, recipe: Recipe) -> bool:
-        if not self._field:
-            return True
-        logged = next((each for each in self._field if each.recipe.transform), None)
-        if logged and (twins := self._twins(logged)):
-            is_promising = logged.over(twins[0]) <= _PROMISING_LOGARITHM
-            if bool(recipe.transform) != is_promising:
-                return False
-        return self._clock.left > self._clock.elapsed
+    def _has_worse_transform(self, entry: Entry) -> bool:
+        """Judged by an earlier method that has tried both."""
+        alike = (each for each in self._field if each.recipe.transform == entry.recipe.transform)
+        return any(each.over(twin) > 1 for each in alike for twin in self._twins(each))
+
+    def _start(self, entry: Entry, rung: int) -> None:
+        if not self._field or self._clock.left > self._clock.elapsed:
+            entry.first_rung = rung
+            self._field.append(entry)
+            self._ensemble = self._ensemble or (None if entry.is_search else entry)
+            self._give_turn(entry, rung)
+
+    def _start_waiting(self, rung: int) -> None:
+        while self._waiting:
+            entry = self._waiting.pop()
+            if not all(self._is_beaten(twin, rung) for twin in self._twins(entry)):
+                self._start(entry, rung - 1)
+
+    def _is_decided(self) -> bool:
+        return len(self._field) == 1 and not any(map(self._twins, self._waiting))
 
     def _give_turn(self, entry: Entry, rung: int) -> None:
         try:
@@ -133,13 +159,11 @@ class Race:
         return reduce(lambda best, each: each if each.over(best) < 1 else best, self._field)
 
     def _twins(self, entry: Entry) -> list[Entry]:
-        """Those that differ from it only in the transform."""
-        method = entry.recipe.preset, entry.recipe.solver
-        alike = (each for each in self._field if (each.recipe.preset, each.recipe.solver) == method)
-        return [each for each in alike if each.recipe.transform != entry.recipe.transform]
+        return [each for each in self._field if each.is_twin_of(entry)]
 
-    def _is_beaten(self, entry: Entry, share: float) -> bool:
-        """Given that it has had this share of its work."""
+    def _is_beaten(self, entry: Entry, rung: int) -> bool:
+        """Before its turn at this rung."""
+        share = _SHARES[rung - 1]
         if entry is (leader := self._leader()):
             return False
         if entry.candidate.run.is_done:

@@ -116,10 +116,20 @@ def test_growth_is_not_dropped_early_while_a_nearest_neighbour_beats_every_metho
     assert error(model, ripples) < 0.01
 
 
-def test_growth_fits_only_the_scale_that_suited_the_random_features(advanced):
-    default(effort=0.1).fit(X := points(60), np.exp(8 * X[:, 0] - 5 * X[:, 1] * X[:, 2]))
+def growth_scales(advanced):
     chosen = (each.plan.settings.resolved for each in advanced)
-    assert [each["target_transform"] for each in chosen if each["solver"] == "lm"] == ["log"]
+    return [each["target_transform"] for each in chosen if each["solver"] == "lm"]
+
+
+def test_growth_that_is_beaten_early_fits_only_the_scale_that_suited_the_random_features(advanced):
+    default(effort=0.1).fit(X := points(60), np.exp(8 * X[:, 0] - 5 * X[:, 1] * X[:, 2]))
+    assert growth_scales(advanced) == ["log"]
+
+
+def test_growth_that_lasts_tries_both_scales(advanced):
+    X = points(700, 2)
+    default(preset="function").fit(X, np.abs(X[:, 0] - X[:, 1]) + 0.1)
+    assert set(growth_scales(advanced)) == {"log", None}
 
 
 @pytest.mark.parametrize(
