@@ -18,6 +18,8 @@ from sklearn_gtnn.training.pace import Clock
 
 # With more inputs, the first steps of "function" cost more than a whole fit by "table".
 _MOST_INPUTS = 100
+# Growth holds out a tenth of the rows. If that is one or two, some round matches them by chance.
+_FEWEST_FOR_GROWTH = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +57,19 @@ def recipes(
             except ValueError as error:
                 errors += [error] * (recipe.solver == asked["solver"])
                 continue
-            if recipe.solver == asked["solver"] or suits_random_features(options, len(samples)):
+            if recipe.solver != asked["solver"]:
+                found += [recipe] * suits_random_features(options, len(samples))
+            elif options.forecasts or not _is_too_few_to_compare(recipe, found):
                 found.append(recipe)
     if not found:
         raise errors[0]
     return found
+
+
+def _is_too_few_to_compare(recipe: Recipe, found: list[Recipe]) -> bool:
+    """Whether this is growth on so few rows that only leave-one-out can judge a fit."""
+    follows_features = any(each.solver != recipe.solver for each in found)
+    return follows_features and len(recipe.samples) < _FEWEST_FOR_GROWTH
 
 
 def _presets(asked: dict[str, Any], problem: Problem) -> list[str]:
