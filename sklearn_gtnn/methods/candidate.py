@@ -100,10 +100,12 @@ class Candidate:
                 losses[fitted[some]] = self._row_losses(*solver.left_out(some))[0]
         return np.nan_to_num(losses), self.plan.samples.weight * ~np.isnan(losses)
 
-    @cached_property
+    @property
     def optimism(self) -> float:
         """The factor by which its held-out loss is likely to understate its loss on new rows."""
         solver, split, groups = self.run.solver, self._split[0], self.plan.samples.groups
+        if isinstance(solver, RandomFeatures):
+            return solver.optimism()
         if not isinstance(solver, Growth) or split.validation is None:
             return 1.0
         if groups is None or split.held_out is None:

@@ -13,9 +13,9 @@ from sklearn_gtnn.methods.search import NetworkSearch, Steps
 from sklearn_gtnn.training.pace import StopReason
 from sklearn_gtnn.training.rows import Rows
 
-# Growth's validation loss is optimistic, because it also picked the best round. It is inflated by
-# 1 + this / the rows or groups that were held out.
-_SELECTION_BIAS = 30
+# Growth's validation loss is optimistic, because it also picked the best round. The luckiest of m
+# rounds on v rows or groups is about m^(2/v) too low, so the loss is multiplied by exp(this / v).
+_SELECTION_BIAS = 20
 # Only a grown network holds waves that carry on, so there it may have this much more loss.
 _FORECAST_ALLOWANCE = 2
 # More work is advised above this loss, if the last third of the work cut it by this share.
@@ -56,7 +56,7 @@ class Growth(NetworkSearch):
         """The factor on its held-out loss in a comparison, given the rows or groups held out."""
         if self.options.forecasts:
             return 1 / _FORECAST_ALLOWANCE
-        return 1 + _SELECTION_BIAS / n_held_out
+        return math.exp(_SELECTION_BIAS / n_held_out)
 
     def warn(self) -> None:
         if self._advice:

@@ -24,6 +24,8 @@ _SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, math.inf)
 _TRANSFORM_SHARE, _GROWTH_TRANSFORM_SHARE = 1 / 8, 1 / 4
 # The most by which a doubling of work is expected to beat the gain of the doubling before it.
 _MOST_SPEEDUP = 8
+# Below this share of the variance, the leader's loss shows that the data has little noise.
+_NOISY_LOSS = 0.02
 # An unfinished candidate's loss counts this many times, so that a near tie costs no more time.
 _UNFINISHED = 1.2
 # Early losses rule nothing out if they rest on so few rows. Nor do they for growth, which can find
@@ -173,10 +175,15 @@ class Race:
         is_settled = share >= (_GROWTH_TRANSFORM_SHARE if entry.is_growth else _TRANSFORM_SHARE)
         if is_settled and any(entry.over(twin) > 1 for twin in self._twins(entry)):
             return True
-        # An ensemble that has stopped gaining is limited by the data, and so are the others.
-        speedup = min(self._ensemble.gain**3, _MOST_SPEEDUP) if self._ensemble else _MOST_SPEEDUP
         doublings_left = -math.log2(share)
-        return entry.over(leader) ** (1 / doublings_left) > speedup * entry.gain
+        return entry.over(leader) ** (1 / doublings_left) > self._speedup(leader) * entry.gain
+
+    def _speedup(self, leader: Entry) -> float:
+        """Near 1 if the ensemble has stalled at a high loss: noise then limits every method."""
+        if not self._ensemble:
+            return _MOST_SPEEDUP
+        cleanness = _NOISY_LOSS * leader.candidate.plan.samples.y.shape[1] / leader.loss
+        return min(max(self._ensemble.gain**3, cleanness), _MOST_SPEEDUP)
 
     def _is_too_early_for(self, entry: Entry, leader: Entry) -> bool:
         n_rows, n_outputs = entry.candidate.plan.samples.y.shape

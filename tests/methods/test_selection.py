@@ -101,6 +101,31 @@ def test_a_sharp_function_gets_growth():
     assert error(model, kinks) < 0.01
 
 
+def test_a_few_rows_without_noise_leave_growth_the_time_to_find_kinks(advanced):
+    def kinks(X):
+        return 3 * np.maximum(X[:, 0] - X[:, 1], 0) + np.abs(X[:, 2] - 0.4) - 0.5
+
+    default(effort=1, random_state=2).fit(X := points(150, seed=2), kinks(X))
+    (growth,) = (each for each in advanced if each.plan.settings.resolved["solver"] == "lm")
+    assert growth.run.progress >= 0.25
+
+
+@pytest.mark.parametrize("n_rows", [5, 8, 20])
+def test_growth_is_not_judged_by_one_or_two_rows(n_rows, advanced):
+    model = default().fit(X := points(n_rows, 2), smooth(X))
+    assert not growth_scales(advanced)
+    assert np.median(model.predict(points(50, 2, seed=9), return_std=True)[1]) > 1e-6
+
+
+def test_random_features_with_a_scale_for_every_row_do_not_win_by_fitting_them():
+    def winner(seed):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(40, 20))
+        return method(default().fit(X, X[:, :10].sum(1) + 2 * rng.normal(size=40)))[0]
+
+    assert [winner(seed) for seed in range(3)] == ["table"] * 3
+
+
 def test_growth_is_not_dropped_early_while_no_method_has_found_anything(advanced):
     QTNNRegressor(effort=0.3, random_state=0).fit(points(700), noise(700))
     (growth,) = (each for each in advanced if each.plan.settings.resolved["solver"] == "lm")

@@ -28,7 +28,7 @@ _START_SHARE, _LAST_SHARE = 0.7, 0.4
 # A narrower layer is too rough a prior. On few rows, a wide one is fitted and then imitated.
 _LEAST_WIDTH = 250
 # A short first step on a few rows shows cheaply whether the method can compete with the others.
-_PREVIEW_ROWS, _PREVIEW_SHARE, _FEWEST_FOR_PREVIEW = 100, 0.25, 60
+_PREVIEW_ROWS, _PREVIEW_SHARE, _FEWEST_FOR_PREVIEW = 100, 0.5, 60
 # More rows resolve more detail than the scales were found on. So the noise is lowered, and the
 # slopes are raised, by these logarithms for as long as that pays.
 _NOISE_STEP, _SLOPE_STEP, _MOST_STEPS = -10, 0.6, 4

@@ -61,6 +61,10 @@ class RandomFeatures(NetworkSearch):
         rows = self.rows.take(index)
         return rows.outputs_of(self.network) + self.fit.left_out_shifts[index].to(rows.y), rows
 
+    def optimism(self) -> float:
+        """The factor on its leave-one-out loss in a comparison: the scales saw every row."""
+        return 1 + min(len(self.fit.vector) / len(self.fit.errors), 1)
+
     def warn(self) -> None:
         search, fit = self._search, self._wide
         if search.rows.gradient is None or fit.loss < _CONSISTENT_LOSS or self.clock.left <= 0:
