@@ -6,7 +6,7 @@ even if its loss kept falling as fast as is plausible. The last one left trains 
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
@@ -23,13 +23,13 @@ _SHARES = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2, math.inf)
 # Of a search's two transforms, only the better trains past this share; growth shows it later.
 _TRANSFORM_SHARE, _GROWTH_TRANSFORM_SHARE = 1 / 8, 1 / 4
 # The most by which a doubling of work is expected to beat the gain of the doubling before it.
-_MOST_SPEEDUP = 8
+_MOST_SPEEDUP = 30
 # Below this share of the variance, the leader's loss shows that the data has little noise.
 _NOISY_LOSS = 0.02
 # An unfinished candidate's loss counts this many times, so that a near tie costs no more time.
 _UNFINISHED = 1.2
 # Early losses rule nothing out if they rest on so few rows. Nor do they for growth, which can find
-# structure suddenly, while the leader's is above this share of the variance or a nearest
+# structure suddenly, while the leader's is above this share of the variance or twice a nearest
 # neighbour's loss. A candidate then gets at least this share of its work.
 _FEW_ROWS, _UNINFORMED_LOSS, _UNINFORMED_SHARE = 30, 0.8, 1 / 4
 
@@ -44,8 +44,8 @@ class Entry:
     losses: Any = None
     weight: Any = None
     first_rung: int = 0
-    #: Its loss after each turn in which it trained.
-    curve: list[float] = field(default_factory=list)
+    #: The factor by which its last turn cut its loss.
+    gain: float = 1.0
 
     @property
     def is_search(self) -> bool:
@@ -58,12 +58,6 @@ class Entry:
     @property
     def loss(self) -> float:
         return self._loss_on(self.weight > 0)
-
-    @property
-    def gain(self) -> float:
-        """The factor by which a turn cuts its loss: the last one, or the mean if that is more."""
-        first, before, last = self.curve[0], self.curve[-2:][0], self.curve[-1]
-        return max(1, before / last, (first / last) ** (1 / max(len(self.curve) - 1, 1)))
 
     def is_twin_of(self, other: "Entry") -> bool:
         """Whether the two differ only in the transform."""
@@ -79,13 +73,15 @@ class Entry:
     def take_turn(self, rung: int, clock: Clock) -> None:
         run, pace = self.candidate.run, 1 if self.is_search else 1 / _SHARES[1]
         share = pace * _SHARES[rung]
-        if self.curve and (run.is_done or run.progress >= share):
+        is_first = rung == self.first_rung
+        if not is_first and (run.is_done or run.progress >= share):
             return
         # Under a time limit, a turn gets the same share of the time as of the work.
         turn = Clock(clock.limit and min(share * clock.limit / (2 if rung else 1), clock.left / 3))
         self.candidate.advance(share if share < 1 else math.inf, turn)
+        before = 0 if is_first else self.loss
         self.losses, self.weight = self.candidate.held_out_losses()
-        self.curve.append(self.loss)
+        self.gain = max(1, before / self.loss)
 
     def _score(self, rows: np.ndarray) -> float:
         handicap = 1 if self.candidate.run.is_done else _UNFINISHED
@@ -183,7 +179,7 @@ class Race:
         if not self._ensemble:
             return _MOST_SPEEDUP
         cleanness = _NOISY_LOSS * leader.candidate.plan.samples.y.shape[1] / leader.loss
-        return min(max(self._ensemble.gain**3, cleanness), _MOST_SPEEDUP)
+        return min(max(self._ensemble.gain**3, math.sqrt(cleanness)), _MOST_SPEEDUP)
 
     def _is_too_early_for(self, entry: Entry, leader: Entry) -> bool:
         n_rows, n_outputs = entry.candidate.plan.samples.y.shape
@@ -193,4 +189,5 @@ class Race:
 
     @cached_property
     def _untrained_loss(self) -> float:
-        return min(_UNINFORMED_LOSS, nearest_neighbour_loss(self._field[0].candidate.plan.samples))
+        samples = self._field[0].candidate.plan.samples
+        return min(_UNINFORMED_LOSS, 2 * nearest_neighbour_loss(samples))
