@@ -179,7 +179,9 @@ class Race:
         if not self._ensemble:
             return _MOST_SPEEDUP
         cleanness = _NOISY_LOSS * leader.candidate.plan.samples.y.shape[1] / leader.loss
-        return min(max(self._ensemble.gain**3, math.sqrt(cleanness)), _MOST_SPEEDUP)
+        # At a low effort, an ensemble also gains because it was cut short, which says less.
+        effort = min(self._ensemble.candidate.plan.settings.training.effort, 1)
+        return min(max(self._ensemble.gain ** (3 * effort), math.sqrt(cleanness)), _MOST_SPEEDUP)
 
     def _is_too_early_for(self, entry: Entry, leader: Entry) -> bool:
         n_rows, n_outputs = entry.candidate.plan.samples.y.shape

@@ -92,6 +92,14 @@ def test_a_noisy_table_gets_the_very_model_of_its_preset_and_the_others_stop_ear
     np.testing.assert_array_equal(model.predict(X), named.predict(X))
 
 
+def test_a_low_effort_does_not_prolong_the_comparison(advanced):
+    X = points(1000, 8)
+    y = (X[:, :6] > 0.5).sum(axis=1) + np.abs(X[:, 0] - X[:, 1]) + 0.3 * noise(1000)
+    QTNNRegressor(effort=0.2, random_state=0).fit(X, y)
+    _, *searches = advanced
+    assert max(search.run.progress for search in searches) < 0.2
+
+
 def test_a_sharp_function_gets_growth():
     def kinks(X):
         return np.abs(X[:, 0] - X[:, 1]) - np.abs(X[:, 2] + X[:, 3] - 1)
