@@ -12,7 +12,7 @@ LAYERS = {
         plotting > datasets metrics model_selection neurons > estimators > storage > export
         > methods > settings > model > preprocessing > training > nn""",
     "datasets": "_cases > _targets",
-    "estimators": "loading > regressors > base > docstring fitting modes",
+    "estimators": "loading path > regressors > base > docstring fitting modes",
     "export": "c_export onnx_export > c_equations local_clocks onnx_columns torch_export",
     "methods": """
         selection > race > calibration candidate recipes > ensemble growth random_features
