@@ -25,6 +25,7 @@ LAYERS = {
         solver > derivative_check search > fitting > distance evidence regression
         > distillation layer observations""",
     "model": "fitted > uncertainty > drift evaluation local_noise posterior record unknowns",
+    "model_selection": "_grid",
     "nn": "scaling > network > architecture > embedding layers warp > linear links neurons",
     "plotting": "_budget _fit _loss _mesh > _common _search_results",
     "preprocessing": """

@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from sklearn_gtnn.estimators.regressors import GTNNRegressor
-from sklearn_gtnn.nn.architecture import count_params, is_per_layer
+from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.nn.neurons import Neuron, as_neuron, is_count
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.preprocessing.tables import as_table
 from sklearn_gtnn.settings.presets import PRESETS, Preset
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
-
-__all__ = ["architecture_grid", "count_params"]
 
 _PAPER_NEURONS = ("affine", "quadratic", "cubic", "trigonometric")
 _PLAIN = {"architecture": "stacked", "n_estimators": 1, "embedding": None}
