@@ -9,11 +9,12 @@ import sklearn_gtnn
 # In each folder, a file or folder may import only those in the layers after its own.
 LAYERS = {
     "": """
-        plotting > datasets metrics model_selection neurons > estimators > storage > export
+        plotting > model_selection > datasets metrics neurons > estimators > storage > export
         > methods > settings > model > preprocessing > training > nn""",
     "datasets": "_cases > _targets",
     "estimators": "loading path > regressors > base > docstring fitting modes",
-    "export": "c_export onnx_export > c_equations local_clocks onnx_columns torch_export",
+    "export": """
+        c_export onnx_export > c_equations c_precision local_clocks onnx_columns torch_export""",
     "methods": """
         selection > race > calibration candidate recipes > ensemble growth random_features
         > search > baseline changing_network greedy""",
@@ -25,7 +26,7 @@ LAYERS = {
         solver > derivative_check search > fitting > distance evidence regression
         > distillation layer observations""",
     "model": "fitted > uncertainty > drift evaluation local_noise posterior record unknowns",
-    "model_selection": "_grid",
+    "model_selection": "_search > _results > _folds > _path _scoring > _grid _wrappers",
     "nn": "scaling > network > architecture > embedding layers warp > linear links neurons",
     "plotting": "_budget _fit _loss _mesh > _common _search_results",
     "preprocessing": """

@@ -313,11 +313,17 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         with ordinary_torch(), replacing(path) as draft:
             draft.write_bytes(onnx_bytes(model, list(names)))
 
-    def export_c(self, path: str | os.PathLike, name: str = "model") -> None:
-        """Write a model of numeric inputs as one C99 file that needs only `math.h`.
+    def export_c(
+        self,
+        path: str | os.PathLike,
+        name: str = "model",
+        dtype: Literal["float64", "float32"] = "float64",
+    ) -> None:
+        """Write a model of numeric inputs as one file of C99 or C++ that needs only `math.h`.
 
         It defines `void <name>_predict(const double *x, double *y)` for one row, and
-        `<name>_gradient`, which fills in (outputs, features) derivatives.
+        `<name>_gradient`, which fills in (outputs, features) derivatives. Its first comment
+        states the bytes of stack and of constants that they need.
 
         Parameters
         ----------
@@ -325,9 +331,12 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             Replaced only once the new file is whole.
         name : str, default="model"
             A C identifier, with which every name in the file begins.
+        dtype : {"float64", "float32"}, default="float64"
+            "float32" uses `float` throughout, for small processors. It warns if that changes the
+            predictions by much, compared with the model's own error.
         """
         with ordinary_torch():
-            source = c_source(numeric_module(self._fitted_model()), name)
+            source = c_source(self._fitted_model(), name, dtype)
         with replacing(path) as draft:
             draft.write_text(source, "ascii")
 

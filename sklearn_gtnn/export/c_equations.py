@@ -16,12 +16,12 @@ ACTIVATIONS = {
     "logistic": ("1 / (1 + exp(-z))", "1 / (1 + exp(-z)) / (1 + exp(z))"),
     "identity": ("z", "1 + 0 * z"),
 }
-#: The inverse, of `eta`, and its slope, of its value `y`.
+#: The inverse, of `eta`, and its slope, of its value `y`. exp overflows a little above CAP.
 LINKS = {
     links.Link: ("eta", "1"),
-    links.Log: ("exp(fmin(eta, 700))", "y[j]"),
-    links.LogOfMean: ("exp(fmin(eta, 700))", "y[j]"),
-    links.Asinh: ("knee[j] * sinh(fmin(fmax(eta, -700), 700))", "hypot(y[j], knee[j])"),
+    links.Log: ("exp(fmin(eta, CAP))", "y[j]"),
+    links.LogOfMean: ("exp(fmin(eta, CAP))", "y[j]"),
+    links.Asinh: ("knee[j] * sinh(fmin(fmax(eta, -CAP), CAP))", "hypot(y[j], knee[j])"),
 }
 
 

@@ -1,6 +1,8 @@
 import ctypes
+import re
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -10,10 +12,11 @@ from helpers import CUT_SHORT, NEURONS, Lorentzian, brief, quick
 from sklearn_gtnn.nn import ACTIVATIONS
 
 pytestmark = [
-    pytest.mark.filterwarnings(CUT_SHORT),
+    pytest.mark.filterwarnings(CUT_SHORT, "error:dtype='float32' changes"),
     pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler"),
 ]
-FLAGS = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1", "-shared", "-fPIC"]
+C = ["cc", "-std=c99"]
+FLAGS = ["-pedantic", "-Wall", "-Wextra", "-Wdouble-promotion", "-Wfloat-conversion", "-Werror"]
 BUILT_IN = NEURONS[:-1]
 RECIPES = {
     "relu": {"neuron": BUILT_IN[0::5]},
@@ -27,17 +30,26 @@ RECIPES = {
 }
 
 
-def assert_c_agrees(model, X, folder):
-    model.export_c(folder / "drag.c", name="drag")
-    subprocess.run(["cc", *FLAGS, "drag.c", "-o", "drag.so", "-lm"], cwd=folder, check=True)
-    library = ctypes.CDLL(folder / "drag.so")
-    methods = {"drag_predict": model.predict, "drag_gradient": model.predict_gradient}
-    for name, method in methods.items():
-        expected = method(X).reshape(len(X), -1)
-        found = np.zeros(expected.shape)
-        for row, result in zip(np.ascontiguousarray(X), found, strict=True):
-            library[name](row.ctypes, result.ctypes)
-        np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-8)
+def run(folder, *command):
+    return subprocess.run(command, cwd=folder, check=True, capture_output=True, text=True).stdout
+
+
+def called(library, name, X, like):
+    found = np.zeros((len(X), like[0].size), X.dtype)
+    for row, result in zip(np.ascontiguousarray(X), found, strict=True):
+        ctypes.CDLL(library)[name](row.ctypes, result.ctypes)
+    return found.reshape(like.shape)
+
+
+def assert_c_agrees(model, X, folder, compiler=C):
+    for dtype, tolerance in (("float64", 1e-7), ("float32", 2e-3)):
+        model.export_c(folder / "drag.c", name="drag", dtype=dtype)
+        run(folder, *compiler, *FLAGS, "-O1", "-shared", "-fPIC", "drag.c", "-o", dtype, "-lm")
+        methods = {"drag_predict": model.predict, "drag_gradient": model.predict_gradient}
+        for name, method in methods.items():
+            expected = method(X)
+            found = called(folder / dtype, name, X.astype(dtype), expected)
+            np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance / 10)
 
 
 @pytest.mark.parametrize("activation", ACTIVATIONS)
@@ -83,3 +95,75 @@ def test_what_c_cannot_hold_is_named(data, tmp_path):
     with pytest.raises(ValueError, match="hold categories"):
         quick(max_iter=1).fit([["a"], ["b"]] * 9, [0, 1] * 9).export_c(tmp_path / "model.c")
     assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
+def test_it_compiles_as_cpp_with_c_linkage(data, tmp_path):
+    model = brief(neuron=["cubic", "fan"], target_transform="asinh", loss="absolute_error").fit(*data)
+    assert_c_agrees(model, data[0][:5], tmp_path, ["c++", "-x", "c++", "-std=c++11"])
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs GNU tools")
+@pytest.mark.parametrize(("dtype", "level"), [("float64", "-O0"), ("float32", "-O2")])
+def test_the_stated_memory_is_a_close_upper_bound(data, dtype, level, tmp_path):
+    model = brief(neuron=["cubic", BUILT_IN[5]], width=[12, 150], n_estimators=1).fit(*data)
+    model.export_c(tmp_path / "m.c", name="m", dtype=dtype)
+    head = (tmp_path / "m.c").read_text().partition("*/")[0]
+    *stated, constants = map(int, re.findall(r"(\d+) bytes", head))
+    run(tmp_path, "gcc", level, "-fstack-usage", "-c", "m.c")
+    lines = re.findall(r":m_(\w+)\S*\t(\d+)", (tmp_path / "m.su").read_text())
+    frames = {name: int(size) for name, size in lines}
+    entries = frames.pop("predict"), frames.pop("gradient")
+    shared = frames.pop("evaluate", 0) + frames.pop("member", 0)
+    stages = [frames.pop(name, 0) for name in ("embedding", "layer1", "layer2")]
+    for entry, bound in zip(entries, stated, strict=True):
+        deepest = entry + shared + max(stages) + max(frames.values(), default=0)
+        assert deepest <= bound < deepest + 3000
+    arrays = re.findall(r"(\d+) r m_", run(tmp_path, "nm", "-S", "-td", "m.o"))
+    assert 0.9 * constants < sum(map(int, arrays)) <= constants
+
+
+def test_another_dtype_is_refused(data, tmp_path):
+    model, path = brief().fit(*data), tmp_path / "model.c"
+    path.write_text("old")
+    for dtype in ("float16", "float", np.float32, None, ["float32"]):
+        with pytest.raises(ValueError, match="dtype must be 'float64' or 'float32'"):
+            model.export_c(path, dtype=dtype)
+    assert path.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("x_unit", "y_unit", "link", "problem"),
+    [(1e40, 1, None, "large"), (1e-50, 1, None, "small"), (1, 1e60, "log", "large")],
+)
+def test_numbers_beyond_float32_are_refused(data, x_unit, y_unit, link, problem, tmp_path):
+    model = brief(target_transform=link).fit(data[0] * x_unit, (data[1] + 4) * y_unit)
+    with pytest.raises(ValueError, match=f"too {problem} for dtype='float32'"):
+        model.export_c(tmp_path / "model.c", dtype="float32")
+    assert not any(tmp_path.iterdir())
+
+
+def test_float32_does_not_overflow_far_from_the_data(data, tmp_path):
+    model = brief("paper", loss="poisson", extrapolation="free").fit(data[0], data[1] + 4)
+    model.export_c(tmp_path / "model.c", dtype="float32")
+    run(tmp_path, *C, *FLAGS, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm")
+    expected = model.predict(X := 1e4 * data[0])
+    found = called(tmp_path / "model.so", "model_predict", X.astype("float32"), expected)
+    assert expected.max() > 1e39
+    assert found.max() == pytest.approx(np.exp(88), rel=1e-5)
+
+
+def test_the_warning_gives_the_size_of_float32s_rounding(data, tmp_path):
+    X = data[0] * [100, 1, 1] + [1.7e9, 0, 0]
+    model = quick("function").fit(X, data[1])
+    with pytest.warns(UserWarning, match="changes the predictions by about") as caught:
+        model.export_c(tmp_path / "model.c", dtype="float32")
+    assert caught[0].filename == __file__
+    run(tmp_path, *C, *FLAGS, "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm")
+    found = called(tmp_path / "model.so", "model_predict", X.astype("float32"), data[1])
+    stated = float(re.search(r"about (\S+),", str(caught[0].message))[1])
+    assert stated == pytest.approx(np.sqrt(np.mean((found - model.predict(X)) ** 2)), rel=0.3)
+
+
+def test_a_constant_target_gets_no_warning(data, tmp_path):
+    brief().fit(data[0], np.full(240, 0.1)).export_c(tmp_path / "model.c", dtype="float32")
