@@ -11,17 +11,24 @@ from sklearn_gtnn.estimators.regressors import (
     QTNNRegressor,
     TTNNRegressor,
 )
-from sklearn_gtnn.model_selection import architecture_grid, count_params
+from sklearn_gtnn.model_selection import (
+    BudgetSearchCV,
+    architecture_grid,
+    budget_path,
+    count_params,
+)
 
 __version__ = version("sklearn-gtnn")
 
 __all__ = [
+    "BudgetSearchCV",
     "CTNNRegressor",
     "FNNRegressor",
     "GTNNRegressor",
     "QTNNRegressor",
     "TTNNRegressor",
     "architecture_grid",
+    "budget_path",
     "count_params",
     "datasets",
     "load",

@@ -87,3 +87,9 @@ class _NParamsScorer:
 #: `Pipeline`, a `TransformedTargetRegressor` and a refitted search. The count is not negated, so
 #: rank 1 is the largest model: name another scorer in `refit=`.
 n_params_scorer = _NParamsScorer()
+
+
+def is_size(name: str, scorer: Any) -> bool:
+    """Whether a search's metric is the number of parameters."""
+    # A function that returns several scores, or wraps the scorer, shows only its name.
+    return scorer is n_params_scorer or name == "n_params"

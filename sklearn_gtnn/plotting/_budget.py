@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from sklearn_gtnn.model_selection import BudgetSearchCV
 from sklearn_gtnn.plotting._common import new_axes
 from sklearn_gtnn.plotting._search_results import fold_errors, sizes
 
@@ -24,6 +25,8 @@ class BudgetDisplay:
         For each label, an array whose rows are each point's lowest and highest error on a fold.
     eliminated : dict
         For each label, whether each point missed the last round of a halving search.
+    chosen : ndarray of shape (2,) or None
+        The size and the mean error of the model that a `BudgetSearchCV` chose.
     error_name, size_name : str
         The labels of the axes.
     ax_ : matplotlib Axes
@@ -33,6 +36,7 @@ class BudgetDisplay:
     curves: dict[str, np.ndarray]
     fold_ranges: dict[str, np.ndarray] = field(default_factory=dict)
     eliminated: dict[str, np.ndarray] = field(default_factory=dict)
+    chosen: np.ndarray | None = None
     error_name: str = "Error"
     size_name: str = "Parameters"
 
@@ -50,6 +54,7 @@ class BudgetDisplay:
         Sizes are the folds' mean of `metrics.n_params_scorer`, under any name in `scoring`, or of
         a metric named "n_params". Without one they are estimated, and the axis says so: from what
         each candidate would build on the refitted model's data, or else from its `max_params`.
+        A `BudgetSearchCV` always has true sizes, and a ring marks the model that it chose.
 
         Losses such as "neg_mean_squared_error" are negated, and other scores are taken from 1.
         Bars span the folds. Candidates that failed on any fold are left out. In a halving search,
@@ -57,7 +62,7 @@ class BudgetDisplay:
 
         Parameters
         ----------
-        search : fitted GridSearchCV, RandomizedSearchCV or halving search
+        search : fitted BudgetSearchCV, GridSearchCV, RandomizedSearchCV or halving search
             Over an estimator of this package, which may be inside a `Pipeline` or a
             `TransformedTargetRegressor`.
         group_by : sequence of str, default=("neuron", "depth")
@@ -102,6 +107,7 @@ class BudgetDisplay:
             curves={label: points[line] for label, line in lines.items()},
             fold_ranges={label: ranges[line] for label, line in lines.items()},
             eliminated={label: rounds[line] < rounds.max() for label, line in lines.items()},
+            chosen=points[search.best_index_] if isinstance(search, BudgetSearchCV) else None,
             error_name=error_name,
             size_name=size_name,
         ).plot(ax)
@@ -119,6 +125,9 @@ class BudgetDisplay:
                 ax.scatter(*points[self.eliminated[label]].T, edgecolor=color, **hollow)
         if any(map(np.any, self.eliminated.values())):
             ax.scatter([], [], edgecolor="gray", label="eliminated early", **hollow)
+        if self.chosen is not None:
+            ring = {"s": 200, "facecolor": "none", "edgecolor": "black", "zorder": 4}
+            ax.scatter(*self.chosen, label="chosen", **ring)
         # An exact fit has no place on a logarithmic axis.
         is_positive = all((points[:, 1] > 0).all() for points in self.curves.values())
         ax.set(xlabel=self.size_name, ylabel=self.error_name)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from sklearn_gtnn.estimators.base import BaseRegressor
-from sklearn_gtnn.metrics import inner_regressor, n_params_scorer
+from sklearn_gtnn.metrics import inner_regressor, is_size
 from sklearn_gtnn.settings.parameters import check_parameters
 from sklearn_gtnn.settings.resolve import resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
@@ -77,26 +77,22 @@ def _scorers(search: Any) -> dict[str, Any]:
     keys = (key for key in search.cv_results_ if key.startswith("mean_test_"))
     names = [key.removeprefix("mean_test_") for key in keys]
     if isinstance(search.scoring, dict):
-        return {name: search.scoring[name] for name in names}
+        return {name: search.scoring.get(name) for name in names}
     if isinstance(search.scoring, list | tuple | set):
         return {name: name for name in names}
     return dict.fromkeys(names, search.scoring)
 
 
 def _size_metric(search: Any) -> str | None:
-    for name, scorer in _scorers(search).items():
-        # A function that returns several scores, or wraps the scorer, shows only its name.
-        if scorer is n_params_scorer or name == "n_params":
-            return name
-    return None
+    return next((name for name, scorer in _scorers(search).items() if is_size(name, scorer)), None)
 
 
 def _checked_metric(search: Any, metric: str | None) -> str:
-    known = [name for name in _scorers(search) if name != _size_metric(search)]
+    known = [name for name, scorer in _scorers(search).items() if not is_size(name, scorer)]
     if not known:
         raise ValueError("The search scored only sizes. Add a measure of error to its scoring.")
     if metric is None:
-        return search.refit if search.refit in known else known[0]
+        return search.refit if getattr(search, "refit", None) in known else known[0]
     if metric not in known:
         raise ValueError(f"metric must be one of {known}, got {metric!r}.")
     return metric
@@ -105,6 +101,6 @@ def _checked_metric(search: Any, metric: str | None) -> str:
 def _fold_scores(search: Any, metric: str) -> np.ndarray:
     folds = [search.cv_results_[f"split{k}_test_{metric}"] for k in range(search.n_splits_)]
     scores = np.array(folds, dtype=float).T
-    if isinstance(search.error_score, Real):
+    if isinstance(getattr(search, "error_score", None), Real):
         scores[scores == search.error_score] = np.nan
     return scores

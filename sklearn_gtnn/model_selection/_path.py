@@ -1,0 +1,66 @@
+"""An estimator's models for several budgets, from one run."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sklearn_gtnn.estimators.path import fit_path
+from sklearn_gtnn.model_selection._wrappers import fit_inside
+from sklearn_gtnn.nn.neurons import is_count
+
+
+def budget_path(
+    estimator: Any,
+    X: ArrayLike,
+    y: ArrayLike,
+    budgets: Sequence[int] | np.ndarray,
+    **fit_params: Any,
+) -> list:
+    """Fit a model for each parameter budget in one run, as `lasso_path` does for each penalty.
+
+    Parameters
+    ----------
+    estimator : regressor of this package, Pipeline or TransformedTargetRegressor
+        A wrapper must end in such a regressor, and its transformers are fitted once. The
+        estimator is left as it is.
+    X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+        As for `estimator.fit`.
+    y : array-like of shape (n_samples,) or (n_samples, n_outputs)
+        The targets.
+    budgets : sequence of int
+        Values of `max_params`, in any order. They replace the estimator's own.
+    **fit_params : dict
+        As for `estimator.fit`. Without metadata routing, `sample_weight` and `groups` reach the
+        regressor in a pipeline even without its step's prefix.
+
+    Returns
+    -------
+    list
+        Fitted copies of `estimator`, in the order of `budgets`. They share no state.
+
+    See Also
+    --------
+    BudgetSearchCV : Chooses among the budgets by cross-validation.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import make_friedman1
+    >>> from sklearn_gtnn import QTNNRegressor
+    >>> X, y = make_friedman1(200, n_features=5, noise=0.5, random_state=0)
+    >>> model = QTNNRegressor(preset="table", effort=0.1, random_state=0)
+    >>> small, large = budget_path(model, X, y, [50, 200])
+    >>> small.n_params_ <= 50, large.max_params
+    (True, 200)
+    """
+    return fit_inside(fit_path, estimator, X, y, checked_budgets(budgets), fit_params)
+
+
+def checked_budgets(budgets: Any) -> list[int]:
+    is_list = isinstance(budgets, list | tuple | range) or getattr(budgets, "ndim", None) == 1
+    if not is_list or not len(budgets) or not all(map(is_count, budgets)):
+        raise ValueError(
+            f"budgets must list one or more ints >= 1, as in [100, 300, 1000], got {budgets!r}."
+        )
+    return [int(budget) for budget in budgets]
