@@ -27,6 +27,9 @@ _FEW_ERRORS = 10
 # The scales were fitted to the rows that are left out too, so the errors on new rows are larger: by
 # this factor, and this much more for each scale per row. Both are measured on small designs.
 _USUAL_OPTIMISM, _OPTIMISM_PER_SCALE = 1.25, 0.75
+# A factor with more rows than this outweighs the rest of a small model's file. Its rounding changes
+# the doubt by less than about this share.
+_LARGE_FACTOR, _FACTOR_TOLERANCE = 40, 0.02
 
 
 @torch.no_grad()
@@ -61,9 +64,8 @@ def _on_average(
             network, split.whole or split.train, variance.mean(), solver.rng
         )
         return replace(uncertainty, posterior=posterior)
-    return replace(
-        uncertainty, factor=_factor(_gram(network, split.train, len(split.train)), variance)
-    )
+    factor = _factor(_gram(network, split.train, len(split.train)), variance)
+    return replace(uncertainty, factor=_rounded(factor))
 
 
 @torch.no_grad()
@@ -162,3 +164,16 @@ def _gram(network: Network, rows: Rows, n_rows: int) -> Tensor | None:
 def _factor(gram: Tensor | None, variance: np.ndarray) -> np.ndarray | None:
     # The ridge is a prior of unit size on the output weights.
     return None if gram is None else factorize(gram, float(variance.mean()) + 1e-30).numpy()
+
+
+def _rounded(factor: np.ndarray | None) -> np.ndarray | None:
+    """To multiples of a power of 2, which compress well.
+
+    Errors E change ‖factor⁻¹·features‖ by a share of at most ‖E‖ / σ, where σ is the least singular
+    value, and ‖E‖ is about step·√rows / 2.
+    """
+    if factor is None or len(factor) <= _LARGE_FACTOR or not np.isfinite(factor).all():
+        return factor
+    least = max(np.linalg.svd(factor, compute_uv=False)[-1], 1e-30)
+    step = 2 ** np.floor(np.log2(2 * _FACTOR_TOLERANCE * least / len(factor) ** 0.5))
+    return np.round(factor / step) * step + 0.0  # which turns -0 into 0

@@ -7,7 +7,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 
 #: The most rows that a posterior is conditioned on.
@@ -15,6 +15,8 @@ MOST_ANCHORS = 600
 # Central differences over this many deviations of an input are good to about eight digits, for
 # any neuron, and autograd goes through them.
 _STEP = 1e-4
+# It fits in two bytes, and any number up to 10 divides it, so evenly spaced levels stay in place.
+_GRID_STEPS = 65520
 
 
 def design_matrix(features: Callable[[Tensor], Tensor], x: Tensor, slopes_at: Tensor) -> Tensor:
@@ -36,6 +38,28 @@ def no_slopes() -> Tensor:
     return torch.empty(2, 0, dtype=torch.long)
 
 
+def to_grid(points: Tensor) -> tuple[Tensor, Tensor]:
+    """Each coordinate's nearest step along its column's range, and those ranges (2, columns)."""
+    low, high = ends = torch.stack(points.aminmax(dim=0))
+    return ((points - low) / (high - low) * _GRID_STEPS).nan_to_num(0).round(), ends
+
+
+def from_grid(steps: Tensor, ends: Tensor) -> Tensor:
+    (low, high), share = ends, steps.double() / _GRID_STEPS
+    return (low * (1 - share) + high * share).clamp(low, high)
+
+
+@dataclass(frozen=True)
+class Draw:
+    """All that it takes to draw a random layer again, in far fewer numbers than the layer has."""
+
+    shape: Architecture
+    seed: int
+    #: The vector of `Scales`, and the bound on the slopes along each input.
+    scales: Tensor
+    steepest: Tensor
+
+
 @dataclass(frozen=True)
 class Posterior:
     """Conditioned on observations at the `anchors`. On the CPU, in float64.
@@ -53,6 +77,8 @@ class Posterior:
     power: float = 1.0
     #: The anchor and the input of each derivative that is known too.
     slopes_at: Tensor = field(default_factory=no_slopes)
+    #: If given, a file holds it in place of the layer, and the anchors as steps of their grid.
+    draw: Draw | None = None
 
     def factors(self, z: Tensor) -> Tensor:
         """F, of shape (rows, any), such that FFᵀ is the covariance at an amplitude of 1."""

@@ -1,4 +1,4 @@
-"""Model files: an uncompressed .npz archive of arrays, one of which is a JSON header."""
+"""Model files: an .npz archive of arrays, one of which is a JSON header."""
 
 import io
 import json
@@ -20,6 +20,12 @@ from sklearn_gtnn.storage.migration import check_version, migrated
 from sklearn_gtnn.storage.packing import pack_neurons, unpack_neurons
 
 _MAGIC = "sklearn_gtnn model"
+# Only a model of up to this many bytes is compressed, so no file unpacks to more than this beyond
+# its own size.
+_MOST_COMPRESSED = 2**20
+# An entry costs about 200 bytes, so an array of up to this many numbers goes into the header.
+_MOST_IN_HEADER = 64
+_NPY_HEADER_BYTES = 128
 
 
 @contextmanager
@@ -70,8 +76,9 @@ def write_archive(
         "fitted": _encode(fitted, arrays),
     }
     arrays["header"] = np.frombuffer(json.dumps(header).encode(), dtype=np.uint8)
+    size = sum(array.nbytes + _NPY_HEADER_BYTES for array in arrays.values())
     with replacing(path) as draft, draft.open("wb") as file:
-        np.savez(file, **arrays)
+        (np.savez_compressed if size <= _MOST_COMPRESSED else np.savez)(file, **arrays)
 
 
 def read_archive(file: Any) -> dict[str, Any]:
@@ -91,12 +98,19 @@ def _read_arrays(file: Any) -> dict[str, np.ndarray]:
         if "header.npy" not in archive.namelist():
             raise ValueError("it has no header.")
         # Entries may be compressed, or overlap, and so claim far more memory than the file has.
-        if sum(entry.file_size for entry in archive.infolist()) > os.fstat(file.fileno()).st_size:
+        entries, size = archive.infolist(), os.fstat(file.fileno()).st_size
+        if sum(entry.file_size for entry in entries) > size + _MOST_COMPRESSED:
             raise ValueError("its entries declare a size larger than the file.")
-        # zipfile compares an entry with its checksum only at its end, so each is read whole.
-        return {
-            name.removesuffix(".npy"): _array(archive.read(name)) for name in archive.namelist()
-        }
+        return {e.filename.removesuffix(".npy"): _array(_content(archive, e)) for e in entries}
+
+
+def _content(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+    # Only with these, and only if it is given a size, does zipfile unpack no more than that.
+    if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError("it is compressed by a method other than deflate.")
+    # zipfile compares an entry with its checksum only at its end, so each is read whole.
+    with archive.open(entry) as stream:
+        return stream.read(entry.file_size + 1)
 
 
 def _array(content: bytes) -> np.ndarray:
@@ -111,12 +125,19 @@ def _array(content: bytes) -> np.ndarray:
 
 
 def _encode(value: Any, arrays: dict[str, Any]) -> Any:
-    """As JSON values; arrays go to `arrays`, and tuples are marked."""
+    """As JSON values; large arrays go to `arrays`, and tuples are marked."""
     if isinstance(value, Neuron) and (value := pack_neurons(value)) and isinstance(value, Neuron):
         raise ValueError(
             f"A model file holds no code, so it can't store your own neuron {value!r}. Use pickle."
         )
     if isinstance(value, np.ndarray):
+        # An entry keeps a transposed layout, on which a product's rounding depends.
+        if (
+            value.size <= _MOST_IN_HEADER
+            and value.dtype.kind in "biuf"
+            and value.flags.c_contiguous
+        ):
+            return {"small_array": [value.dtype.name, value.shape, value.ravel().tolist()]}
         name = f"array_{len(arrays)}"
         arrays[name] = value
         return {"array": name}
@@ -136,6 +157,11 @@ def _decode(value: Any, arrays: dict[str, np.ndarray], neurons: bool = False) ->
         return value
     if "array" in value:
         return arrays[value["array"]]
+    if "small_array" in value:
+        dtype, shape, numbers = value["small_array"]
+        if np.dtype(dtype).kind not in "biuf":  # any other kind can declare items of any size
+            raise ValueError(f"an array in its header has the type {dtype!r}.")
+        return np.array(numbers, dtype).reshape(shape)
     if "tuple" in value:
         return tuple(_decode(value["tuple"], arrays, neurons))
     decoded = {key: _decode(item, arrays, neurons) for key, item in value.items()}

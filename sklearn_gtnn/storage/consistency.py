@@ -65,6 +65,9 @@ def _check_uncertainty(uncertainty: Uncertainty, shape: Architecture) -> None:
         _check("the anchors' derivatives", posterior.slopes_at, (2, n_slopes))
         _check("the anchors' noise", posterior.noise, (n_anchors + n_slopes,))
         _check("the amplitudes", posterior.amplitudes, (shape.n_outputs,))
+        if (draw := posterior.draw) is not None:
+            _check("the posterior's scales", draw.scales)
+            _check("the posterior's steepest slopes", draw.steepest, (shape.n_inputs,))
         for name, weight in posterior.layer.named_parameters():
             _check(f"the posterior's {name}", weight.detach())
     elif shape.n_members == 1:

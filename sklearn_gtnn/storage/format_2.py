@@ -35,7 +35,10 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
     is_log, is_of_mean, ranks = map(outputs.pop, ("logarithmic", "is_link", "ranks"))
     link = "log of mean" if is_of_mean else "log" if is_log else "identity"
     changes: dict[str, dict] = {"dates": {"reader": "format 2 dates"}, "levels": {"gaps": []}}
+    posterior = state["uncertainty"]["posterior"]
     return state | {
+        "uncertainty": state["uncertainty"]
+        | {"posterior": posterior and posterior | {"draw": None}},
         "columns": [column | changes.get(column["reader"], {}) for column in state["columns"]],
         "tailed": [],
         "has_relative_effects": False,

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
+from sklearn_gtnn.methods.random_features.layer import drawn_layer
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.local_noise import Profile
-from sklearn_gtnn.model.posterior import Posterior
+from sklearn_gtnn.model.posterior import Draw, Posterior, from_grid, to_grid
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
@@ -42,6 +43,8 @@ _READERS: dict[str, type[Reader]] = {
     "format 2 dates": Format2Dates,
 }
 _READER_NAMES = {kind: name for name, kind in _READERS.items()}
+# No weights confirm the size that a draw declares. These bounds are above any that a fit makes.
+_MOST_DRAWN, _MOST_DRAWN_PER_INPUT = 10**6, 200
 
 
 def to_state(model: Model) -> State:
@@ -125,15 +128,44 @@ def _preprocessor(state: State) -> Preprocessor:
 def _uncertainty_state(uncertainty: Uncertainty) -> State:
     state = _fields(uncertainty) | {"profiles": list(map(astuple, uncertainty.profiles))}
     if posterior := uncertainty.posterior:
-        state["posterior"] = _fields(posterior, "layer") | _network_state(posterior.layer)
+        state["posterior"] = _posterior_state(posterior)
     return state
 
 
 def _uncertainty(state: State) -> Uncertainty:
-    if posterior := state["posterior"]:
-        posterior = _built(Posterior, _tensors(posterior), layer=_network(posterior))
+    posterior = state["posterior"] and _posterior(state["posterior"])
     profiles = tuple(Profile(*profile) for profile in state["profiles"])
     return _built(Uncertainty, state, posterior=posterior, profiles=profiles)
+
+
+def _posterior_state(posterior: Posterior) -> State:
+    state = _fields(posterior, "layer")
+    if (draw := posterior.draw) is None:
+        return state | _network_state(posterior.layer)
+    steps, ends = map(_array, to_grid(posterior.anchors))
+    return state | {
+        "draw": _fields(draw) | {"shape": pack_neurons(_fields(draw.shape))},
+        "anchors": steps.astype(np.uint16),
+        "anchor_range": ends,
+    }
+
+
+def _posterior(state: State) -> Posterior:
+    if state["draw"] is None:
+        return _built(Posterior, _tensors(state), layer=_network(state))
+    shape = Architecture(**unpack_neurons(state["draw"]["shape"]))
+    draw, n_inputs = _built(Draw, _tensors(state["draw"]), shape=shape), shape.n_inputs
+    steps, ends = state["anchors"].astype(float), state["anchor_range"]
+    sizes = [draw.steepest.shape, draw.scales.shape, ends.shape, steps.shape[1:]]
+    if (
+        sizes != [(n_inputs,), (3 * n_inputs + 9,), (2, n_inputs), (n_inputs,)]
+        or shape.n_params > _MOST_DRAWN + _MOST_DRAWN_PER_INPUT * n_inputs
+    ):
+        raise ValueError(f"The posterior can't have the declared size, width={shape.widths}.")
+    anchors = from_grid(torch.tensor(steps), torch.tensor(ends))
+    return _built(
+        Posterior, _tensors(state | {"anchors": anchors}), layer=drawn_layer(draw), draw=draw
+    )
 
 
 def _network_state(network: Network) -> State:

@@ -99,8 +99,8 @@ def test_what_c_cannot_hold_is_named(data, tmp_path):
 
 @pytest.mark.skipif(not shutil.which("c++"), reason="needs a C++ compiler")
 def test_it_compiles_as_cpp_with_c_linkage(data, tmp_path):
-    model = brief(neuron=["cubic", "fan"], target_transform="asinh", loss="absolute_error").fit(*data)
-    assert_c_agrees(model, data[0][:5], tmp_path, ["c++", "-x", "c++", "-std=c++11"])
+    model = brief(neuron=["cubic", "fan"], target_transform="asinh", loss="absolute_error")
+    assert_c_agrees(model.fit(*data), data[0][:5], tmp_path, ["c++", "-x", "c++", "-std=c++11"])
 
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("gcc"), reason="needs GNU tools")

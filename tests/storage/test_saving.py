@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import pickletools
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -86,9 +87,20 @@ def other_archive(path):
 
 
 def with_flipped_byte(path):
+    path.write_bytes(rewritten(path, lambda *_: None))  # which isn't compressed
     content = bytearray(path.read_bytes())
-    content[content.index(np.load(path)["array_0"].tobytes())] ^= 1
+    content[content.index(np.load(path)["header"].tobytes())] ^= 1
     return content
+
+
+def with_zeros(path, method, size):
+    with zipfile.ZipFile(path, "a", method) as archive, archive.open("extra.npy", "w") as entry:
+        np.save(entry, np.zeros(size, np.uint8))
+    return path.read_bytes()
+
+
+def with_wide_items(header, arrays):
+    header["fitted"]["uncertainty"]["noise"]["small_array"][0] = "U100000000"
 
 
 @pytest.mark.parametrize(
@@ -100,6 +112,9 @@ def with_flipped_byte(path):
         (other_archive, "no header"),
         (with_flipped_byte, "CRC"),
         (with_absurd_array, "larger than the file"),
+        (lambda path: with_zeros(path, zipfile.ZIP_DEFLATED, 2**21), "larger than the file"),
+        (lambda path: with_zeros(path, zipfile.ZIP_BZIP2, 9), "other than deflate"),
+        (lambda path: rewritten(path, with_wide_items), "has the type 'U"),
         (
             lambda path: rewritten(path, lambda h, _: h.update(format_version=99)),
             "version 99.*Upgrade",
@@ -126,7 +141,7 @@ def test_a_bad_file_gets_a_clear_error(saved, spoil, message):
 def test_a_flipped_bit_in_the_description_of_an_array_is_refused(data, tmp_path):
     path = tmp_path / "model"
     quick(width=64, max_iter=1).fit(*data).save(path)
-    whole = path.read_bytes()
+    path.write_bytes(whole := rewritten(path, lambda *_: None))
     # zipfile reads ahead, so only a large entry can be left before its end.
     with zipfile.ZipFile(path) as archive:
         largest = max(archive.infolist(), key=lambda entry: entry.file_size)
@@ -137,6 +152,26 @@ def test_a_flipped_bit_in_the_description_of_an_array_is_refused(data, tmp_path)
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="CRC"):
             load(path)
+
+
+def test_an_entry_is_unpacked_no_further_than_it_declares(saved):
+    content = bytearray(with_zeros(saved, zipfile.ZIP_DEFLATED, 2**24))
+    size_at = content.rindex(b"PK\x01\x02") + 24
+    content[size_at : size_at + 4] = (200).to_bytes(4, "little")
+    saved.write_bytes(content)
+    tracemalloc.start()
+    with pytest.raises(ValueError, match="CRC"):
+        load(saved)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**21
+
+
+def test_a_large_model_is_not_compressed(data, tmp_path):
+    model = quick(width=256, max_iter=1).fit(*data)
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size > 4 * model.n_params_ > 2**20
+    np.testing.assert_array_equal(load(tmp_path / "model").predict(data[0]), model.predict(data[0]))
 
 
 def test_a_newer_pickle_is_refused():
@@ -150,7 +185,7 @@ def test_a_failed_write_keeps_the_old_file(saved, data, monkeypatch):
         raise OSError("No space left")
 
     before = saved.read_bytes()
-    monkeypatch.setattr(np, "savez", fill_the_disk)
+    monkeypatch.setattr(np, "savez_compressed", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
         quick(max_iter=2).fit(*data).save(saved)
     assert saved.read_bytes() == before
@@ -187,7 +222,8 @@ def test_a_missing_folder_is_named(data, tmp_path):
 
 
 @pytest.mark.parametrize("preset", ["function", "table"])
-def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, tmp_path):
+def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, tmp_path, monkeypatch):
+    monkeypatch.setattr("sklearn_gtnn.storage.archive._MOST_IN_HEADER", 0)
     path = tmp_path / "model.npz"
     brief(preset, max_params=None).fit(frame, data[1]).save(path)
     arrays = dict(np.load(path))

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from sklearn_gtnn.methods.random_features.layer import RandomLayer, Scales, hyperprior
-from sklearn_gtnn.model.posterior import MOST_ANCHORS, Posterior
+from sklearn_gtnn.methods.random_features.layer import UNBOUNDED, Scales, drawn_layer, hyperprior
+from sklearn_gtnn.model.posterior import MOST_ANCHORS, Draw, Posterior, from_grid, to_grid
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.neurons import Trigonometric
 from sklearn_gtnn.training.rows import Rows
@@ -34,8 +34,9 @@ def distance_posterior(
     x, spread = sample.cpu().double(), sample.std(0, correction=0).cpu().double() + 1e-12
     relevance = (gradients.nan_to_num(0, 0, 0).abs().mean(0).cpu() * spread + 1e-30).sqrt()
     slopes = relevance / relevance.norm() / spread * (spread > 1e-11) + 1e-30
+    width = min(_WIDTH, max(50, 100_000 // x.shape[1]))
     shape = Architecture(
-        n_inputs=x.shape[1], neurons=(Trigonometric(),), widths=(1,), activation="identity"
+        n_inputs=x.shape[1], neurons=(Trigonometric(),), widths=(width,), activation="identity"
     )
     scales = Scales.of(hyperprior(shape.n_inputs, 1)[0])
     scales = replace(
@@ -44,22 +45,18 @@ def distance_posterior(
         decay=x.new_tensor([math.log(_ROUGH_DECAY)]),
         envelope=x.new_tensor([-9]),
     )
-    width = min(_WIDTH, max(50, 100_000 // shape.n_inputs))
-    layer = RandomLayer(shape, width, torch.full_like(slopes, math.inf), rng).network(
-        scales, x.new_ones(width + 1, 1)
-    )
+    draw = Draw(shape, int(rng.integers(2**32)), scales.vector, torch.full_like(slopes, UNBOUNDED))
     # Rows that are no anchors show how far a new row usually is.
     order = torch.from_numpy(rng.permutation(len(x)))
     n_anchors = min(MOST_ANCHORS // 2, math.ceil(0.9 * len(x)) - (len(x) > 1))
     anchors, others = x[order[:n_anchors]], x[order[n_anchors - len(x) :][:MOST_ANCHORS]]
     posterior = Posterior(
-        layer, anchors, x.new_full([n_anchors], _JITTER), x.new_ones(rows.y.shape[1])
+        drawn_layer(draw), anchors, x.new_full([n_anchors], _JITTER), x.new_ones(rows.y.shape[1])
     )
     usual = float(
         posterior.factors(others).norm(dim=1).quantile(_USUAL_QUANTILE).clamp(_JITTER, 0.5)
     )
     power = math.log(min(max(_USUAL_SHARE * variance, 1e-30), 0.1)) / 2 / math.log(usual)
-    anchors = x[order[: MOST_ANCHORS // 2]]
-    return replace(
-        posterior, anchors=anchors, noise=x.new_full([len(anchors)], _JITTER), power=power
-    )
+    anchors = from_grid(*to_grid(x[order[: MOST_ANCHORS // 2]]))
+    noise = x.new_full([len(anchors)], _JITTER)
+    return replace(posterior, anchors=anchors, noise=noise, power=power, draw=draw)

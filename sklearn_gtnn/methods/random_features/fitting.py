@@ -13,12 +13,13 @@ from sklearn_gtnn.methods.random_features.evidence import USUAL_SLOPE, Optimum, 
 from sklearn_gtnn.methods.random_features.layer import (
     RandomLayer,
     Scales,
+    drawn_layer,
     hyperprior,
     resolvable_slopes,
 )
 from sklearn_gtnn.methods.random_features.observations import observe, observed_rows
 from sklearn_gtnn.methods.random_features.regression import regress
-from sklearn_gtnn.model.posterior import MOST_ANCHORS, Posterior
+from sklearn_gtnn.model.posterior import MOST_ANCHORS, Draw, Posterior, from_grid, to_grid
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.pace import FLOPS
 from sklearn_gtnn.training.rows import Rows
@@ -157,6 +158,21 @@ def solve(shape: Architecture, rows: Rows, vector: Tensor, width: int, seed: int
         noise**0.5 * amplitudes,
         posterior,
         shifts,
+    )
+
+
+def compact_posterior(fit: Fit, seed: int) -> Posterior | None:
+    """The fit's posterior in a few kilobytes: on another draw of the same prior, and rounded."""
+    if (own := fit.posterior) is None:
+        return None
+    draw = Draw(own.layer.architecture, seed % 2**32, fit.vector, resolvable_slopes(own.anchors))
+    return replace(
+        own,
+        layer=drawn_layer(draw),
+        draw=draw,
+        anchors=from_grid(*to_grid(own.anchors)),
+        # Eight bits are plenty for a variance, and the zeros after them compress.
+        noise=own.noise.clamp(1e-37, 1e38).bfloat16().double(),
     )
 
 

@@ -1,4 +1,8 @@
-"""Random neurons, and the few scales that turn them into a prior over functions."""
+"""Random neurons, and the few scales that turn them into a prior over functions.
+
+Model files hold a `Draw` in place of a layer, so a change to what `drawn_layer` returns is a change
+of the file format.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.model.posterior import Draw
 from sklearn_gtnn.nn import ACTIVATIONS, Architecture, Network
 from sklearn_gtnn.nn.warp import bent
 
@@ -16,7 +21,7 @@ _ORDER_SHARES = (0.2, 0.2, 0.6)
 _MEAN_LOG_RADIUS = 0.8
 _SEEN_IN_FULL = 8
 # An input with more levels than this resolves any slope that the evidence would choose.
-_FEW_LEVELS, _UNBOUNDED = 8, 1e9
+_FEW_LEVELS, UNBOUNDED = 8, 1e9
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,10 @@ class Scales:
         n_inputs = (len(vector) - 9) // 3
         return cls(*vector.split([n_inputs] * 3 + [3, 3, 1, 1, 1]))
 
+    @property
+    def vector(self) -> Tensor:
+        return torch.cat(list(vars(self).values()))
+
 
 def hyperprior(n_inputs: int, slope: float) -> tuple[Tensor, Tensor]:
     """The mean and the deviation of a normal prior on the scales, in the order of `Scales`."""
@@ -64,7 +73,7 @@ def resolvable_slopes(x: Tensor) -> Tensor:
 
     That is Nyquist's limit, lowered for so few levels that only a low polynomial is known.
     """
-    limits = x.new_full([x.shape[1]], _UNBOUNDED)
+    limits = x.new_full([x.shape[1]], UNBOUNDED)
     for index, levels in enumerate(column.unique() for column in x.T):
         if 1 < len(levels) <= min(_FEW_LEVELS, len(x) / 2):
             limits[index] = (
@@ -77,10 +86,14 @@ class RandomLayer:
     """One draw of the neurons of a shallow `shape`, on the CPU and in float64."""
 
     def __init__(
-        self, shape: Architecture, width: int, steepest: Tensor, rng: np.random.Generator
+        self,
+        shape: Architecture,
+        width: int,
+        steepest: Tensor,
+        rng: np.random.Generator | np.random.RandomState,
     ) -> None:
         """`steepest` bounds the slopes along each input."""
-        self._steepest, self._is_bounded = steepest[:, None], bool((steepest < _UNBOUNDED).any())
+        self._steepest, self._is_bounded = steepest[:, None], bool((steepest < UNBOUNDED).any())
         self.shape = replace(shape, widths=(width,), n_outputs=1)
         self._neuron, n_inputs = shape.neurons[0], shape.n_inputs
         order = rng.choice(3, width, p=_ORDER_SHARES)
@@ -139,7 +152,7 @@ class RandomLayer:
 
     def _bends(self, scales: Scales) -> Tensor:
         """A few levels can't show a bend."""
-        return scales.bends * (self._steepest[:, 0] >= _UNBOUNDED)
+        return scales.bends * (self._steepest[:, 0] >= UNBOUNDED)
 
     def _slopes(self, scales: Scales) -> Tensor:
         """(maps, inputs, width)."""
@@ -148,3 +161,11 @@ class RandomLayer:
         rates += [radii] * max(self._neuron.n_maps, 1)
         slopes = self._directions * (scales.slopes.exp()[:, None] * torch.stack(rates)[:, None])
         return self._steepest * (slopes / self._steepest).tanh() if self._is_bounded else slopes
+
+
+def drawn_layer(draw: Draw) -> Network:
+    """Its output weights hold the prior std of each feature's weight."""
+    (width,) = draw.shape.widths
+    # NumPy keeps RandomState's numbers the same in every release, but not Generator's.
+    layer = RandomLayer(draw.shape, width, draw.steepest, np.random.RandomState(draw.seed))
+    return layer.network(Scales.of(draw.scales), draw.scales.new_ones(width + 1, 1))

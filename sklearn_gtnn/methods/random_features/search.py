@@ -144,7 +144,8 @@ class FeatureSearch:
         network, miss = distilled(
             fit.network, x, self.width, work, self.budget, np.random.default_rng(self.seed)
         )
-        return replace(fit, network=network, imitation_loss=miss)
+        posterior = fitting.compact_posterior(fit, self.seed)
+        return replace(fit, network=network, posterior=posterior, imitation_loss=miss)
 
     @property
     def _widths(self) -> tuple[int, int]:

@@ -1,0 +1,81 @@
+"""A small model's file is small, with all that its intervals need."""
+
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from helpers import CUT_SHORT, NEURONS, brief, random_rows
+
+from sklearn_gtnn import load
+from sklearn_gtnn.methods import calibration
+from sklearn_gtnn.methods.random_features.layer import drawn_layer
+from sklearn_gtnn.model.posterior import Draw, from_grid, to_grid
+from sklearn_gtnn.nn import Architecture
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+WIDE = {"preset": "paper", "neuron": "affine", "width": 133}
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_inputs", "params"),
+    [
+        (600, 15, {"preset": "function", "solver": "random_features", "max_params": 400}),
+        (30, 2, {"preset": "function", "solver": "random_features", "max_params": 49}),
+        (700, 15, {"preset": "function", "solver": "lm", "max_params": 400}),
+        (300, 15, {"width": "auto", "n_estimators": "auto", "max_params": 400}),
+        (300, 1, WIDE),
+    ],
+)
+def test_a_small_model_comes_back_exactly_from_30_kb(n_rows, n_inputs, params, tmp_path):
+    rng = np.random.default_rng(0)
+    X, weight = rng.normal(size=(n_rows, n_inputs)), rng.uniform(0.2, 3, n_rows)
+    model = brief(**params).fit(X, np.sin(X[:, 0]), sample_weight=weight)
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 30_000
+    expected = model.predict(1.5 * X[:20], return_std=True)
+    for opened in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
+        np.testing.assert_array_equal(opened.predict(1.5 * X[:20], return_std=True), expected)
+
+
+def layer_sum(neuron):
+    shape = Architecture(
+        n_inputs=10, neurons=(neuron,), widths=(40,), activation="tanh", warped=True
+    )
+    scales = torch.linspace(-0.5, 0.3, 39, dtype=torch.float64)
+    layer = drawn_layer(Draw(shape, 7, scales, scales.new_tensor([2] + [1e9] * 9)))
+    return float(layer(torch.stack([scales[:10], scales[-10:]])).detach().sum())
+
+
+def test_a_draw_gives_the_layer_that_it_always_has():
+    """Files rest on these numbers, so never update them."""
+    expected = [
+        *(2.3760747508, 2.1354601538, 2.1354601538, 2.3915648004, 1.8631858634),
+        *(2.9096141355, 2.1992309303, 1.4948936967, 2.1354601538),
+    ]
+    assert list(map(layer_sum, NEURONS[:-1])) == pytest.approx(expected, abs=1e-9)
+
+
+def test_a_draw_of_an_absurd_size_is_refused(few_rows):
+    model = brief("function", solver="random_features").fit(*few_rows)
+    state = model.__getstate__()
+    state["fitted"]["uncertainty"]["posterior"]["draw"]["shape"]["widths"] = (10**9,)
+    with pytest.raises(ValueError, match="declared size"):
+        model.__setstate__(state)
+
+
+def test_the_grid_keeps_levels_and_moves_other_points_little():
+    points = random_rows(70).x
+    points[:, 1], points[:, 2] = torch.arange(70) % 7, 0.3
+    rounded = from_grid(*to_grid(points))
+    assert (rounded - points)[:, 0].abs().max() < 1e-5 * np.ptp(points[:, 0].numpy())
+    torch.testing.assert_close(rounded[:, 1:], points[:, 1:], rtol=0, atol=1e-14)
+    assert torch.equal(from_grid(*to_grid(rounded)), rounded)
+
+
+def test_rounding_a_large_factor_hardly_changes_the_doubt():
+    features = np.tanh(np.outer(np.linspace(-1, 1, 200), np.linspace(0, 3, 100)) + 1)
+    factor = np.linalg.cholesky(features.T @ features + 1e-8 * np.eye(100))
+    rounded = calibration._rounded(factor)
+    changes = np.linalg.svd(np.linalg.solve(rounded, factor), compute_uv=False)
+    assert 0 < np.abs(changes - 1).max() < 0.02
