@@ -12,11 +12,12 @@ LAYERS = {
         plotting > model_selection > datasets metrics neurons > estimators > storage > export
         > methods > settings > model > preprocessing > training > nn""",
     "datasets": "_cases > _targets",
-    "estimators": "loading path > regressors > base > docstring fitting modes",
+    "estimators": "loading path > regressors > base > docstring fitting modes > budgets > finishing",
     "export": """
         c_export onnx_export > c_equations c_precision local_clocks onnx_columns torch_export""",
     "methods": """
-        selection > race > calibration candidate recipes > ensemble growth random_features
+        narrowing sparse > selection > race > calibration candidate held_out recipes
+        > ensemble growth random_features
         > search > baseline changing_network greedy""",
     "methods.greedy": """
         search > cubing > halving starts tidying > completion grower > placement
@@ -25,9 +26,11 @@ LAYERS = {
     "methods.random_features": """
         solver > derivative_check search > fitting > distance evidence regression
         > distillation layer observations""",
+    "methods.sparse": """
+        search > descent gradual starts student > surgery teacher > examples jacobian""",
     "model": "fitted > uncertainty > drift evaluation local_noise posterior record unknowns",
     "model_selection": "_search > _results > _folds > _path _scoring > _grid _wrappers",
-    "nn": "scaling > network > architecture > embedding layers warp > linear links neurons",
+    "nn": "scaling sparse > network sparse_layout > architecture > embedding layers warp > linear links neurons",
     "plotting": "_budget _fit _loss _mesh > _common _search_results",
     "preprocessing": """
         recentering > preprocessor > encoding > effects > category_tables schema
@@ -35,7 +38,7 @@ LAYERS = {
         > cells hold_out level_spellings merges scaling wild_targets > data samples spellings
         > calendar date_spellings far_values messages repeats tables zones""",
     "settings": """
-        planning > continuing > resolve > combinations schedule > parameters sizing
+        planning sparse > continuing > resolve > combinations schedule > parameters sizing
         > devices limits presets""",
     "storage": "archive > migration state > consistency format_1 format_2 packing",
     "training": """

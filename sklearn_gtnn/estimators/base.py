@@ -59,7 +59,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     width: int | Sequence[int] | Auto = "auto"
     depth: int | Auto = "auto"
     max_params: int | None = None
-    architecture: Literal["auto", "stacked", "branched"] = "auto"
+    architecture: Literal["auto", "stacked", "branched", "sparse"] = "auto"
     preset: Literal["auto", "paper", "function", "table"] = "auto"
     activation: str = "auto"
     n_estimators: int | Auto = "auto"
@@ -130,9 +130,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         """
         if not self.warm_start:
             self._forget()
-        validation = None
-        if any(part is not None for part in (X_val, y_val, sample_weight_val)):
-            validation = X_val, y_val, sample_weight_val
+        validation = X_val, y_val, sample_weight_val
         return self._train((X, y, sample_weight, groups, y_gradient), validation, streaming=False)
 
     @available_if(_can_stream)
@@ -153,7 +151,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         -------
         self
         """
-        return self._train((X, y, sample_weight), None, streaming=True)
+        return self._train((X, y, sample_weight), (), streaming=True)
 
     def predict(self, X: ArrayLike, return_std: bool = False, return_cov: bool = False) -> Any:
         """Predict the targets.
@@ -340,20 +338,28 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         with replacing(path) as draft:
             draft.write_text(source, "ascii")
 
-    def _train(self, data: tuple, validation: tuple | None, streaming: bool) -> Self:
+    def _train(self, data: tuple, validation: tuple, streaming: bool) -> Self:
         earlier = self._model if self.__sklearn_is_fitted__() else None
         try:
-            asked = check_parameters(self.get_params(deep=False) | {"neuron": self._neuron()})
-            checked = self._checked_data(data, reset=earlier is None)
-            held_out = self._checked_validation(validation, checked) if validation else None
-            check_loss(asked, [part.y for part in (checked, held_out) if part], earlier is None)
+            task = self._checked_task(data, validation, is_first=earlier is None)
             with ordinary_torch():
-                self._adopt(*fit_model(asked, checked, held_out, earlier, streaming))
+                self._adopt(*fit_model(*task, earlier, streaming))
         except BaseException:
             if earlier is None:
                 self._forget()
             raise
         return self
+
+    def _checked_task(
+        self, data: tuple, validation: tuple, is_first: bool
+    ) -> tuple[dict[str, Any], Data, Data | None]:
+        """The parameters, the training data and any validation data."""
+        asked = check_parameters(self.get_params(deep=False) | {"neuron": self._neuron()})
+        checked, held_out = self._checked_data(data, reset=is_first), None
+        if any(part is not None for part in validation):
+            held_out = self._checked_validation(validation, checked)
+        check_loss(asked, [part.y for part in (checked, held_out) if part], is_first)
+        return asked, checked, held_out
 
     def _checked_table(self, X: Any, reset: bool) -> Any:
         table = as_table(X)

@@ -1,21 +1,52 @@
-"""One estimator's models for several budgets."""
+"""One estimator's fitted copies for several budgets."""
 
+import copy
+from dataclasses import replace
+from inspect import signature
 from typing import Any
 
 from sklearn.base import clone
 
 from sklearn_gtnn.estimators.base import BaseRegressor
+from sklearn_gtnn.estimators.budgets import check_budget, fit_budgets
+from sklearn_gtnn.estimators.fitting import new_job
+from sklearn_gtnn.estimators.modes import ordinary_torch
+from sklearn_gtnn.methods.candidate import Job
+from sklearn_gtnn.model.fitted import Model
 
 
 def check_budgets(
     estimator: BaseRegressor, X: Any, y: Any, budgets: list[int], **fit_params: Any
 ) -> None:
     """Raise what `fit_path` would raise before it trains, as for a budget that is too small."""
-    clone(estimator).set_params(max_params=min(budgets), max_iter=1).fit(X, y, **fit_params)
+    with ordinary_torch():
+        check_budget(*_task(clone(estimator), X, y, fit_params), min(budgets))
 
 
 def fit_path(
     estimator: BaseRegressor, X: Any, y: Any, budgets: list[int], **fit_params: Any
 ) -> list[BaseRegressor]:
     """Fitted copies, in the order of `budgets`. `fit_params` are those of `fit`."""
-    return [clone(estimator).set_params(max_params=b).fit(X, y, **fit_params) for b in budgets]
+    reader = clone(estimator)
+    with ordinary_torch():
+        fitted = fit_budgets(*_task(reader, X, y, fit_params), budgets)
+        return [_holding(reader, f[0], b) for f, b in zip(fitted, budgets, strict=True)]
+
+
+def _task(reader: BaseRegressor, X: Any, y: Any, fit_params: dict) -> tuple[dict[str, Any], Job]:
+    """The `reader` notes the columns, as in a fit."""
+    given = signature(reader.fit).bind(X, y, **fit_params).arguments
+    data = X, y, *map(given.get, ("sample_weight", "groups", "y_gradient"))
+    validation = tuple(map(given.get, ("X_val", "y_val", "sample_weight_val")))
+    asked, *parts = reader._checked_task(data, validation, is_first=True)
+    return asked, new_job(asked, *parts)  # type: ignore[arg-type]
+
+
+def _holding(reader: BaseRegressor, model: Model, budget: int) -> BaseRegressor:
+    estimator, model = clone(reader).set_params(max_params=budget), copy.deepcopy(model)
+    for name in {"n_features_in_", "feature_names_in_"} & vars(reader).keys():
+        setattr(estimator, name, copy.copy(getattr(reader, name)))
+    record, own = model.record, {"max_params": budget}
+    model.record = replace(record, asked=record.asked | own, resolved=record.resolved | own)
+    estimator._open(model, None)
+    return estimator

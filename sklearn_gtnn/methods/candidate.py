@@ -18,6 +18,7 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import encode
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows, hold_out
+from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import moments
 from sklearn_gtnn.settings.planning import Plan
 from sklearn_gtnn.training.net import GTNNNet
@@ -84,21 +85,36 @@ class Candidate:
         return Result(self.plan, self.run.net, self.run.solver, state, self._split[1])
 
     @torch.no_grad()
+    def held_out_outputs(self) -> Tensor:
+        """For each of the `validation_samples`, from a fit that left it out; else NaN."""
+        solver, split = self.run.solver, self._split[0]
+        found = torch.full(self.validation_samples.y.shape, torch.nan, dtype=torch.float64)
+        with threads_of(self.plan), nullcontext() if self.run.is_done else solver.current_best():
+            if split.validation is not None:
+                outputs, rows = solver.validation_outputs()
+                if split.held_out is None:  # the user gave them
+                    return _finite(outputs[0])
+                is_held = rows.weight[..., 0] > 0
+                found[split.held_out[is_held].cpu()] = _finite(outputs[is_held])
+            if isinstance(solver, RandomFeatures):
+                fitted = torch.arange(len(found))[found[:, 0].isnan() | bool(split.whole)]
+                some = slice(None, None, -(-len(solver.rows) // _LEFT_OUT_ROWS))
+                found[fitted[some]] = _finite(solver.left_out(some)[0][0])
+        return found
+
     def held_out_losses(self) -> tuple[np.ndarray, np.ndarray]:
         """Each row's loss where it was held out, and its weight, which is 0 where it wasn't."""
-        solver, split = self.run.solver, self._split[0]
-        with threads_of(self.plan), nullcontext() if self.run.is_done else solver.current_best():
-            outputs, rows = solver.validation_outputs()
-            found = self._row_losses(outputs, rows)
-            if split.held_out is None:  # the user gave them
-                return found[0], rows.weight[0, :, 0].cpu().double().numpy()
-            losses, is_held = np.full(len(self.plan.samples), np.nan), rows.weight[..., 0].cpu() > 0
-            losses[split.held_out.cpu()[is_held].numpy()] = found[is_held.numpy()]
-            if isinstance(solver, RandomFeatures):
-                fitted = np.arange(len(losses)) if split.whole else np.flatnonzero(np.isnan(losses))
-                some = slice(None, None, -(-len(solver.rows) // _LEFT_OUT_ROWS))
-                losses[fitted[some]] = self._row_losses(*solver.left_out(some))[0]
-        return np.nan_to_num(losses), self.plan.samples.weight * ~np.isnan(losses)
+        outputs, samples = self.held_out_outputs(), self.validation_samples
+        losses, is_held = np.zeros(len(samples)), ~outputs[:, 0].isnan().numpy()
+        losses[is_held] = self._row_losses(outputs[is_held], torch.from_numpy(samples.y[is_held]))
+        return losses, samples.weight * is_held
+
+    @cached_property
+    def validation_samples(self) -> Samples:
+        """The user's validation rows, or else all rows."""
+        if (given := self.job.validation) is None:
+            return self.plan.samples
+        return self.plan.settings.scaling.targets(encode(self.plan.preprocessor.encoder, given))
 
     @property
     def optimism(self) -> float:
@@ -145,9 +161,9 @@ class Candidate:
         n_members, record = settings.training.shapes[0].n_members, self.job.record
         place = n_members, settings.dtype, settings.device
         rows = preprocessor.rows(samples, *place)
-        if (given := self.job.validation) is not None:
-            targets = settings.scaling.targets(encode(preprocessor.encoder, given))
-            return Split(rows, replace(preprocessor.rows(targets, *place), team=n_members)), None
+        if self.job.validation is not None:
+            given = preprocessor.rows(self.validation_samples, *place)
+            return Split(rows, replace(given, team=n_members)), None
         if not settings.held_out_fraction:
             return Split(rows), None
         rng = np.random.default_rng([record.seed, 1])
@@ -158,20 +174,27 @@ class Candidate:
             return replace(split, whole=rows), None
         return split, np.where(is_fresh, positions, np.nan)
 
-    def _row_losses(self, outputs: Tensor, rows: Rows) -> np.ndarray:
-        """(members, rows), with each output in deviations of its target."""
-        if self.plan.settings.chose_logarithm:  # whose rivals fit the target itself
-            scaler, samples = self.plan.preprocessor.outputs, self.plan.samples
+    def _row_losses(self, outputs: Tensor, y: Tensor) -> np.ndarray:
+        """With each output in deviations of its target."""
+        settings, scaler = self.plan.settings, self.plan.preprocessor.outputs
+        if settings.chose_logarithm:  # whose rivals fit the target itself
+            samples = self.plan.samples
             spread = torch.from_numpy(moments(samples.y, samples.weight)[1]).clamp(min=1e-300)
-            targets = scaler.unscaled_targets(rows.y.cpu().double())
-            errors = (scaler(outputs.cpu().double()) - targets) / spread
-            return errors.square().sum(-1).nan_to_num(torch.inf).numpy()
+            return ((scaler(outputs) - y) / spread).square().sum(-1).nan_to_num(torch.inf).numpy()
         # A loss is a weighted sum, so its gradient by the weights is each row's loss.
         with torch.enable_grad():
-            weight = torch.ones_like(rows.weight, requires_grad=True)
-            total = self.run.solver.loss.measure(outputs, replace(rows, weight=weight))[0].sum()
-            (losses,) = torch.autograd.grad(total, weight)
-        return losses[..., 0].cpu().double().nan_to_num(torch.inf).numpy()
+            weight = y.new_ones(1, len(y), 1, requires_grad=True)
+            loss, rows = (
+                settings.loss.of(scaler, y, settings.levels),
+                Rows(y, scaler.scaled_targets(y), weight),
+            )
+            (losses,) = torch.autograd.grad(loss.measure(outputs[None], rows)[0].sum(), weight)
+        return losses[0, :, 0].nan_to_num(torch.inf).numpy()
+
+
+def _finite(outputs: Tensor) -> Tensor:
+    """An output that overflowed counts as a huge one, since NaN marks a row that wasn't held out."""
+    return outputs.cpu().double().nan_to_num(1e30, 1e30, -1e30)
 
 
 def threads_of(plan: Plan) -> AbstractContextManager:

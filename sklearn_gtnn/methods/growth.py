@@ -10,6 +10,7 @@ from torch import Tensor
 from sklearn_gtnn.methods.greedy.halving import Contender
 from sklearn_gtnn.methods.greedy.search import GreedySearch
 from sklearn_gtnn.methods.search import NetworkSearch, Steps
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.pace import StopReason
 from sklearn_gtnn.training.rows import Rows
 
@@ -23,6 +24,8 @@ _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 
 
 class Growth(NetworkSearch):
+    #: The best network before it was tuned on the held-out rows too.
+    unpolished: Network
     _advice = ""
 
     def steps(self) -> Steps:
@@ -38,6 +41,7 @@ class Growth(NetworkSearch):
                 winner = contender
             yield search.assembled(contender) if is_best else None
         assert winner is not None
+        self.unpolished = search.assembled(winner)
         reason = self._why_it_ended(winner, scores)
         if split.whole and split.validation and len(winner.growers) == 1:
             self.held_out_errors = split.validation.outputs_of(self.network) - split.validation.y

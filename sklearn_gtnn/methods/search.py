@@ -40,7 +40,7 @@ class NetworkSearch(Search):
         self.earlier = state
 
     def begin(self) -> None:
-        effort = self.options.effort * self.options.shapes[0].n_members
+        effort = self.options.effort * self.options.work_share * self.options.shapes[0].n_members
         self.budget = WorkBudget.for_rows(len(self.rows), effort, self.clock.part(1))
         self._steps = self.steps()
 

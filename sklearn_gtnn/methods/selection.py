@@ -7,17 +7,31 @@ import numpy as np
 
 from sklearn_gtnn.methods.candidate import Candidate, Job
 from sklearn_gtnn.methods.race import Race
-from sklearn_gtnn.methods.recipes import Recipe
+from sklearn_gtnn.methods.recipes import Recipe, recipes
+from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.preprocessing.repeats import hashes
-from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
 from sklearn_gtnn.settings.resolve import FEWEST_TO_SPLIT
 from sklearn_gtnn.training.callbacks import load_checkpoint
+from sklearn_gtnn.training.losses import LOSSES
 
 # More rows than this add cost to the comparison, and no precision that matters.
 _MOST_ROWS = 50_000
 
 
-def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> Candidate:
+def best_candidate(asked: dict[str, Any], job: Job) -> tuple[Recipe, Candidate]:
+    """For a new model. Of an earlier one's record, only the seed and the curves go on."""
+    record = replace(job.record, seen=SeenRows(), training_state={}, n_compared=len(job.data.y))
+    job = replace(job, record=record)
+    return choose(asked, allowed_recipes(asked, job), job)
+
+
+def allowed_recipes(asked: dict[str, Any], job: Job) -> list[Recipe]:
+    encoder, samples = fit_encoder(job.data, job.rng(), LOSSES[asked["loss"]].link)
+    return recipes(asked, encoder, samples, job.is_positive, job.clock)
+
+
+def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> tuple[Recipe, Candidate]:
     """The best candidate. It is untrained unless it was compared just as the user asked."""
     samples, best = recipes[0].samples, recipes[0]
     if len(recipes) > 1 and len(samples) > 1:
@@ -29,11 +43,11 @@ def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> Candidate:
 
         winner = Race(job.clock).winner(recipes, candidate)
         if trial == asked and groups is samples.groups and len(samples) <= _MOST_ROWS:
-            return winner.candidate
+            return winner.recipe, winner.candidate
         best = winner.recipe
     if load_checkpoint(asked["callbacks"] or ()):  # which random features would discard
         best = replace(best, solver=asked["solver"])
-    return Candidate(best.plan(asked), job)
+    return best, Candidate(best.plan(asked), job)
 
 
 def _trial_settings(asked: dict[str, Any], samples: Samples, job: Job) -> dict[str, Any]:

@@ -17,7 +17,7 @@ _STEPS = 16
 def drift_variance(network: Network, limits: Tensor, z: Tensor) -> Tensor:
     """(rows, outputs), for scaled inputs and a preprocessor's `trend_range`."""
     low, high = limits.to(z)
-    held, variance = z.clamp(low, high), z.new_zeros(len(z), network.output.weight.shape[2])
+    held, variance = z.clamp(low, high), z.new_zeros(len(z), network.architecture.n_outputs)
     for feature in ((z != held) & (low < high)).any(0).nonzero()[:, 0]:
         rows = z[:, feature] != held[:, feature]
         past, curve = held[rows], []

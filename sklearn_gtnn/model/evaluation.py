@@ -23,7 +23,7 @@ class ChunkedNetwork(ScaledNetwork):
     def evaluate(self, function: Callable[[Tensor], Tensor], z: Tensor) -> Tensor:
         """Apply a function of scaled inputs, in chunks and on the network's device."""
         # In float64, a row's prediction doesn't depend on the rows around it. Apple's GPUs lack it.
-        weight = self.network.output.weight
+        weight = self.network.any_weight
         if weight.is_cpu and z.shape[0] <= self.chunk_rows:
             return function(z)
         z = (z.float() if weight.device.type == "mps" else z).to(weight.device)

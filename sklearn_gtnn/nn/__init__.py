@@ -5,6 +5,8 @@ from sklearn_gtnn.nn.embedding import PeriodicEmbedding
 from sklearn_gtnn.nn.layers import ACTIVATIONS, Branches, GeneralLayer
 from sklearn_gtnn.nn.linear import Constant, Linear
 from sklearn_gtnn.nn.network import Network
+from sklearn_gtnn.nn.sparse import SparseNetwork
+from sklearn_gtnn.nn.sparse_layout import SparseArchitecture
 from sklearn_gtnn.nn.warp import Warp
 
 __all__ = [
@@ -16,6 +18,8 @@ __all__ = [
     "Linear",
     "Network",
     "PeriodicEmbedding",
+    "SparseArchitecture",
+    "SparseNetwork",
     "Warp",
     "count_params",
 ]

@@ -68,6 +68,11 @@ class Architecture:
         return len(self.widths) + 1
 
     @property
+    def form(self) -> str:
+        """As the estimators' `architecture` spells it."""
+        return "branched" if self.branched else "stacked"
+
+    @property
     def general_layers(self) -> list[tuple[Neuron, int, int]]:
         """The neuron, the number of inputs and the width of each layer of general neurons."""
         n_features = self.n_inputs + self.n_periodic * self.n_waves

@@ -14,8 +14,8 @@ from sklearn_gtnn.nn.warp import Warp
 
 Start = Literal["stable", "paper", "zero"]
 
-# Activations of one chunk of rows stay near this many numbers, which also suits a CPU's cache.
-_CHUNK_NUMBERS = 2**20
+#: Activations of one chunk of rows stay near this many numbers, which also suits a CPU's cache.
+CHUNK_NUMBERS = 2**20
 
 
 class Network(nn.Module):
@@ -79,10 +79,15 @@ class Network(nn.Module):
         return replace(self._built_as, widths=tuple(widths))
 
     @property
+    def any_weight(self) -> Tensor:
+        """For its device and its precision."""
+        return next(self.parameters())
+
+    @property
     def chunk_rows(self) -> int:
         """How many rows to evaluate at a time, for bounded memory."""
         widest = max(max(parameter.shape[1:]) for parameter in self.parameters())
-        return max(16, _CHUNK_NUMBERS // (widest * self._built_as.n_members))
+        return max(16, CHUNK_NUMBERS // (widest * self._built_as.n_members))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.member_outputs(x).mean(0)
@@ -108,6 +113,10 @@ class Network(nn.Module):
                 break
             x = layer(x)
         return x
+
+    def transforms(self, x: Tensor, layer: int) -> Tensor:
+        """For one member: (rows, inputs) → what the activations of that layer receive."""
+        return self.layers[layer].transform(self.features(x[None], layer))[0]
 
     def member(self, index: int) -> "Network":
         """One member as a network of its own, which shares this one's weights."""

@@ -73,11 +73,8 @@ class MeshDisplay:
             if not 0 <= index < count:
                 raise ValueError(f"{name} must be from 0 to {count - 1}, got {index}.")
         network = module.network.member(member).requires_grad_(False)
-        z = module.inputs(torch.tensor(np.asarray(grid.table, dtype=float)))
-        transforms = [
-            network.layers[layer].transform(network.features(chunk[None], layer))[0]
-            for chunk in z.split(network.chunk_rows)
-        ]
+        z = module.inputs(module.features(torch.tensor(np.asarray(grid.table, dtype=float))))
+        transforms = [network.transforms(chunk, layer) for chunk in z.split(network.chunk_rows)]
         prediction = estimator.predict(grid.table).reshape(len(z), -1)[:, output]
         transformed = grid.shaped(torch.cat(transforms).numpy())
         return cls(grid=grid, prediction=grid.shaped(prediction), transforms=transformed).plot(ax)

@@ -52,6 +52,8 @@ def sizes(search: Any, rows: np.ndarray) -> tuple[np.ndarray, str]:
 
 def _planned_size(candidate: BaseRegressor, best: BaseRegressor) -> int | None:
     """What the candidate would build on the data of `best`; None if only training can tell."""
+    if candidate.architecture == "sparse":
+        return None
     model, shape = best._fitted_model(), best.module_.architecture
     encoder = model.preprocessor.encoder
     problem = Problem(

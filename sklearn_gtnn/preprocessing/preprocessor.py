@@ -66,6 +66,23 @@ class Preprocessor:
         both = torch.cat([old, _trend_range(encoder, inputs, samples)])
         return Preprocessor(encoder, inputs, outputs, torch.stack(both.aminmax(dim=0)))
 
+    def without(self, columns: list[int]) -> "Preprocessor":
+        """The network's inputs that come from other columns stay as they are, and in order."""
+        is_kept = torch.from_numpy(~np.isin(self.sources, columns))
+        arrays, n_features = dict(self.inputs.named_buffers()), len(self.encoder.sources)
+        flagged = arrays.pop("flagged")[is_kept[n_features:]]
+        inputs = InputScaler(
+            flagged=is_kept.cumsum(0)[flagged] - 1,
+            **{name: values[is_kept[:n_features]] for name, values in arrays.items()},
+        )
+        encoder = self.encoder.without(columns)
+        trends = (
+            self.trend_range[:, is_kept]
+            if self.trend_range is not None and encoder.trends
+            else None
+        )
+        return Preprocessor(encoder, inputs, self.outputs, trends)
+
     @property
     def sources(self) -> np.ndarray:
         """The column that each of the network's inputs comes from."""

@@ -22,7 +22,7 @@ _MOST_SEGMENTS = 8
 
 
 def network_outputs(preprocessor: Preprocessor, network: Network, samples: Samples) -> torch.Tensor:
-    like = network.output.weight
+    like = network.any_weight
     rows = preprocessor.rows(samples, 1, like.dtype, str(like.device))
     return rows.outputs_of(network).mean(0).cpu().double()
 

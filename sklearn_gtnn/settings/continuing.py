@@ -41,6 +41,9 @@ def must_start_afresh(model: Model, data: Data, is_positive: bool) -> bool:
         is_seen = record.seen.includes(encode(encoder, data))
         if min(is_seen.sum(), record.n_fitted) < _LEAST_SEEN * len(is_seen):
             return True
+    # Which weights to keep depends on the rows, and an exact fit needs its teacher again.
+    if record.resolved["architecture"] == "sparse":
+        return record.resolved["preset"] != "table" or has_grown(record, data)
     # Random features have no weights to keep.
     return record.resolved["solver"] == "random_features" and has_grown(record, data)
 
@@ -73,6 +76,8 @@ def continued_settings(
     problem = Problem.of(samples, preprocessor.encoder, streaming, n_flags)
     transform = record.resolved["target_transform"]
     was_random = record.resolved["solver"] == "random_features"
+    if shape.form == "sparse":  # whose weights are one vector, and stay where they are
+        asked, was_random = asked | {"solver": "adam"}, False
     if was_random and default_solver(asked, PRESETS[preset], problem) == "lm" != asked["solver"]:
         asked = asked | {"solver": "random_features"}
     settings = resolve_settings(asked, preset, problem, shape, transform=transform)
@@ -94,7 +99,8 @@ def _rate_share(model: Model, samples: Samples) -> float:
     record, preprocessor, share = model.record, model.preprocessor, 1.0
     few = samples.thinned(256)
     x = preprocessor.inputs(torch.from_numpy(few.x))
-    if PRESETS[record.resolved["preset"]].start == "placed":
+    is_sparse = record.resolved["architecture"] == "sparse"
+    if is_sparse or PRESETS[record.resolved["preset"]].start == "placed":
         # A least-squares output layer can hold large weights that cancel, and magnify each step.
         share /= max(1, _sensitivity(model.network, x) / _USUAL_SENSITIVITY)
     if not record.n_fitted:
@@ -114,7 +120,7 @@ def _rate_share(model: Model, samples: Samples) -> float:
 def _sensitivity(network: Network, x: torch.Tensor) -> float:
     """How far an output would move if every parameter moved by 1, at the most outlying row."""
     network = copy.deepcopy(network).requires_grad_()
-    row = x[x.abs().sum(1).argmax()][None].to(network.output.weight)
+    row = x[x.abs().sum(1).argmax()][None].to(network.any_weight)
     slopes = torch.autograd.grad(
         network(row).mean(), list(network.parameters()), materialize_grads=True
     )

@@ -49,7 +49,7 @@ _RULES: dict[str, list[Rule]] = {
     ],
     "depth": [_AUTO, _count(2)],
     "max_params": [_NONE, _count(1)],
-    "architecture": [_words("auto", "stacked", "branched")],
+    "architecture": [_words("auto", "stacked", "branched", "sparse")],
     "preset": [_words("auto", *PRESETS)],
     "activation": [_words("auto", *ACTIVATIONS)],
     "n_estimators": [_AUTO, _count(1)],

@@ -68,7 +68,7 @@ class Settings:
             "neuron": neurons[0] if len(set(neurons)) == 1 else neurons,
             "width": shape.widths,
             "depth": shape.depth,
-            "architecture": "branched" if shape.branched else "stacked",
+            "architecture": shape.form,
             "activation": shape.activation,
             "n_estimators": shape.n_members,
             "embedding": "periodic" if shape.embedded else None,

@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.uncertainty import MOST_FEATURES, Uncertainty
-from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.model.uncertainty import Uncertainty, last_features
+from sklearn_gtnn.nn import Network, SparseNetwork
 from sklearn_gtnn.preprocessing.calendar import PARTS
 
 
@@ -36,7 +37,9 @@ def check_consistency(model: Model, n_names: int | None) -> None:
     _check("the unknowns' deviations", model.unknowns.deviations, (len(readers), n_outputs))
     if model.unknowns.importances is not None:
         _check("the importances", model.unknowns.importances, (len(readers),))
-    _check_uncertainty(model.uncertainty, shape)
+    if isinstance(model.network, SparseNetwork):
+        _check_positions(model.network)
+    _check_uncertainty(model.uncertainty, model.network)
     is_sound = (
         n_names in (None, len(readers))
         and {*encoder.indicators} == {*encoder.schema.columns("category")} - {*encoder.ignored}
@@ -53,7 +56,23 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         raise ValueError("its columns, their names and their scales don't agree.")
 
 
-def _check_uncertainty(uncertainty: Uncertainty, shape: Architecture) -> None:
+def _check_positions(network: SparseNetwork) -> None:
+    """A term, or a product, reads only the nodes of earlier stages."""
+    shape, (nodes, terms) = network.architecture, network.positions
+    firsts = torch.tensor([0] + [s.nodes.start for s in shape.stages for _ in range(s.width)])
+    is_sound = (
+        all((each >= 0).all() for each in network.buffers())
+        and (terms < shape.matrix_shape[1]).all()
+        and (nodes < firsts[shape.owners()[terms]]).all()
+        and (network.pairs < firsts[shape.product_nodes()]).all()
+        and network.positions.unique(dim=1).shape == network.positions.shape
+    )
+    if not is_sound:
+        raise ValueError("the positions of its weights aren't those of a network.")
+
+
+def _check_uncertainty(uncertainty: Uncertainty, network: Network) -> None:
+    shape = network.architecture
     _check("the noise", uncertainty.noise, (shape.n_outputs,))
     for profile in uncertainty.profiles:
         _check("a profile of the noise", [profile.knots, profile.logarithms])
@@ -71,7 +90,10 @@ def _check_uncertainty(uncertainty: Uncertainty, shape: Architecture) -> None:
         for name, weight in posterior.layer.named_parameters():
             _check(f"the posterior's {name}", weight.detach())
     elif shape.n_members == 1:
-        _check("the factor", uncertainty.factor, (min(shape.widths[-1], MOST_FEATURES) + 1,) * 2)
+        n_features = last_features(network, network.any_weight.new_zeros(1, shape.n_inputs)).shape[
+            1
+        ]
+        _check("the factor", uncertainty.factor, (n_features, n_features))
 
 
 def _check(name: str, values: Any, shape: tuple[int, ...] | None = None) -> None:

@@ -17,7 +17,7 @@ from sklearn_gtnn.model.posterior import Draw, Posterior, from_grid, to_grid
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
-from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn import Architecture, Network, SparseArchitecture, SparseNetwork
 from sklearn_gtnn.nn.links import LINKS
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
 from sklearn_gtnn.preprocessing.effects import Effect
@@ -170,13 +170,31 @@ def _posterior(state: State) -> Posterior:
 
 def _network_state(network: Network) -> State:
     """The weights go by their names in `nn.Network`, which are public."""
-    return {
+    positions = {name: _array(each).astype(np.int32) for name, each in network.named_buffers()}
+    return positions | {
         "architecture": pack_neurons(_fields(network.architecture)),
         "weights": {name: _array(weight) for name, weight in network.named_parameters()},
     }
 
 
+def _sparse_network(state: State) -> SparseNetwork:
+    shape = SparseArchitecture(**unpack_neurons(state["architecture"]))
+    weights = torch.tensor(state["weights"]["weights"])
+    positions, pairs = (torch.tensor(state[name]).long() for name in ("positions", "pairs"))
+    sizes = [weights.shape, positions.shape, pairs.shape]
+    # Each cosine and each neuron has an outgoing weight, or is in a product that has one.
+    if (
+        sizes != [(shape.n_weights,), (2, shape.n_weights), (2, sum(shape.n_products))]
+        or shape.n_waves + sum(shape.widths + shape.n_products) > 3 * shape.n_weights
+        or shape.n_outputs != len(state["outputs"]["center"])
+    ):
+        raise ValueError(f"The weights don't have the declared size, width={shape.widths}.")
+    return SparseNetwork(shape, weights, positions, pairs)
+
+
 def _network(state: State) -> Network:
+    if "positions" in state:
+        return _sparse_network(state)
     shape, weights = Architecture(**unpack_neurons(state["architecture"])), state["weights"]
     # On the meta device, a declared size costs no memory until the weights confirm it.
     network = Network(shape, start="zero", device="meta")

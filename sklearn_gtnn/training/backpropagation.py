@@ -41,7 +41,7 @@ def is_written_out(shape: Architecture) -> bool:
         kinds = neurons.Affine, neurons.Quadratic, *_CURVES
         return type(neuron) in kinds and not neuron.n_scalars
 
-    is_plain = shape.activation == "silu" and not (shape.branched or shape.warped)
+    is_plain = shape.activation == "silu" and shape.form == "stacked" and not shape.warped
     return is_plain and all(map(is_known, shape.neurons))
 
 

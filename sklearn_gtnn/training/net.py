@@ -305,7 +305,7 @@ class GTNNNet(NeuralNetRegressor):
 
 def restored_net(network: Network, train_losses: list[float], valid_losses: list[float]) -> GTNNNet:
     """A net around a network that was trained elsewhere, with its history."""
-    net = GTNNNet(network, device=str(network.output.weight.device))
+    net = GTNNNet(network, device=str(network.any_weight.device))
     history = net.initialize().history
     for epoch, loss in enumerate(train_losses, start=1):
         history.append({"batches": [], "epoch": epoch, "train_loss": loss})

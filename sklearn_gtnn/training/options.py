@@ -20,6 +20,8 @@ class Options:
     start: Start = "stable"
     max_iter: int
     effort: float = 1.0
+    #: The share of its usual work that a search gets, where it starts from a larger model.
+    work_share: float = 1.0
     alpha: float = 0.0
     tol: float = 0.0
     n_iter_no_change: int | None = None

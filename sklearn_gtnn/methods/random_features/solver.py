@@ -24,7 +24,12 @@ _FIRST_STEP_SHARE = 1 / 32
 class RandomFeatures(NetworkSearch):
     #: The best so far, and the same before it was narrowed to the budget.
     fit: Fit
-    _wide: Any = None
+    wide: Any = None
+    _given: Fit | None = None
+
+    def narrow(self, wide: Fit) -> None:
+        """Before the first step: only narrow this fit of the same rows, in place of searching."""
+        self._given = wide
 
     def steps(self) -> Steps:
         options, scales = self.options, self.earlier.get("scales")
@@ -40,8 +45,8 @@ class RandomFeatures(NetworkSearch):
             seed,
         )
         earlier = torch.tensor(scales, dtype=torch.float64) if scales else None
-        for fit in search.fits(earlier, options.is_update):
-            is_new, self._wide = fit is not self._wide, fit
+        for fit in [self._given] if self._given else search.fits(earlier, options.is_update):
+            is_new, self.wide = fit is not self.wide, fit
             yield self._adopt(search.narrowed(fit, tunes=False)) if is_new else None
         network = None if self.fit is fit else self._adopt(search.narrowed(fit, tunes=True))
         return network, "max_time" if self.clock.left < self.clock.elapsed else "converged"
@@ -66,7 +71,7 @@ class RandomFeatures(NetworkSearch):
         return 1 + min(len(self.fit.vector) / len(self.fit.errors), 1)
 
     def warn(self) -> None:
-        search, fit = self._search, self._wide
+        search, fit = self._search, self.wide
         if search.rows.gradient is None or fit.loss < _CONSISTENT_LOSS or self.clock.left <= 0:
             return
         if factor := contradiction(search.rows, fit, search.values_only()):

@@ -1,6 +1,7 @@
 """Levenberg–Marquardt with variable projection."""
 
 from dataclasses import dataclass
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -52,6 +53,15 @@ class _Model:
     ridge: Tensor
 
 
+def damping_metric(diagonal: Tensor) -> Tensor:
+    """The damping's weight on each parameter, from the diagonal of JᵀJ.
+
+    A power of 0 (Levenberg's) freezes steep neurons, and a power of 1 (Marquardt's) gives neurons
+    of little effect huge steps.
+    """
+    return (diagonal + 1e-3 * diagonal.median() + 1e-30) ** 0.65
+
+
 class LevenbergMarquardt:
     """Damped Gauss–Newton steps on one network, which may change shape between them.
 
@@ -59,6 +69,8 @@ class LevenbergMarquardt:
     That is variable projection: it removes the narrow valleys in which output weights must
     follow their neurons.
     """
+
+    jacobian_class: ClassVar[Any] = Jacobian
 
     def __init__(self, network: Network, rng: np.random.Generator) -> None:
         self.network = network
@@ -95,7 +107,7 @@ class LevenbergMarquardt:
         moving = slice(None) if columns is None else columns
         named = self.network.named_parameters()
         ridge = torch.cat([self.penalty.ridge(name, p).flatten() for name, p in named])[moving]
-        jacobian = Jacobian(self.network, self.rows)
+        jacobian = self.jacobian_class(self.network, self.rows)
         curvature, descent = jacobian.normal_equations(columns)
         descent -= ridge * start.values[moving]
         diagonal = curvature.diagonal() + ridge
@@ -138,17 +150,12 @@ class LevenbergMarquardt:
         return point, expected
 
     def _metric(self, diagonal: Tensor, moving: Tensor | slice) -> Tensor:
-        """The damping's weight on each parameter.
-
-        A power of 0 (Levenberg's) freezes steep neurons, and a power of 1 (Marquardt's) gives
-        neurons of little effect huge steps. The output layer is linear, so it needs next to none.
-        """
-        metric = (diagonal + 1e-3 * diagonal.median() + 1e-30) ** 0.65
+        """The output layer is linear, so it needs next to no damping."""
         shares = [
             diagonal.new_full([p.numel()], 1e-6 if name.startswith("output") else 1)
             for name, p in self.network.named_parameters()
         ]
-        return metric * torch.cat(shares)[moving]
+        return damping_metric(diagonal) * torch.cat(shares)[moving]
 
     def _adapt_damping(self, agreement: float) -> None:
         # Nielsen's rule: the better the linear model predicted the gain, the less damping.

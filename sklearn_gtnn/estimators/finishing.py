@@ -1,0 +1,73 @@
+"""From a trained network to a calibrated model."""
+
+from dataclasses import replace
+
+from sklearn_gtnn.methods.calibration import calibrate
+from sklearn_gtnn.methods.candidate import Job, Result, threads_of
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.encoding import encode
+from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.preprocessing.recentering import network_outputs, recentered
+from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.preprocessing.wild_targets import extreme_targets, warn_of_wild_targets
+from sklearn_gtnn.settings.planning import Plan
+from sklearn_gtnn.training.net import GTNNNet
+
+_MOST_CHECKED_ROWS = 50_000
+
+Fitted = tuple[Model, GTNNNet]
+
+
+def finished(result: Result, job: Job, earlier: Model | None = None) -> Fitted:
+    plan, network, record = result.plan, result.net.module_, record_of(result, job.record)
+    with threads_of(plan):
+        unknowns = unknowns_of(result)
+        uncertainty = calibrate(network, result.solver, earlier.uncertainty if earlier else None)
+        preprocessor = _with_checked_mean(plan, result, job.data)
+    flat = earlier.flat if earlier else job.data.y.ndim == 1 and not plan.settings.scaling.quantiles
+    return Model(preprocessor, network, uncertainty, unknowns, flat, record), result.net
+
+
+def record_of(result: Result, before: Record) -> Record:
+    settings, net, n_rows = result.plan.settings, result.net, len(result.plan.samples)
+    streaming = settings.training.streaming
+    return replace(
+        before,
+        asked=before.asked or settings.asked_architecture,
+        resolved=settings.describe(net.module_.architecture),
+        loss_curve=before.loss_curve + net.curves_["train_loss"],
+        validation_loss_curve=before.validation_loss_curve + net.curves_["valid_loss"],
+        stop_reason=str(net.stop_reason_),
+        n_fitted=before.n_fitted if streaming else n_rows,
+        n_streamed=before.n_streamed + n_rows if streaming else 0,
+        seen=SeenRows.of(result.plan.samples, result.positions),
+        training_state=result.state,
+    )
+
+
+def unknowns_of(result: Result) -> Unknowns:
+    # A pass to predict costs about a quarter of one to train.
+    net, n_passes = result.net, 4 * len(result.net.curves_["train_loss"])
+    rows = result.solver.split.train
+    return measure_unknowns(net.module_, result.plan.preprocessor, rows, n_passes)
+
+
+def _with_checked_mean(plan: Plan, result: Result, data: Data) -> Preprocessor:
+    """Recentred if the settings ask for it. Wild targets, which move a mean, get a warning."""
+    settings, preprocessor, encoder = plan.settings, plan.preprocessor, plan.preprocessor.encoder
+    is_transformed = settings.scaling.link.transforms_targets
+    fits_mean = settings.chose_logarithm or (settings.loss.estimates_mean and not is_transformed)
+    if settings.training.streaming or not fits_mean:
+        return preprocessor
+    # In training, a row's effects came from other rows, but `predict` takes them from all.
+    samples = encode(encoder, data) if encoder.effects else plan.samples
+    samples = samples.thinned(_MOST_CHECKED_ROWS)
+    is_extreme = extreme_targets(samples.y)
+    if not (settings.recenters or is_extreme.any()):
+        return preprocessor
+    z = network_outputs(preprocessor, result.net.module_, samples)
+    warn_of_wild_targets(samples, is_extreme, preprocessor.outputs(z).numpy())
+    return recentered(preprocessor, samples, z) if settings.recenters else preprocessor
