@@ -1,44 +1,54 @@
-"""A search in which the architecture matters: three neurons at four budgets, on a fast sine."""
+"""The smallest model that will do: three neurons at seven budgets, by cross-validation.
 
-import warnings
+The data is Friedman's function of 5 inputs, with 5 more that don't matter and noise of 0.1.
+"""
 
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV, KFold
+import numpy as np
+import pandas as pd
+from sklearn.datasets import make_friedman1
 
-from sklearn_gtnn import GTNNRegressor, architecture_grid, datasets
-from sklearn_gtnn.metrics import n_params_scorer, neg_relative_l2_scorer
+from sklearn_gtnn import BudgetSearchCV, GTNNRegressor
 from sklearn_gtnn.plotting import BudgetDisplay
 
 
 def main(
-    budgets=(20, 60, 120, 180),
+    budgets=(10, 14, 20, 28, 40, 56, 80),
     neurons=("affine", "quadratic", "trigonometric"),
+    tolerance=0.12,
     **options,
 ) -> float:
-    X, y = datasets.make_oscillatory(1200, noise=1e-4, random_state=0)
-    search = GridSearchCV(
-        GTNNRegressor(preset="function", effort=0.5, random_state=0).set_params(**options),
-        architecture_grid(budgets, neurons=neurons, depths=[2]),
-        scoring={"relative_error": neg_relative_l2_scorer, "n_params": n_params_scorer},
-        refit=False,
-        cv=KFold(3, shuffle=True, random_state=0),
+    X, y = make_friedman1(900, n_features=10, noise=0.1, random_state=0)
+    search = BudgetSearchCV(
+        GTNNRegressor(architecture="sparse", preset="function", random_state=0, **options),
+        budgets,
+        {"neuron": neurons},
+        scoring="neg_root_mean_squared_error",
+        min_score=-tolerance,
+        cv=3,
         n_jobs=-1,
-    )
-    # All get the same effort, and those that need more say so.
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        search.fit(X, y)
+        verbose=1,
+    ).fit(X, y)
 
-    results = search.cv_results_
-    errors, sizes = -results["mean_test_relative_error"], results["mean_test_n_params"]
-    print(f"{'neuron':14} budget  parameters  relative error")
-    for params, size, error in zip(results["params"], sizes, errors, strict=True):
-        print(f"{params['neuron']:14} {params['max_params']:6}  {size:10.0f}  {error:14.1e}")
-    display = BudgetDisplay.from_search(search, group_by=["neuron"])
-    display.ax_.set_title(f"sin(30πx) with noise of 1e-4, at effort={search.estimator.effort}")
-    display.ax_.legend(loc="center left")
+    results = pd.DataFrame(search.cv_results_)
+    errors = -results.pivot(
+        index="param_max_params", columns="param_neuron", values="mean_test_score"
+    )
+    print("Cross-validated RMSE")
+    print(errors.rename_axis(index="budget", columns=None).round(3))
+    best = search.best_estimator_
+    X_new, y_new = make_friedman1(5000, n_features=10, noise=0.1, random_state=1)
+    error = float(np.sqrt(np.mean((best.predict(X_new) - y_new) ** 2)))
+    print(f"The smallest within {tolerance}: {best.neuron}, with {best.n_params_} parameters.")
+    print(f"Its RMSE on new rows is {error:.3f}.")
+    print("It ignores the columns", np.flatnonzero(best.feature_types_ == "ignored").tolist())
+
+    display = BudgetDisplay.from_search(search)
+    display.ax_.axhline(tolerance, color="0.5", linestyle=":", label="tolerance")
+    display.ax_.set_title("Friedman's function, with noise of 0.1")
+    display.ax_.legend()
     display.figure_.savefig("budget_search.png", dpi=110)
     print("Saved budget_search.png")
-    return errors.min()
+    return error
 
 
 if __name__ == "__main__":

@@ -34,4 +34,4 @@ def few_rows(data):
 @pytest.fixture
 def uncentered(monkeypatch):
     """Without the last move to the targets' mean, a model predicts what was validated."""
-    monkeypatch.setattr("sklearn_gtnn.estimators.fitting.recentered", lambda first, *_: first)
+    monkeypatch.setattr("sklearn_gtnn.estimators.finishing.recentered", lambda first, *_: first)

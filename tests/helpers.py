@@ -57,6 +57,12 @@ def brief(preset="table", **params):
     return quick(preset, **{"max_iter": 3, **effort, **params})
 
 
+def sparse(preset="table", **params):
+    """A sparse estimator that learns the `data` fixture in about a second."""
+    usual = {"architecture": "sparse", "max_params": 40, "effort": 0.1, "random_state": 0}
+    return GTNNRegressor(**{"preset": preset, **usual, **params})
+
+
 def random_network(neurons, widths, **shape):
     """In float64, with every parameter far from any special value."""
     shape = Architecture(**{"n_inputs": 3, "neurons": tuple(neurons), "widths": widths, **shape})

@@ -19,14 +19,14 @@ ROOT = Path(__file__).parents[1]
 EXAMPLES = {
     "adaptive_sampling": ({"effort": 0.1}, 0, 0.3),
     "budget_search": (
-        {"budgets": [20], "neurons": ["trigonometric"], "activation": "identity", "effort": 0.1},
-        0,
-        0.001,
+        {"budgets": [10, 60], "neurons": ["quadratic"], "tolerance": 0.6, "effort": 0.15},
+        0.1,
+        0.6,
     ),
     "counts_and_quantiles": ({"effort": 0.3}, 0.86, 0.94),
     "curve_output": ({"effort": 0.2}, 0, 0.003),
     "explain_frame": ({"effort": 0.3, "preset": "table", "n_estimators": 2}, 0, 0.03),
-    "grid_search": ({"effort": 0.05}, 0.4, 0.6),
+    "grid_search": ({"widths": [8], "effort": 0.5}, 0, 0.3),
     "halving_search": ({"max_iter": 2, "n_estimators": 1}, 0.5, 1),
     "inspect_model": ({"effort": 0.15, "preset": "function", "target_transform": None}, 0, 0.02),
     "mixed_frame": ({"effort": 0.1}, 0.85, 1),
@@ -45,7 +45,7 @@ def in_one_process_elsewhere(tmp_path, monkeypatch):
 
 
 def keep_every_third_candidate(monkeypatch):
-    """For a search that repeats what the `grid_search` example does with a whole grid."""
+    """For a search that would take long with its whole grid."""
     whole = sklearn_gtnn.architecture_grid
     monkeypatch.setattr(sklearn_gtnn, "architecture_grid", lambda *a, **k: whole(*a, **k)[::3])
 
@@ -66,13 +66,11 @@ def test_an_example_gets_its_result(script, monkeypatch):
     assert f"images/{script.stem}.png" in (ROOT / "docs/gallery.md").read_text("utf-8")
 
 
-def test_the_grid_search_takes_a_raw_csv_file(monkeypatch):
-    keep_every_third_candidate(monkeypatch)
+def test_the_grid_search_takes_a_raw_csv_file():
     frame, rent = runpy.run_path(str(ROOT / "examples/mixed_frame.py"))["make_rentals"](300)
     frame.assign(rent=np.round(rent)).to_csv("rents.csv", index=False, date_format="%d.%m.%Y")
-    assert (
-        runpy.run_path(str(ROOT / "examples/grid_search.py"))["main"]("rents.csv", effort=0.1) > 0.7
-    )
+    main = runpy.run_path(str(ROOT / "examples/grid_search.py"))["main"]
+    assert main("rents.csv", widths=[8], effort=0.1) < 0.55
 
 
 def test_the_readme_example_gives_what_it_says(capsys):
@@ -97,6 +95,11 @@ def test_a_pages_code_runs(page, monkeypatch):
         fitted.append(fit(self.set_params(effort=0.05), *arguments, **options))
         return fitted[-1]
 
+    def checked_briefly(self, *arguments, **options):  # where a path reads the parameters
+        return check(self.set_params(effort=0.05), *arguments, **options)
+
+    check = BaseRegressor._checked_task
     monkeypatch.setattr(BaseRegressor, "fit", briefly)
+    monkeypatch.setattr(BaseRegressor, "_checked_task", checked_briefly)
     exec("\n".join(python_blocks(page)), {})
     assert fitted

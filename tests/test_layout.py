@@ -12,9 +12,11 @@ LAYERS = {
         plotting > model_selection > datasets metrics neurons > estimators > storage > export
         > methods > settings > model > preprocessing > training > nn""",
     "datasets": "_cases > _targets",
-    "estimators": "loading path > regressors > base > docstring fitting modes > budgets > finishing",
+    "estimators": """
+        loading path > regressors > base > docstring fitting modes > budgets > finishing""",
     "export": """
-        c_export onnx_export > c_equations c_precision local_clocks onnx_columns torch_export""",
+        c_export onnx_export > c_dense c_sparse > c_source
+        > c_equations c_precision local_clocks onnx_columns torch_export""",
     "methods": """
         narrowing sparse > selection > race > calibration candidate held_out recipes
         > ensemble growth random_features
@@ -30,7 +32,9 @@ LAYERS = {
         search > descent gradual starts student > surgery teacher > examples jacobian""",
     "model": "fitted > uncertainty > drift evaluation local_noise posterior record unknowns",
     "model_selection": "_search > _results > _folds > _path _scoring > _grid _wrappers",
-    "nn": "scaling sparse > network sparse_layout > architecture > embedding layers warp > linear links neurons",
+    "nn": """
+        scaling sparse > network sparse_layout > architecture > embedding layers warp
+        > linear links neurons""",
     "plotting": "_budget _fit _loss _mesh > _common _search_results",
     "preprocessing": """
         recentering > preprocessor > encoding > effects > category_tables schema

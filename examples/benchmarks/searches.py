@@ -16,7 +16,7 @@ from sklearn_gtnn import GTNNRegressor, architecture_grid
 def measure(path: Path, split: int, plain: bool) -> dict:
     X, X_test, y, y_test = train_test_split(*read_table(path), test_size=0.2, random_state=split)
     untuned = GTNNRegressor(preset="table", max_params=2000, random_state=split).fit(X, y)
-    grid = architecture_grid(2000) if plain else architecture_grid(2000, plain=False)
+    grid = architecture_grid(2000, plain=True) if plain else architecture_grid(2000)
     search = GridSearchCV(untuned, grid, cv=3)
     seconds = timed(search.fit, X, y)
     errors = (root_mean_squared_error(y_test, model.predict(X_test)) for model in (search, untuned))

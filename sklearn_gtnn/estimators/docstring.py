@@ -7,14 +7,18 @@ Estimator = TypeVar("Estimator", bound=type)
 _ADVICE = "Most fits need no more than `effort`, `max_params`, `loss` and `random_state`."
 _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         Neurons in a hidden layer, exactly. "auto" is the most that `max_params` allows, though
-        `preset="function"` stops growing when that no longer pays.
+        `preset="function"` stops growing when that no longer pays. A sparse network has this
+        width before it is pruned.
     depth : int or "auto", default="auto"
         Layers, counting the output layer: 2 is one hidden layer.
     max_params : int, default=None
         A hard ceiling on all trainable numbers, members and embeddings included.
-    architecture : {"auto", "stacked", "branched"}, default="auto"
+    architecture : {"auto", "stacked", "branched", "sparse"}, default="auto"
         "stacked" has general neurons in every hidden layer. "branched", for depth 3, is the
-        paper's equation 4.1, which "auto" picks only for `preset="paper"`.
+        paper's equation 4.1, which "auto" picks only for `preset="paper"`. "sparse" fits the
+        unbounded model, and then imitates it with only `max_params` weights. That takes longer,
+        and is the most accurate within a small budget. The parameters of training, and any
+        callbacks, act on the unbounded fit.
     preset : {"auto", "function", "table", "paper"}, default="auto"
         The recipe that settles every other "auto". "function" is for data with little noise,
         "table" for noisy or mixed data, and "auto" picks between them by held-out error.
@@ -90,7 +94,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     n_params_ : int
         All trainable numbers.
     width_ : tuple of int
-        One width per hidden layer.
+        One width per hidden layer. In a sparse network, the neurons that remain.
     settings_ : dict
         Every parameter, as resolved. "preset" and "solver" name the method that won.
     loss_curve_ : list of float

@@ -26,7 +26,7 @@ LINKS = {
 
 
 def neuron_equations(neuron: neurons.Neuron) -> tuple[str, list[str]]:
-    """What the activation receives, and its derivative by each term.
+    """What the activation receives, and its derivative by each term but the scalars.
 
     The terms `t` are w·x + b, psi's maps, and then any quadratic form. `s` are the scalars.
     """

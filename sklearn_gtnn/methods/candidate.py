@@ -193,7 +193,7 @@ class Candidate:
 
 
 def _finite(outputs: Tensor) -> Tensor:
-    """An output that overflowed counts as a huge one, since NaN marks a row that wasn't held out."""
+    """An overflow counts as a huge output, since NaN marks a row that wasn't held out."""
     return outputs.cpu().double().nan_to_num(1e30, 1e30, -1e30)
 
 

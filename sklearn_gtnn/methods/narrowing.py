@@ -16,6 +16,10 @@ from sklearn_gtnn.methods.selection import best_candidate
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.settings.planning import Plan
 
+# The smaller budgets share this many times the work of one growth.
+_NARROWING_WORK = 1.8
+# The first budget's fit also chooses the method, and gets at least this share of a time limit.
+_FIRST_TIME = 0.4
 # Pruning rests on so many rows, and on a prior that only keeps its matrices invertible.
 _PRUNING_ROWS, _PRUNING_PRIOR = 5000, 1e-12
 
@@ -29,12 +33,14 @@ def dense_candidates(asked: dict[str, Any], job: Job, budgets: list[int]) -> Ite
     recipe: Recipe | None = None
     for index, budget in enumerate(budgets):
         own = asked | {"max_params": budget}
-        job = replace(job, clock=whole.part(max(1 / (len(budgets) - index), 0.4 * (index == 0))))
+        job = replace(
+            job, clock=whole.part(max(1 / (len(budgets) - index), _FIRST_TIME * (index == 0)))
+        )
         if larger is None or recipe is None or (plan := _plan(recipe, own)) is None:
             recipe, candidate = best_candidate(own, job)
             job = candidate.job
         else:
-            candidate = _narrower(larger, plan, job, 1 / (len(budgets) - 1))
+            candidate = _narrower(larger, plan, job, min(1, _NARROWING_WORK / (len(budgets) - 1)))
         yield (larger := candidate)
 
 

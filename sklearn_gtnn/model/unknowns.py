@@ -59,7 +59,7 @@ def measure_unknowns(
         return Unknowns(shifts, deviations, np.zeros(len(kinds)))
     size = int(np.clip(most_passes * len(rows) / len(columns), _FEWEST_ROWS, _MOST_ROWS))
     rows, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
-    n_hidden = int(np.clip(_MOST_WORK / (max(size, 100) * n_params), *_HIDDEN_COLUMNS))
+    n_hidden = int(np.clip(_MOST_WORK / (max(size, 100) * max(n_params, 1)), *_HIDDEN_COLUMNS))
     if len(columns) > n_hidden:
         slight = _first_order_deviations(network, rows.x, blank, sources)
         deviations[columns] = slight[columns, None]

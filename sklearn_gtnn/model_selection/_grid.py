@@ -18,6 +18,8 @@ from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 
 _PAPER_NEURONS = ("affine", "quadratic", "cubic", "trigonometric")
 _PLAIN = {"architecture": "stacked", "n_estimators": 1, "embedding": None}
+# The same under the presets that have neither members nor an embedding.
+_AS_UNTUNED = {"architecture": "stacked", "n_estimators": "auto", "embedding": "auto"}
 
 
 def architecture_grid(
@@ -29,7 +31,7 @@ def architecture_grid(
     n_features: int | None = None,
     X: ArrayLike | None = None,
     y: ArrayLike | None = None,
-    plain: bool = True,
+    plain: bool | Literal["auto"] = "auto",
     prefix: str = "",
 ) -> list[dict[str, list]]:
     """A `param_grid` of architectures within a budget.
@@ -57,10 +59,11 @@ def architecture_grid(
         count its features.
     y : array-like, default=None
         The targets of `X`. By default there is one output.
-    plain : bool, default=True
-        Whether each candidate is one stacked network with no embedding. False leaves members,
-        embedding and `architecture` to the estimator and its preset, so that the untuned model
-        is among the candidates. Use that to find the best model of a table.
+    plain : bool or "auto", default="auto"
+        Whether each candidate is one stacked network with no embedding, as in the paper. False
+        leaves members, embedding and `architecture` to the estimator, which may be sparse. "auto"
+        is True if `widths` are given. Otherwise it leaves members and embedding to the preset, so
+        that the untuned model is among the candidates.
     prefix : str, default=""
         The estimator's step in a pipeline, as in `"model__"`.
 
@@ -79,8 +82,10 @@ def architecture_grid(
     >>> [candidate["width"] for candidate in grid]
     [[4]]
     """
-    if not isinstance(plain, bool | np.bool_):
-        raise ValueError(f"plain must be True or False, got {plain!r}.")
+    is_auto = isinstance(plain, str) and plain == "auto"
+    if not is_auto and not isinstance(plain, bool | np.bool_):
+        raise ValueError(f"plain must be True, False or 'auto', got {plain!r}.")
+    fixed = _AS_UNTUNED if is_auto and widths is None else _PLAIN if plain else {}
     if prefix and not prefix.endswith("__"):
         prefix += "__"
     axes = {
@@ -97,8 +102,7 @@ def architecture_grid(
     grid = []
     for budget, neuron, depth, width in product(*axes.values()):
         counted = as_neuron(neuron)
-        candidate = {"max_params": budget, "depth": depth, "width": width}
-        candidate |= _PLAIN if plain else {}
+        candidate = {"max_params": budget, "depth": depth, "width": width} | fixed
         if (is_known or width != "auto") and not _fits(candidate, counted, preset, problem):
             continue
         candidate |= {} if neurons is None else {"neuron": neuron}

@@ -57,7 +57,7 @@ class SparseNetwork(Network):
         return self(x if x.ndim == 2 else x[0])[None]
 
     def linear_path(self, x: Tensor) -> float:
-        """Nothing. A weight from an input to an output may only offset a neuron, and be no trend."""
+        """Nothing: a weight from an input to an output may just offset a neuron's slope."""
         return 0.0
 
     def features(self, x: Tensor, n_layers: int | None = None) -> Tensor:

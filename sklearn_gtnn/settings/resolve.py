@@ -15,7 +15,13 @@ from sklearn_gtnn.settings.combinations import check_combination, ignored_values
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
 from sklearn_gtnn.settings.presets import PRESETS, Preset
-from sklearn_gtnn.settings.schedule import default_batch_size, default_schedule, enlarged, team_size
+from sklearn_gtnn.settings.schedule import (
+    default_batch_size,
+    default_schedule,
+    enlarged,
+    extra_steps,
+    team_size,
+)
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 from sklearn_gtnn.training.callbacks import bare, need_validation
 from sklearn_gtnn.training.losses import LOSSES, Loss
@@ -172,7 +178,10 @@ def _options(
     streaming, settle = problem.streaming, resolved.settle
     in_batches = solver.takes_batches and preset.mini_batches
     batch_size = settle("batch_size", default_batch_size(problem) if in_batches else None)
-    max_iter, patience = default_schedule(preset, solver, batch_size, problem, asked["effort"])
+    effort = asked["effort"] * (
+        extra_steps(preset, shapes[0], asked["max_params"]) if in_batches else 1
+    )
+    max_iter, patience = default_schedule(preset, solver, batch_size, problem, effort)
     stops_early = preset.watches_loss or resolved["early_stopping"]
     patience = settle("n_iter_no_change", patience if stops_early else None)
     callbacks = tuple(asked["callbacks"] or ())

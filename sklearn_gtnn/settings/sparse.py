@@ -31,20 +31,20 @@ class Pruning:
     rows: int
     #: For removing and adding weights. None follows the steps' own, as an exact fit needs.
     damping: float | None
-    #: In the units of a `WorkBudget`. None is as much as growth gets.
+    #: In the units of a `WorkBudget`. None follows the rows, as growth's does.
     work: float | None
 
 
 TABLE = Pruning(
-    maps=48, points=8000, is_local=True, adam_steps=1700, steps=3, rows=4000, damping=1e-3, work=4
+    maps=48, points=8000, is_local=True, adam_steps=1400, steps=3, rows=3000, damping=1e-3, work=3
 )
 FUNCTION = Pruning(
     maps=32,
     points=1500,
     is_local=False,
     adam_steps=400,
-    steps=10,
-    rows=1500,
+    steps=6,
+    rows=750,
     damping=None,
     work=None,
 )

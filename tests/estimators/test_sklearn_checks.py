@@ -30,6 +30,12 @@ CHECKED = [
     (TTNNRegressor(preset="function", effort=0.05), BUT_CONTAINERS),
     (CTNNRegressor(preset="table", max_iter=4), BUT_CONTAINERS),
     (FNNRegressor(preset="paper", max_iter=30), BUT_CONTAINERS),
+    (
+        QTNNRegressor(
+            architecture="sparse", max_params=20, width=2, effort=0.01, max_iter=4, preset="table"
+        ),
+        BUT_CONTAINERS,
+    ),
     (with_loss("poisson"), BUT_CONTAINERS),
     *((with_loss(loss), TARGETS) for loss in ("gamma", "absolute_error", "quantile")),
 ]
@@ -42,7 +48,10 @@ def expected_failures(estimator):
 
 def checks():
     for estimator, pattern in CHECKED:
-        failures, label = expected_failures(estimator), f"{estimator.preset}-{estimator.loss}"
+        failures, label = (
+            expected_failures(estimator),
+            f"{estimator.preset}-{estimator.architecture}-{estimator.loss}",
+        )
         for instance, check in estimator_checks_generator(estimator):
             name = getattr(check, "func", check).__name__
             marks = [pytest.mark.xfail(reason=failures[name])] if name in failures else []

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, NEURONS, Lorentzian, brief, quick
+from helpers import CUT_SHORT, NEURONS, Lorentzian, brief, quick, sparse
 
 from sklearn_gtnn.nn import ACTIVATIONS
 
@@ -58,6 +58,25 @@ def test_c_equals_predict_and_its_gradient(data, activation, tmp_path):
     X[::9, 0], X[::7, 2] = np.nan, -999
     model = brief(**RECIPES[activation], activation=activation).fit(X, y.clip(3.5))
     assert_c_agrees(model, np.r_[X[:20], 3 * X[:20], X[:5] * [1, np.nan, 1, 1]], tmp_path)
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"neuron": BUILT_IN[2::6], "max_params": 300},
+        {"neuron": BUILT_IN[3::2], "max_params": 150, "loss": "quantile", "quantile": [0.4, 0.6]},
+        {"preset": "function"},
+        {"max_params": 4},
+    ],
+)
+def test_a_sparse_network_lists_only_its_weights(data, params, tmp_path):
+    X, y = np.c_[np.ones(240), data[0] * [1, 5, 0.2] + 1], data[1] + 4
+    X[::9, 1] = np.nan
+    model = sparse(effort=0.03, **params).fit(X, y)
+    compiler = ["c++", "-x", "c++", "-std=c++11"] if shutil.which("c++") and len(params) > 2 else C
+    assert_c_agrees(model, np.r_[X[:20], 2 * X[:20]], tmp_path, compiler)
+    weights = re.search(r"drag_weights\[\] = {(.*?)}", (tmp_path / "drag.c").read_text(), re.DOTALL)
+    assert len(weights[1].split(",")) == model.n_params_
 
 
 def test_several_outputs_of_a_screened_table(tmp_path):

@@ -25,6 +25,13 @@ RECIPES = {
         "max_params": None,
         "target_transform": "log",
     },
+    "sparse": {
+        "architecture": "sparse",
+        "max_params": 60,
+        "n_estimators": 1,
+        "neuron": ["fan", "cubic"],
+        "effort": 0.03,
+    },
     "sorted, asinh": {
         "loss": "quantile",
         "quantile": [0.5, 0.49, 0.51],

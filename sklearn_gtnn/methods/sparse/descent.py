@@ -18,9 +18,11 @@ from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.work import SECONDS_PER_PASS, SECONDS_PER_VALUE, WorkBudget
 
 # Each size is about this share of the one before, and a swap adds this share of weights.
-_SHRINKAGE, _SWAPPED = 0.8, 0.15
+_SHRINKAGE, _SWAPPED = 0.85, 0.15
 # A budget gets the work of this many sizes on the way, and ends with this share of it on all rows.
-_BUDGET_WORK, _LAST_SHARE = 4, 0.3
+_BUDGET_WORK, _LAST_SHARE = 4, 0.2
+# Work rises as this power of the size. At 0 large networks stay untuned, and at 0.7 small ones do.
+_WORK_POWER = 0.4
 _MOST_ROWS, _ROWS_PER_WEIGHT = 16_000, 4
 # The passes through the network in one step, with its Jacobian and its trials.
 _PASSES = 6
@@ -40,7 +42,7 @@ class Descent:
         """One for each of the falling `budgets`, which are no larger than the network."""
         network = network.to(self.examples.x.dtype)
         sizes = _sizes(len(network.weights), budgets)
-        shares = [_BUDGET_WORK if size in budgets else 1 for size in sizes]
+        shares = [size**_WORK_POWER * (_BUDGET_WORK if size in budgets else 1) for size in sizes]
         for index, size in enumerate(sizes):
             part = self.budget.part(self.budget.left * shares[index] / sum(shares[index:]))
             if size not in budgets:

@@ -1,12 +1,9 @@
 """Sparse networks for several budgets, from one teacher."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 from tqdm.auto import tqdm
 
 from sklearn_gtnn.methods.greedy.limits import affordable_width
@@ -24,83 +21,87 @@ from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.work import WorkBudget
 
 # Gauss–Newton steps take over from Adam at this many times the largest budget, within these sizes.
-_HANDOVER, _HANDOVER_SIZES = 1.1, (500, 1100)
+_HANDOVER, _HANDOVER_SIZES = 1.1, (350, 1100)
+# Of two starts, each first gets this share of the work. The better one then descends again.
+_TRIAL_SHARE = 0.15
+# Of the work that growth would get, so that pruning takes no longer than its teacher did.
+_GROWTH_SHARE = 0.8
+# Of the time that is left: for Adam, and for all of pruning.
+_ADAM_TIME, _PRUNING_TIME = 0.35, 0.8
+
+
+@dataclass(frozen=True)
+class _Start:
+    lesson: Lesson
+    #: From the largest. The descent goes on from the last.
+    networks: list[SparseNetwork]
 
 
 class PruningSearch:
-    """There are up to two starts, which share the work: the teacher's weights, and new ones."""
+    """There are up to two starts: the teacher's own weights, and new ones. The `budgets` fall."""
 
     def __init__(
         self, asked: dict[str, Any], teacher: Teacher, budgets: list[int], clock: Clock
     ) -> None:
-        """The `budgets` fall."""
-        self.asked, self.teacher, self.budgets, self.clock = asked, teacher, budgets, clock
-        self.how = TABLE if teacher.plan.settings.resolved["preset"] == "table" else FUNCTION
+        self.asked, self.teacher, self.budgets = asked, teacher, budgets
+        self.clock, self.settings = clock.part(_PRUNING_TIME), teacher.plan.settings
+        self.how = TABLE if self.settings.resolved["preset"] == "table" else FUNCTION
         self.rng = np.random.default_rng([teacher.job.record.seed, 3])
-        self.handover = int(np.clip(_HANDOVER * self.budgets[0], *_HANDOVER_SIZES))
+        self.handover = int(np.clip(_HANDOVER * budgets[0], *_HANDOVER_SIZES))
 
     def best_students(self) -> list[Student]:
-        """For each budget, the one within it that has the lowest held-out loss."""
-        students = sorted(self._students(), key=lambda student: student.held_out().loss())
-        return [next(s for s in students if len(s.network.weights) <= b) for b in self.budgets]
+        """For each budget, the network within it that has the lowest held-out loss."""
+        effort, starts = self.asked["effort"], self._starts()
+        usual = WorkBudget.for_rows(len(self.teacher.plan.samples), effort, self.clock).total
+        work = effort * self.how.work if self.how.work else _GROWTH_SHARE * usual
+        found = [Student(n, start.lesson, self.teacher) for start in starts for n in start.networks]
+        if len(starts) > 1:
+            trials = [self._descent(start, _TRIAL_SHARE * work, _TRIAL_SHARE) for start in starts]
+            found += [student for trial in trials for student in trial]
+            scores = [np.mean([np.log(each.loss + 1e-300) for each in trial]) for trial in trials]
+            starts, work = [starts[np.argmin(scores)]], (1 - 2 * _TRIAL_SHARE) * work
+        found = sorted(found + self._descent(starts[0], work, 1), key=lambda each: each.loss)
+        return [next(s for s in found if len(s.network.weights) <= b) for b in self.budgets]
 
-    def _students(self) -> Iterator[Student]:
-        teacher, effort, clock = self.teacher, self.asked["effort"], self.clock
-        starts = [self._from_teacher] * self._can_inherit()
-        if not (starts and teacher.result.solver.options.forecasts):  # which a new network can't
-            starts.append(self._from_new)
-        whole = WorkBudget.for_rows(len(teacher.plan.samples), effort, clock).total
-        work = (effort * self.how.work if self.how.work else whole) / len(starts)
-        with tqdm(desc="Pruning", unit=" networks", disable=not self.asked["verbose"]) as bar:
-            for index, start in enumerate(starts):
-                for student in start(work, clock.part(0.9 / (len(starts) - index))):
-                    bar.update()
-                    yield student
-
-    def _can_inherit(self) -> bool:
+    def _starts(self) -> list[_Start]:
         shape, solver = self.teacher.network.architecture, self.teacher.result.solver
         is_small = isinstance(solver, RandomFeatures) or shape.n_params <= DENSE_LIMIT
         is_plain = shape.n_members == 1 and not shape.embedded and not shape.branched
-        is_allowed = self.asked["width"] == "auto" and sparse_depth(self.asked) in (
-            None,
-            shape.depth,
-        )
-        return is_small and is_plain and is_allowed
+        has_depth = sparse_depth(self.asked) in (None, shape.depth)
+        if not (is_small and is_plain and has_depth and self.asked["width"] == "auto"):
+            return [self._new_start()]
+        # Only the teacher's own waves carry on past the rows.
+        if solver.options.forecasts:
+            return [self._inherited_start()]
+        return [self._inherited_start(), self._new_start()]
 
-    def _from_teacher(self, work: float, clock: Clock) -> Iterator[Student]:
+    def _inherited_start(self) -> _Start:
         """Sharp and oscillating functions need the neurons that the teacher has placed."""
         lesson, network = self.teacher.lesson(self.how, self.rng), self.teacher.network
         if isinstance(solver := self.teacher.result.solver, RandomFeatures):
-            shape = replace(network.architecture, widths=(1,))
-            width = min(
-                max(affordable_width(shape, self.handover), 1), network.architecture.widths[0]
-            )
-            x = lesson.examples.x
-            network = distilled(solver.fit.network, x, width, 0, WorkBudget(0, clock), self.rng)[0]
-        start = as_sparse(network).to(self.teacher.plan.settings.dtype)
-        yield Student(start, lesson, self.teacher)
-        yield from self._descended(start, lesson, WorkBudget(work, clock))
+            shape, no_work = network.architecture, WorkBudget(0, self.clock)
+            width = affordable_width(replace(shape, widths=(1,)), self.handover)
+            width, x = min(max(width, 1), shape.widths[0]), lesson.examples.x
+            network = distilled(solver.fit.network, x, width, 0, no_work, self.rng)[0]
+        return _Start(lesson, [as_sparse(network).to(self.settings.dtype)])
 
-    def _from_new(self, work: float, clock: Clock) -> Iterator[Student]:
+    def _new_start(self) -> _Start:
         """A sum of terms is sparser on the plain scale, even where the logarithm fits better."""
-        plan, imitated = self.teacher.plan, self.teacher.network.architecture
-        lesson = self.teacher.lesson(self.how, self.rng, plan.settings.chose_logarithm)
-        n_continuous = plan.preprocessor.encoder.n_continuous
-        shape = first_shape(self.asked, imitated, n_continuous, self.how, self.budgets[0])
-        gradual = GradualPruning(
-            *new_start(shape, self.rng), lesson.examples, clock.part(0.4), self.rng
-        )
+        teacher, how = self.teacher, self.how
+        lesson = teacher.lesson(how, self.rng, is_plain=self.settings.chose_logarithm)
+        n_continuous = teacher.plan.preprocessor.encoder.n_continuous
+        imitated, largest = teacher.network.architecture, self.budgets[0]
+        start = new_start(first_shape(self.asked, imitated, n_continuous, how, largest), self.rng)
+        gradual = GradualPruning(*start, lesson.examples, self.clock.part(_ADAM_TIME), self.rng)
         sizes = [budget for budget in self.budgets if budget > self.handover] + [self.handover]
-        n_steps = math.ceil(self.how.adam_steps * self.asked["effort"])
-        for network in gradual.networks(sizes, n_steps):
-            yield Student(network.to(plan.settings.dtype), lesson, self.teacher)
-        yield from self._descended(network, lesson, WorkBudget(work, clock.part(1)))
+        networks = gradual.networks(sizes, how.adam_steps * self.asked["effort"])
+        return _Start(lesson, [network.to(self.settings.dtype) for network in networks])
 
-    def _descended(
-        self, start: SparseNetwork, lesson: Lesson, work: WorkBudget
-    ) -> Iterator[Student]:
-        dtype: torch.dtype = self.teacher.plan.settings.dtype
-        sizes = sorted({min(budget, max(len(start.weights), 1)) for budget in self.budgets})[::-1]
-        descent = Descent(lesson.examples.to(dtype), self.how, work, self.rng)
-        for network in descent.networks(start, sizes):
-            yield Student(network, lesson, self.teacher)
+    def _descent(self, start: _Start, work: float, time_share: float) -> list[Student]:
+        lesson, network = start.lesson, start.networks[-1]
+        sizes = sorted({min(b, max(len(network.weights), 1)) for b in self.budgets}, reverse=True)
+        budget = WorkBudget(work, self.clock.part(time_share))
+        descent = Descent(lesson.examples.to(self.settings.dtype), self.how, budget, self.rng)
+        networks = descent.networks(network, sizes)
+        shown = tqdm(networks, "Pruning", len(sizes), disable=not self.asked["verbose"])
+        return [Student(each, lesson, self.teacher) for each in shown]

@@ -32,6 +32,7 @@ class Student:
         self._outputs = self._outputs_at(self._rows)
         if len(teacher.held_out):
             self._outputs += lesson.shifts
+        self.loss = self.held_out().loss()
 
     def held_out(self, scaler: OutputScaler | None = None) -> HeldOut:
         """Through the `scaler` of the finished model, or else its plan's."""

@@ -50,7 +50,7 @@ def pruned(
         if is_last[index]:
             is_kept[owners == nodes[index]] = False
     kept = network.weights.new_tensor(weights[is_kept])
-    return network.with_weights(kept, network.positions[:, is_kept]).compacted()
+    return network.with_weights(kept, network.positions[:, torch.from_numpy(is_kept)]).compacted()
 
 
 @torch.no_grad()

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
 def test_candidates_are_plain_networks_that_fill_their_budget(data):
     for params in ParameterGrid(
-        architecture_grid([150, 400], neurons=["affine", "fan"], prefix="net")
+        architecture_grid([150, 400], neurons=["affine", "fan"], prefix="net", plain=True)
     ):
         model = (
             Pipeline([("net", GTNNRegressor(preset="table", max_iter=1))])
@@ -56,13 +56,14 @@ def raw(data):
     return frame, y
 
 
+@pytest.mark.parametrize("options", [{}, {"plain": False}])
 @pytest.mark.parametrize("budget", [300, 5000])
-def test_the_untuned_model_is_a_candidate_that_is_not_plain(data, budget):
+def test_the_untuned_model_is_a_candidate(data, budget, options):
     def predictions(**params):
         model = GTNNRegressor(preset="table", max_params=budget, max_iter=1, random_state=0)
         return model.set_params(**params).fit(*data).predict(data[0]).tolist()
 
-    grid = ParameterGrid(architecture_grid(budget, neurons=["quadratic"], plain=False))
+    grid = ParameterGrid(architecture_grid(budget, neurons=["quadratic"], **options))
     assert predictions() in [predictions(**params) for params in grid]
     assert {params["depth"] for params in grid} >= {
         depth for preset in PRESETS.values() for depth in preset.depths

@@ -1,0 +1,207 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import CUT_SHORT, NEURONS, coverage, sparse
+from sklearn.model_selection import GridSearchCV
+from skorch.callbacks import EpochTimer
+
+import sklearn_gtnn
+from sklearn_gtnn import TTNNRegressor, datasets
+from sklearn_gtnn.estimators.path import fit_path
+from sklearn_gtnn.methods import narrowing
+from sklearn_gtnn.methods.candidate import Candidate
+from sklearn_gtnn.storage.archive import write_archive
+
+pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
+
+
+def make_table(n_rows, seed):
+    """Only size, kind and the gaps of age matter. The noise is 0.1."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "colour": rng.choice(list("rgb"), n_rows),
+            "idle": rng.lognormal(0, 2, n_rows),
+            "size": rng.uniform(-1, 1, n_rows),
+            "day": pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 800, n_rows), "D"),
+            "kind": rng.choice(list("abc"), n_rows),
+            "age": np.where(rng.random(n_rows) < 0.3, np.nan, rng.random(n_rows)),
+        }
+    )
+    y = np.sin(3 * frame["size"]) + (frame.kind == "a") + frame.age.isna()
+    return frame, y.to_numpy() + rng.normal(0, 0.1, n_rows)
+
+
+@pytest.fixture(scope="module")
+def on_table():
+    return sparse(max_params=8, effort=0.4).fit(*make_table(600, 0))
+
+
+def test_a_table_keeps_only_what_matters(on_table):
+    X, y = make_table(2000, 1)
+    assert on_table.n_params_ == sum(p.numel() for p in on_table.module_.parameters()) <= 8
+    assert on_table.score(X, y) > 0.97
+    is_ignored = on_table.feature_types_ == "ignored"
+    assert list(X.columns[is_ignored]) == ["colour", "idle", "day"]
+    assert not on_table.feature_importances_[is_ignored].any()
+    other = X.assign(idle=np.nan, colour="r", day=X.day.min())
+    np.testing.assert_array_equal(on_table.predict(other), on_table.predict(X))
+    assert (on_table.settings_["architecture"], on_table.settings_["max_params"]) == ("sparse", 8)
+
+
+def test_its_intervals_and_its_last_losses_describe_the_pruned_model(on_table):
+    X, y = make_table(2000, 1)
+    assert 0.87 < coverage(on_table, X, y) < 0.98
+    loss = np.mean((on_table.predict(X) - y) ** 2)
+    assert on_table.loss_curve_[-1] == pytest.approx(loss, rel=0.25)
+    assert 0.8 * loss < on_table.validation_loss_curve_[-1] < 2 * loss
+
+
+def test_it_saves_small_and_whole(on_table, tmp_path):
+    X = make_table(50, 1)[0]
+    on_table.save(path := tmp_path / "model.npz")
+    assert path.stat().st_size < 10_000
+    for twin in (sklearn_gtnn.load(path), pickle.loads(pickle.dumps(on_table))):
+        np.testing.assert_array_equal(twin.predict(X, True), on_table.predict(X, True))
+        np.testing.assert_array_equal(twin.net_.predict(X)[:, 0], on_table.predict(X))
+
+
+@pytest.mark.parametrize(("row", "value"), [(0, -1), (0, 1000), (1, 1000), (slice(None), 0)])
+def test_a_file_with_impossible_positions_is_refused(on_table, row, value, tmp_path):
+    state = on_table.__getstate__()
+    state["fitted"]["positions"][row, :2] = value
+    write_archive(tmp_path / "m", "GTNNRegressor", on_table.get_params(deep=False), state)
+    with pytest.raises(ValueError, match="positions of its weights"):
+        sklearn_gtnn.load(tmp_path / "m")
+
+
+@pytest.mark.parametrize(("method", "shift"), [("partial_fit", 0.2), ("fit", 0)])
+def test_training_goes_on_with_the_same_positions(on_table, method, shift):
+    model = pickle.loads(pickle.dumps(on_table)).set_params(warm_start=True)
+    X, y = make_table(600, 0)
+    getattr(model, method)(X, y + shift)
+    assert model.module_.positions.equal(on_table.module_.positions)
+    assert 0 < np.abs(model.predict(X) - on_table.predict(X)).mean() < 0.03 + shift
+
+
+def test_a_stream_begins_with_a_whole_fit(data):
+    model = sparse().partial_fit(*data)
+    assert model.n_params_ <= 40
+    assert model.partial_fit(*data).score(*data) > 0.9
+
+
+@pytest.mark.parametrize("neuron", [*NEURONS, "cubic", ["fan", "affine", "gaussian"]], ids=repr)
+def test_every_neuron_learns(data, neuron):
+    model = sparse(neuron=neuron, effort=0.05, max_iter=25, width=6).fit(*data)
+    assert 20 < model.n_params_ <= 40
+    assert model.score(*data) > 0.9
+
+
+@pytest.mark.parametrize("loss", ["absolute_error", "poisson", "gamma"])
+def test_every_loss_finds_its_own_centre(data, loss):
+    X = np.tile(data[0], (3, 1)) + np.random.default_rng(1).normal(0, 0.01, (720, 3))
+    mean = np.exp(X[:, 0])
+    y = mean * np.random.default_rng(0).exponential(size=720)
+    expected = mean * (np.log(2) if loss == "absolute_error" else 1)
+    ratios = sparse(loss=loss, max_params=6).fit(X, y).predict(X) / expected
+    assert np.median(ratios) == pytest.approx(1, abs=0.1)
+    assert np.log(ratios).std() < 0.2
+
+
+def test_quantiles_and_several_outputs(data):
+    X, noise = data[0], np.random.default_rng(0).normal(0, 0.5, 240)
+    bands = sparse(loss="quantile", quantile=[0.1, 0.9]).fit(X, y := X[:, 0] + noise).predict(X)
+    assert 0.7 < np.mean((bands[:, 0] < y) & (y < bands[:, 1])) < 0.9
+    assert sparse().fit(X, y := np.c_[X[:, 0] ** 2, 1e3 * X[:, 1]]).score(X, y) > 0.95
+
+
+def test_weights_decide_what_the_few_parameters_fit():
+    X = np.linspace(-1, 1, 300)[:, None]
+    y, is_right = np.where(X[:, 0] > 0, X[:, 0], np.sin(12 * X[:, 0])), X[:, 0] > 0
+    model = sparse(max_params=4).fit(X, y, np.where(is_right, 1, 1e-4))
+    assert model.score(X[is_right], y[is_right]) > 0.99
+
+
+def test_a_function_is_precise_and_drops_its_idle_inputs():
+    X = np.random.default_rng(0).uniform(1, 2, (1100, 6))
+    y = X[:, 0] * X[:, 1] + np.sqrt(X[:, 2])
+    model = sparse("function", max_params=16, effort=0.5).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > 1 - 1e-4
+    assert list(model.feature_types_[3:]) == ["ignored"] * 3
+    assert not model.predict_gradient(X)[:, 3:].any()
+    near, far = (model.predict(each, return_std=True)[1].mean() for each in (X, 3 * X))
+    assert far > 10 * near
+
+
+def test_a_fast_wave_keeps_the_neurons_that_growth_placed():
+    model = TTNNRegressor(architecture="sparse", max_params=12, effort=0.2, random_state=0)
+    model.set_params(preset="function").fit(*datasets.make_oscillatory(1600))
+    assert model.score(*datasets.make_oscillatory(500, sampling="random")) > 0.9999
+
+
+@pytest.mark.parametrize("preset", ["table", "function"])
+@pytest.mark.parametrize("n_rows", [1, 3, 12])
+def test_very_few_rows_and_a_constant_target(data, preset, n_rows):
+    model = sparse(preset, effort=0.02).fit(data[0][:n_rows], np.full(n_rows, 7.0))
+    np.testing.assert_allclose(model.predict(data[0]), 7, atol=1e-3)
+
+
+def test_a_seed_repeats_and_callbacks_see_the_unbounded_fit(data):
+    first, second = (sparse(effort=0.03, callbacks=c).fit(*data) for c in (None, [EpochTimer()]))
+    np.testing.assert_array_equal(first.predict(data[0]), second.predict(data[0]))
+    assert any(isinstance(callback, EpochTimer) for _, callback in second.net_.callbacks_)
+
+
+def test_a_time_limit_that_is_over_at_once_still_meets_the_budget(data):
+    model = sparse(max_time=1e-9).fit(*data)
+    assert model.n_params_ <= 40
+    assert np.isfinite(model.predict(data[0], return_std=True)).all()
+
+
+def test_a_grid_search_takes_it(data):
+    search = GridSearchCV(sparse(effort=0.05), {"max_params": [4, 40]}, cv=2).fit(*data)
+    assert search.best_params_ == {"max_params": 40}
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"max_params": None}, "'sparse' needs max_params"),
+        ({"max_params": 3}, "needs 4 parameters"),
+        ({"n_estimators": 2}, "'sparse' is one network"),
+        ({"width": [4, 4], "depth": 2}, "means depth 3"),
+    ],
+)
+def test_bad_settings_are_refused_before_training(data, params, message, monkeypatch):
+    monkeypatch.delattr(Candidate, "run")
+    with pytest.raises(ValueError, match=message):
+        sparse(**params).fit(*data)
+
+
+@pytest.mark.parametrize("preset", ["table", "function"])
+@pytest.mark.parametrize("architecture", ["sparse", "auto"])
+def test_a_larger_budget_is_never_worse_on_the_held_out_rows(data, preset, architecture):
+    X, y = data[0], data[1] + np.random.default_rng(0).normal(0, 0.3, 240)
+    estimator, budgets = sparse(preset, architecture=architecture), [60, 15, 30, 1200, 31, 120]
+    models = fit_path(estimator, X[:200], y[:200], budgets, X_val=X[200:], y_val=y[200:])
+    assert [model.max_params for model in models] == budgets
+    models.sort(key=lambda model: model.max_params)
+    errors = [np.mean((model.predict(X[200:]) - y[200:]) ** 2) for model in models]
+    assert (np.diff(errors) <= 1e-6).all()
+    assert errors[-1] < min(0.2, errors[0])
+    for model in models:
+        assert model.n_params_ <= model.settings_["max_params"] == model.max_params
+        assert coverage(model, X[200:], y[200:]) > 0.7
+
+
+@pytest.mark.parametrize("solver", ["lm", "random_features"])
+def test_a_dense_path_over_a_function_chooses_its_method_once(data, solver, monkeypatch):
+    calls, choose = [], narrowing.best_candidate
+    monkeypatch.setattr(narrowing, "best_candidate", lambda *a: calls.append(a) or choose(*a))
+    estimator = sparse("function", architecture="auto", solver=solver, effort=0.5)
+    models = fit_path(estimator, data[0][:150], data[1][:150], [25, 50, 150])
+    errors = [1 - model.score(data[0][150:], data[1][150:]) for model in models]
+    assert len(calls) == 1
+    assert errors[2] < errors[0] / 10 < 0.01
