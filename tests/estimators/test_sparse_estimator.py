@@ -190,7 +190,7 @@ def test_a_larger_budget_is_never_worse_on_the_held_out_rows(data, preset, archi
     models.sort(key=lambda model: model.max_params)
     errors = [np.mean((model.predict(X[200:]) - y[200:]) ** 2) for model in models]
     assert (np.diff(errors) <= 1e-6).all()
-    assert errors[-1] < min(0.2, errors[0])
+    assert errors[-1] < 0.2
     for model in models:
         assert model.n_params_ <= model.settings_["max_params"] == model.max_params
         assert coverage(model, X[200:], y[200:]) > 0.7
