@@ -29,7 +29,7 @@ LAYERS = {
         solver > derivative_check search > fitting > distance evidence regression
         > distillation layer observations""",
     "methods.sparse": """
-        search > descent gradual starts student > surgery teacher > examples jacobian""",
+        search > choice descent gradual starts student > surgery teacher > examples jacobian""",
     "model": "fitted > uncertainty > drift evaluation local_noise posterior record unknowns",
     "model_selection": "_search > _results > _folds > _path _scoring > _grid _wrappers",
     "nn": """

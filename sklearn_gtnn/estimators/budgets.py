@@ -8,10 +8,10 @@ from sklearn_gtnn.estimators.finishing import Fitted, finished
 from sklearn_gtnn.methods.candidate import Job
 from sklearn_gtnn.methods.held_out import HeldOut
 from sklearn_gtnn.methods.narrowing import dense_candidates
-from sklearn_gtnn.methods.selection import allowed_recipes, best_candidate
-from sklearn_gtnn.methods.sparse.search import PruningSearch
-from sklearn_gtnn.methods.sparse.teacher import Teacher
-from sklearn_gtnn.settings.sparse import check_sparse, unbounded
+from sklearn_gtnn.methods.selection import allowed_recipes
+from sklearn_gtnn.methods.sparse.choice import best_teacher
+from sklearn_gtnn.methods.sparse.search import PruningSearch, handover_size
+from sklearn_gtnn.settings.sparse import check_sparse
 from sklearn_gtnn.training.threads import one_thread
 
 # Of a time limit, for the model that sparse networks imitate.
@@ -48,14 +48,12 @@ def _dense_path(asked: dict[str, Any], job: Job, budgets: list[int]) -> Path:
 
 
 def _sparse_path(asked: dict[str, Any], job: Job, budgets: list[int]) -> Path:
-    candidate = best_candidate(
-        unbounded(asked), replace(job, clock=job.clock.part(_TEACHER_SHARE))
-    )[1]
-    teacher = Teacher(candidate)
+    own = replace(job, clock=job.clock.part(_TEACHER_SHARE))
+    teacher = best_teacher(asked, own, max(handover_size(budgets[0]), budgets[0]))
     # Its matrices are small, and a seed then gives the same model on any number of threads.
     with one_thread():
         students = PruningSearch(asked, teacher, budgets, job.clock).best_students()
     for budget, student in zip(budgets, students, strict=True):
         with one_thread():
-            fitted = finished(student.result(asked | {"max_params": budget}), candidate.job)
+            fitted = finished(student.result(asked | {"max_params": budget}), teacher.job)
         yield fitted, student.held_out(fitted[0].preprocessor.outputs)

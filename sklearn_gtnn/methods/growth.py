@@ -24,8 +24,8 @@ _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 
 
 class Growth(NetworkSearch):
-    #: The best network before it was tuned on the held-out rows too.
-    unpolished: Network
+    #: The best network before it was tuned on the held-out rows too, if growth got that far.
+    unpolished: Network | None = None
     _advice = ""
 
     def steps(self) -> Steps:

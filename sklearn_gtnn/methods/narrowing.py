@@ -75,7 +75,7 @@ def _narrower(larger: Candidate, plan: Plan, job: Job, work_share: float) -> Can
 def _pruned(solver: Growth, plan: Plan) -> Network | None:
     """From before its polish, which saw the held-out rows."""
     options = plan.settings.training
-    if not hasattr(solver, "unpolished") or options.exact_width:  # as when a callback stopped it
+    if solver.unpolished is None or options.exact_width:
         return None
     network, budget = copy.deepcopy(solver.unpolished), options.max_params or math.inf
     if (shape := network.architecture).branched or shape.n_members > 1:

@@ -31,9 +31,14 @@ class Recipe:
     transform: str | None
     encoder: Encoder
     samples: Samples
+    #: A budget for this recipe alone.
+    max_params: int | None = None
 
     def plan(self, asked: dict[str, Any], streaming: bool = False) -> Plan:
-        asked = asked | {"solver": self.solver}
+        asked = asked | {
+            "solver": self.solver,
+            "max_params": self.max_params or asked["max_params"],
+        }
         return new_plan(asked, self.preset, self.transform, self.encoder, self.samples, streaming)
 
 

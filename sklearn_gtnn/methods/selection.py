@@ -20,9 +20,6 @@ _MOST_ROWS = 50_000
 
 
 def best_candidate(asked: dict[str, Any], job: Job) -> tuple[Recipe, Candidate]:
-    """For a new model. Of an earlier one's record, only the seed and the curves go on."""
-    record = replace(job.record, seen=SeenRows(), training_state={}, n_compared=len(job.data.y))
-    job = replace(job, record=record)
     return choose(asked, allowed_recipes(asked, job), job)
 
 
@@ -32,7 +29,12 @@ def allowed_recipes(asked: dict[str, Any], job: Job) -> list[Recipe]:
 
 
 def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> tuple[Recipe, Candidate]:
-    """The best candidate. It is untrained unless it was compared just as the user asked."""
+    """The best for a new model. It is untrained unless it was compared just as the user asked.
+
+    Of an earlier model's record, only the seed and the curves go on.
+    """
+    record = replace(job.record, seen=SeenRows(), training_state={}, n_compared=len(job.data.y))
+    job = replace(job, record=record)
     samples, best = recipes[0].samples, recipes[0]
     if len(recipes) > 1 and len(samples) > 1:
         trial, groups = _trial_settings(asked, samples, job), _trial_groups(best, job)

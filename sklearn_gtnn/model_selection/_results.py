@@ -1,6 +1,7 @@
 """A search's table of results, and the choice of one of its rows."""
 
 import warnings
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -44,8 +45,8 @@ def _parameter_column(params: list[dict[str, Any]], name: str) -> np.ma.MaskedAr
 
 def smallest_sufficient(
     results: dict[str, Any], metric: str, budgets: list[int], n_splits: int, min_score: float | None
-) -> int:
-    """The row to refit. `budgets` holds that of each row."""
+) -> tuple[int, float]:
+    """The row to refit, and the score that suffices. `budgets` holds that of each row."""
     means, sizes = results[f"mean_test_{metric}"], results["mean_test_n_params"]
     if not np.isfinite(means).any():
         raise ValueError(f"No candidate has a finite mean_test_{metric}. Check scoring and cv.")
@@ -63,4 +64,31 @@ def smallest_sufficient(
         warnings.warn(message, UserWarning, stacklevel=3)
         min_score = means[best]
     sufficient = np.flatnonzero(means >= min_score).tolist()
-    return min(sufficient, key=lambda row: (sizes[row], budgets[row], -means[row]))
+    return min(sufficient, key=lambda row: (sizes[row], budgets[row], -means[row])), float(
+        min_score
+    )
+
+
+def first_sound_refit(
+    results: dict[str, Any], metric: str, rows: list[int], scores: Iterable[float], enough: float
+) -> int:
+    """Of the chosen row and then the larger ones on its path, given their refits' `scores`.
+
+    At a small budget a fit can miss what the folds found. Its score on its own training rows then
+    shows that, by being worse than `enough` and than every fold.
+    """
+    folds = [key for key in results if key.startswith("split") and key.endswith(f"_test_{metric}")]
+    bound, found = min(enough, *(results[key][rows[0]] for key in folds)), list[float]()
+    for score in scores:
+        found.append(score)
+        if not score < bound:
+            break
+    row = rows[int(np.argmax(found))]
+    if found[0] < bound:
+        warnings.warn(
+            f"The refit of {results['params'][rows[0]]} scores {found[0]:.6g} on its own rows, "
+            f"which is worse than on any fold. The model that was kept has "
+            f"{results['params'][row]}, and scores {max(found):.6g} on them.",
+            stacklevel=3,
+        )
+    return row

@@ -1,6 +1,7 @@
 """The smallest model that will do, by cross-validation."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import partial
@@ -22,7 +23,7 @@ from tqdm.auto import tqdm
 from sklearn_gtnn.estimators.path import check_budgets
 from sklearn_gtnn.model_selection._folds import Metadata, Trial, score_path
 from sklearn_gtnn.model_selection._path import budget_path, checked_budgets
-from sklearn_gtnn.model_selection._results import smallest_sufficient, tabulate
+from sklearn_gtnn.model_selection._results import first_sound_refit, smallest_sufficient, tabulate
 from sklearn_gtnn.model_selection._scoring import (
     deciding_metric,
     named_scorers,
@@ -38,7 +39,8 @@ class BudgetSearchCV(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
     One `budget_path` is fitted for each fold and grid point, as `LassoCV` fits one path for each
     fold. A candidate is a grid point with a budget. Of those whose mean score is high enough, the
     one with the fewest parameters is refitted on all rows. A tie goes to the smaller budget, and
-    then to the higher score.
+    then to the higher score. If the refit scores worse on its own rows than any fold did, and too
+    low, the next larger budget is taken, with a warning.
 
     Parameters
     ----------
@@ -169,16 +171,22 @@ class BudgetSearchCV(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
             results = tabulate([points[k] | {keys[k]: budget} for k, budget in rows], trials)
             metric = deciding_metric({name: scorers.get(name) for name in trials[0][0].scores})
             row_budgets = [budget for _, budget in rows]
-            best = smallest_sufficient(results, metric, row_budgets, len(folds), self.min_score)
+            best, enough = smallest_sufficient(
+                results, metric, row_budgets, len(folds), self.min_score
+            )
+            self._warn_if_no_better_than_a_constant(results, metric)
 
             # A model may descend from the larger ones on its path, as those that were scored did.
             index, chosen = rows[best]
-            kept, start = [budget for budget in budgets if budget >= chosen], perf_counter()
+            kept, start = sorted(budget for budget in budgets if budget >= chosen), perf_counter()
             models = budget_path(estimators[index], X, y, kept, **metadata.fit)
             self.refit_time_ = perf_counter() - start
             bar.update()
 
-        self.best_estimator_ = models[kept.index(chosen)]
+        scores = (scores_of(model, X, y, scorers, metadata.score)[metric] for model in models)
+        on_path = [rows.index((index, budget)) for budget in kept]
+        best = first_sound_refit(results, metric, on_path, scores, enough)
+        self.best_estimator_ = models[on_path.index(best)]
         self.cv_results_, self.n_splits_, self._metric = results, len(folds), metric
         self.best_index_, self.best_params_ = best, results["params"][best]
         self.best_score_ = float(results[f"mean_test_{metric}"][best])
@@ -272,6 +280,15 @@ class BudgetSearchCV(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         )
         split = {} if groups is None else {"groups": groups}
         return Metadata(params, split, weights_by_scorer(scorers, weights))
+
+    def _warn_if_no_better_than_a_constant(self, results: dict[str, Any], metric: str) -> None:
+        is_r2 = metric == "r2" or self.scoring is None or self.scoring == "r2"
+        if is_r2 and (best := np.nanmax(results[f"mean_test_{metric}"])) < 0:
+            warnings.warn(
+                f"No candidate beats a constant: the best mean score is {best:.3g}. If the rows "
+                "are sorted, pass cv=KFold(5, shuffle=True).",
+                stacklevel=3,
+            )
 
     def _splitter(self, has_groups: bool) -> Any:
         # KFold would put rows of one group on both sides, which flatters the larger models.

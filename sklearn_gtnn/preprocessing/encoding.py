@@ -199,7 +199,7 @@ def encode_again(
     encoder: Encoder, data: Data, seen: SeenRows, rng: np.random.Generator
 ) -> tuple[Encoder, Samples]:
     """For further training. Effects are cross-fitted again if most rows were fitted before."""
-    encoder = replace(encoder, schema=encoder.schema.completed(data.table))
+    encoder = replace(encoder, schema=encoder.schema.completed(data.table, encoder.ignored))
     samples = _merged(encoder.schema, data)
     if seen.includes(samples).mean() > 0.5:
         return encoder, _cross_fitted(encoder, samples, rng)

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch.nn import functional
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
 from sklearn_gtnn.preprocessing import scaling, target_scaling
 from sklearn_gtnn.preprocessing.encoding import Encoder
+from sklearn_gtnn.preprocessing.readers import Reader
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.tables import is_numeric_matrix, take_rows
 from sklearn_gtnn.training.rows import Rows
@@ -75,7 +76,11 @@ class Preprocessor:
             flagged=is_kept.cumsum(0)[flagged] - 1,
             **{name: values[is_kept[:n_features]] for name, values in arrays.items()},
         )
-        encoder = self.encoder.without(columns)
+        # Text that is no longer read needs no levels, gives no warnings, and bars no export.
+        schema, encoder = self.encoder.schema, self.encoder.without(columns)
+        unread = {*encoder.ignored} & {*schema.columns("category", "date")}
+        readers = [Reader() if i in unread else each for i, each in enumerate(schema.readers)]
+        encoder = replace(encoder, schema=replace(schema, readers=readers))
         trends = (
             self.trend_range[:, is_kept]
             if self.trend_range is not None and encoder.trends

@@ -33,10 +33,12 @@ class Schema:
         columns = (column_of(table, index) for index in range(table.shape[1]))
         return cls(list(map(choose_reader, columns)), _labels(table))
 
-    def completed(self, table: Any) -> "Schema":
+    def completed(self, table: Any, ignored: list[int]) -> "Schema":
         """For further training: with readers for the columns that were empty until now."""
         readers, has_only_numbers = list(self.readers), is_numeric_matrix(table)
         for index, reader in enumerate(self.readers):
+            if index in ignored:
+                continue
             if type(reader) is Reader:
                 readers[index] = _late_reader(column_of(table, index))
             elif reader.kind == "category" or not has_only_numbers:

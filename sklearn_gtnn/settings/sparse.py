@@ -29,14 +29,26 @@ class Pruning:
     #: Of Levenberg–Marquardt: the steps after each change, and their rows.
     steps: int
     rows: int
+    #: The share of the weights that a swap adds and removes.
+    swapped: float
     #: For removing and adding weights. None follows the steps' own, as an exact fit needs.
     damping: float | None
-    #: In the units of a `WorkBudget`. None follows the rows, as growth's does.
-    work: float | None
+    #: In the units of a `WorkBudget`: so much for the root of the rows, within this range.
+    work_per_root: float
+    work_range: tuple[float, float]
 
 
 TABLE = Pruning(
-    maps=48, points=8000, is_local=True, adam_steps=1400, steps=3, rows=3000, damping=1e-3, work=3
+    maps=48,
+    points=8000,
+    is_local=True,
+    adam_steps=1400,
+    steps=3,
+    rows=3000,
+    swapped=0.15,
+    damping=1e-3,
+    work_per_root=0.06,
+    work_range=(2.5, 5),
 )
 FUNCTION = Pruning(
     maps=32,
@@ -45,8 +57,10 @@ FUNCTION = Pruning(
     adam_steps=400,
     steps=6,
     rows=750,
+    swapped=0.3,
     damping=None,
-    work=None,
+    work_per_root=0.13,
+    work_range=(1, 20),
 )
 
 

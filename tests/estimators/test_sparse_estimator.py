@@ -3,12 +3,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import CUT_SHORT, NEURONS, coverage, sparse
 from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import EpochTimer
 
 import sklearn_gtnn
 from sklearn_gtnn import TTNNRegressor, datasets
+from sklearn_gtnn.estimators import budgets
 from sklearn_gtnn.estimators.path import fit_path
 from sklearn_gtnn.methods import narrowing
 from sklearn_gtnn.methods.candidate import Candidate
@@ -77,13 +79,40 @@ def test_a_file_with_impossible_positions_is_refused(on_table, row, value, tmp_p
         sklearn_gtnn.load(tmp_path / "m")
 
 
-@pytest.mark.parametrize(("method", "shift"), [("partial_fit", 0.2), ("fit", 0)])
-def test_training_goes_on_with_the_same_positions(on_table, method, shift):
-    model = pickle.loads(pickle.dumps(on_table)).set_params(warm_start=True)
-    X, y = make_table(600, 0)
-    getattr(model, method)(X, y + shift)
+@pytest.mark.filterwarnings("error")
+def test_a_stream_keeps_the_positions_and_ignores_the_same_columns(on_table):
+    model, (X, y) = pickle.loads(pickle.dumps(on_table)), make_table(600, 2)
+    model.partial_fit(X.assign(colour="new"), y + 0.2)
     assert model.module_.positions.equal(on_table.module_.positions)
-    assert 0 < np.abs(model.predict(X) - on_table.predict(X)).mean() < 0.03 + shift
+    assert 0 < (model.predict(X) - on_table.predict(X)).mean() < 0.25
+
+
+def test_a_warm_start_on_a_table_trains_the_weights_that_remain(data):
+    model = sparse(warm_start=True).fit(*data)
+    before = model.module_
+    assert model.fit(*data).module_.positions.equal(before.positions)
+    assert not model.module_.weights.equal(before.weights)
+    assert model.score(*data) > 0.9
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_ignored_text_is_not_stored_and_bars_no_export(data, tmp_path):
+    X = pd.DataFrame({"x": data[0][:, 0], "customer": [f"name{i % 8}" for i in range(240)]})
+    model = sparse(max_params=4).fit(X, np.sin(3 * X.x))
+    assert b"name1" not in pickle.dumps(model)
+    found = model.to_torch()(torch.tensor(np.c_[X.x, np.zeros(240)]))
+    np.testing.assert_allclose(found, model.predict(X.assign(customer="new")), atol=1e-6)
+
+
+@pytest.mark.parametrize(("noise", "is_exact"), [(0, True), (0.3, False)])
+def test_only_exact_rows_are_fitted_without_a_teacher(noise, is_exact, monkeypatch):
+    rng, seen = np.random.default_rng(0), []
+    X, search = rng.uniform(-1, 1, (1700, 2)), budgets.PruningSearch
+    y, errors = np.sin(2 * X[:, 0]) * X[:, 1], rng.normal(0, noise, 700)
+    monkeypatch.setattr(budgets, "PruningSearch", lambda *a: seen.append(a[1]) or search(*a))
+    model = sparse("function", max_params=200, effort=0.2).fit(X[:700], y[:700] + errors)
+    assert [teacher.has_exact_rows for teacher in seen] == [is_exact]
+    assert np.std(model.predict(X[700:]) - y[700:]) < 0.002 + noise / 3
 
 
 def test_a_stream_begins_with_a_whole_fit(data):
@@ -184,9 +213,9 @@ def test_bad_settings_are_refused_before_training(data, params, message, monkeyp
 @pytest.mark.parametrize("architecture", ["sparse", "auto"])
 def test_a_larger_budget_is_never_worse_on_the_held_out_rows(data, preset, architecture):
     X, y = data[0], data[1] + np.random.default_rng(0).normal(0, 0.3, 240)
-    estimator, budgets = sparse(preset, architecture=architecture), [60, 15, 30, 1200, 31, 120]
-    models = fit_path(estimator, X[:200], y[:200], budgets, X_val=X[200:], y_val=y[200:])
-    assert [model.max_params for model in models] == budgets
+    estimator, sizes = sparse(preset, architecture=architecture), [60, 15, 30, 1200, 31, 120]
+    models = fit_path(estimator, X[:200], y[:200], sizes, X_val=X[200:], y_val=y[200:])
+    assert [model.max_params for model in models] == sizes
     models.sort(key=lambda model: model.max_params)
     errors = [np.mean((model.predict(X[200:]) - y[200:]) ** 2) for model in models]
     assert (np.diff(errors) <= 1e-6).all()
@@ -205,3 +234,10 @@ def test_a_dense_path_over_a_function_chooses_its_method_once(data, solver, monk
     errors = [1 - model.score(data[0][150:], data[1][150:]) for model in models]
     assert len(calls) == 1
     assert errors[2] < errors[0] / 10 < 0.01
+
+
+@pytest.mark.parametrize(("neuron", "sizes"), [("quadratic", [10, 11, 40]), ("cubic", [15, 200])])
+def test_narrowed_random_features_keep_within_the_tightest_budgets(few_rows, neuron, sizes):
+    estimator = sparse("function", architecture="auto", neuron=neuron, solver="random_features")
+    for model in fit_path(estimator, *few_rows, sizes):
+        assert model.n_params_ <= model.max_params

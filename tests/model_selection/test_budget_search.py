@@ -19,7 +19,7 @@ from sklearn.utils import get_tags
 
 from sklearn_gtnn import BudgetSearchCV, GTNNRegressor, architecture_grid, budget_path
 from sklearn_gtnn.metrics import n_params_scorer
-from sklearn_gtnn.model_selection._results import smallest_sufficient
+from sklearn_gtnn.model_selection._results import first_sound_refit, smallest_sufficient
 from sklearn_gtnn.plotting import BudgetDisplay
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -108,7 +108,21 @@ def test_the_smallest_goes_by_size_then_budget_then_score(min_score, expected):
         "mean_test_n_params": np.array([90, 80, 70, 30, 30, 30, 10]),
     }
     budgets = [100, 200, 300, 50, 50, 60, 10]
-    assert smallest_sufficient(results, "score", budgets, 5, min_score) == expected
+    assert smallest_sufficient(results, "score", budgets, 5, min_score)[0] == expected
+
+
+@pytest.mark.parametrize(
+    ("scores", "kept"), [([0.75, 0.99], 0), ([0.2, 0.3, 0.9, 0.99], 2), ([0.2, 0.5, 0.4, 0.3], 1)]
+)
+def test_a_refit_that_is_worse_than_every_fold_gives_way_to_a_larger_one(scores, kept, recwarn):
+    results = {"params": list("abcd"), "split0_test_r2": [0.7], "split1_test_r2": [0.95]}
+    assert first_sound_refit(results, "r2", [0, 1, 2, 3], scores, enough=0.8) == kept
+    assert ["scores 0.2 on its own" in str(w.message) for w in recwarn] == [True] * bool(kept)
+
+
+def test_sorted_rows_that_no_candidate_predicts_get_a_warning():
+    with pytest.warns(UserWarning, match="No candidate beats a constant"):
+        BudgetSearchCV(net(), [40], cv=2).fit(X, np.arange(90))
 
 
 def test_the_refit_is_a_path_from_the_larger_budgets(paths):
@@ -119,7 +133,7 @@ def test_the_refit_is_a_path_from_the_larger_budgets(paths):
     assert [(len(path.y), path.budgets) for path in paths] == [
         (45, [90, 30, 60]),
         (45, [90, 30, 60]),
-        (90, [90, 60]),
+        (90, [60, 90]),
     ]
     assert (search.best_params_, search.score(X, y)) == ({"max_params": 60}, 60)
     assert search.multimetric_

@@ -42,8 +42,14 @@ def test_the_stand_in_refuses_what_a_gpu_would(misuse, message):
 
 
 @pytest.mark.parametrize("kind", ["cuda", "mps"])
-@pytest.mark.parametrize("preset", PRESETS)
-def test_a_model_does_everything_on_a_gpu(data, preset, kind, tmp_path):
+@pytest.mark.parametrize(
+    ("preset", "params"),
+    [
+        *((preset, {}) for preset in PRESETS),
+        ("table", {"architecture": "sparse", "max_params": 40, "n_estimators": 1, "effort": 0.05}),
+    ],
+)
+def test_a_model_does_everything_on_a_gpu(data, preset, params, kind, tmp_path):
     X, y = data
 
     def answers(model):
@@ -53,7 +59,9 @@ def test_a_model_does_everything_on_a_gpu(data, preset, kind, tmp_path):
     with StandInGPU(kind):
         steps = {"paper": 100, "function": 4, "table": 6}[preset]
         dtype = "float32" if kind == "mps" else "auto"
-        model = brief(preset, device=kind, dtype=dtype, max_iter=steps)
+        model = brief(
+            preset, device=kind, dtype=dtype, max_iter=steps * (4 if params else 1), **params
+        )
         assert model.fit(X[:200], y[:200]).score(X[200:], y[200:]) > 0.7
         model.save(tmp_path / "model")
         expected, pickled = answers(model), pickle.dumps(model)

@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -25,7 +26,7 @@ class RandomFeatures(NetworkSearch):
     #: The best so far, and the same before it was narrowed to the budget.
     fit: Fit
     wide: Any = None
-    _given: Fit | None = None
+    _given: Any = None
 
     def narrow(self, wide: Fit) -> None:
         """Before the first step: only narrow this fit of the same rows, in place of searching."""
@@ -45,7 +46,10 @@ class RandomFeatures(NetworkSearch):
             seed,
         )
         earlier = torch.tensor(scales, dtype=torch.float64) if scales else None
-        for fit in [self._given] if self._given else search.fits(earlier, options.is_update):
+        # A tight budget can leave no room for the given layer's bends, or for its rank.
+        given = self._given and replace(self._given.network.architecture, widths=(1,))
+        is_narrowed = self._given and given == replace(search.shape, widths=(1,))
+        for fit in [self._given] if is_narrowed else search.fits(earlier, options.is_update):
             is_new, self.wide = fit is not self.wide, fit
             yield self._adopt(search.narrowed(fit, tunes=False)) if is_new else None
         network = None if self.fit is fit else self._adopt(search.narrowed(fit, tunes=True))

@@ -17,8 +17,8 @@ from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.work import SECONDS_PER_PASS, SECONDS_PER_VALUE, WorkBudget
 
-# Each size is about this share of the one before, and a swap adds this share of weights.
-_SHRINKAGE, _SWAPPED = 0.85, 0.15
+# Each size is about this share of the one before.
+_SHRINKAGE = 0.85
 # A budget gets the work of this many sizes on the way, and ends with this share of it on all rows.
 _BUDGET_WORK, _LAST_SHARE = 4, 0.2
 # Work rises as this power of the size. At 0 large networks stay untuned, and at 0.7 small ones do.
@@ -26,6 +26,7 @@ _WORK_POWER = 0.4
 _MOST_ROWS, _ROWS_PER_WEIGHT = 16_000, 4
 # The passes through the network in one step, with its Jacobian and its trials.
 _PASSES = 6
+_SPREAD = 1
 
 
 class Descent:
@@ -35,7 +36,7 @@ class Descent:
         self, examples: Examples, how: Pruning, budget: WorkBudget, rng: np.random.Generator
     ) -> None:
         self.examples, self.how, self.budget, self.rng = examples, how, budget, rng
-        self._all = examples.draw(_MOST_ROWS, rng)
+        self._all, self._check = (examples.draw(n, rng) for n in (_MOST_ROWS, 3 * how.rows))
         self._damping: float | None = None
 
     def networks(self, network: SparseNetwork, budgets: list[int]) -> Iterator[SparseNetwork]:
@@ -67,7 +68,9 @@ class Descent:
         n_rows = max(self.how.rows, _ROWS_PER_WEIGHT * size)
         rows, n_steps = self.examples.draw(n_rows, self.rng), self.how.steps
         if (step := _step_cost(network, len(rows))) * (n_steps + 3) < work.left:
-            count = math.ceil(_SWAPPED * size) + max(size - len(network.weights), 0)
+            count = math.ceil(self.how.swapped * size * _SPREAD ** self.rng.uniform(-1, 1)) + max(
+                size - len(network.weights), 0
+            )
             work.spend(_step_cost(network, len(rows), CANDIDATES))
             network = regrown(network, SparseJacobian(network, rows), count, self._lift)
             n_first = n_steps if len(network.weights) <= size + count else 1
@@ -102,8 +105,8 @@ class Descent:
         return self.how.damping or self._damping or 0.0
 
     def _loss(self, network: SparseNetwork, work: WorkBudget) -> float:
-        work.spend(_pass_cost(network, len(self._all)))
-        return float(losses_on(network, self._all).sum().nan_to_num(math.inf))
+        work.spend(_pass_cost(network, len(self._check)))
+        return float(losses_on(network, self._check).sum().nan_to_num(math.inf))
 
 
 def _sizes(first: int, budgets: list[int]) -> list[int]:

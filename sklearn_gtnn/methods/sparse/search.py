@@ -14,8 +14,9 @@ from sklearn_gtnn.methods.sparse.gradual import GradualPruning
 from sklearn_gtnn.methods.sparse.starts import as_sparse, new_start
 from sklearn_gtnn.methods.sparse.student import Student
 from sklearn_gtnn.methods.sparse.teacher import Lesson, Teacher
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.sparse import SparseNetwork
-from sklearn_gtnn.settings.sparse import FUNCTION, TABLE, first_shape, sparse_depth
+from sklearn_gtnn.settings.sparse import first_shape, sparse_depth
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.work import WorkBudget
@@ -24,10 +25,14 @@ from sklearn_gtnn.training.work import WorkBudget
 _HANDOVER, _HANDOVER_SIZES = 1.1, (350, 1100)
 # Of two starts, each first gets this share of the work. The better one then descends again.
 _TRIAL_SHARE = 0.15
-# Of the work that growth would get, so that pruning takes no longer than its teacher did.
-_GROWTH_SHARE = 0.8
+# Of the work, for tuning the few random features that stand in for all of them.
+_NARROWING_SHARE = 0.2
 # Of the time that is left: for Adam, and for all of pruning.
 _ADAM_TIME, _PRUNING_TIME = 0.35, 0.8
+
+
+def handover_size(largest_budget: int) -> int:
+    return int(np.clip(_HANDOVER * largest_budget, *_HANDOVER_SIZES))
 
 
 @dataclass(frozen=True)
@@ -45,15 +50,15 @@ class PruningSearch:
     ) -> None:
         self.asked, self.teacher, self.budgets = asked, teacher, budgets
         self.clock, self.settings = clock.part(_PRUNING_TIME), teacher.plan.settings
-        self.how = TABLE if self.settings.resolved["preset"] == "table" else FUNCTION
+        self.how = teacher.how
         self.rng = np.random.default_rng([teacher.job.record.seed, 3])
-        self.handover = int(np.clip(_HANDOVER * budgets[0], *_HANDOVER_SIZES))
+        self.handover = handover_size(budgets[0])
+        work = self.how.work_per_root * len(teacher.plan.samples) ** 0.5
+        self.work = asked["effort"] * float(np.clip(work, *self.how.work_range))
 
     def best_students(self) -> list[Student]:
         """For each budget, the network within it that has the lowest held-out loss."""
-        effort, starts = self.asked["effort"], self._starts()
-        usual = WorkBudget.for_rows(len(self.teacher.plan.samples), effort, self.clock).total
-        work = effort * self.how.work if self.how.work else _GROWTH_SHARE * usual
+        starts, work = self._starts(), self.work
         found = [Student(n, start.lesson, self.teacher) for start in starts for n in start.networks]
         if len(starts) > 1:
             trials = [self._descent(start, _TRIAL_SHARE * work, _TRIAL_SHARE) for start in starts]
@@ -64,31 +69,33 @@ class PruningSearch:
         return [next(s for s in found if len(s.network.weights) <= b) for b in self.budgets]
 
     def _starts(self) -> list[_Start]:
-        shape, solver = self.teacher.network.architecture, self.teacher.result.solver
-        is_small = isinstance(solver, RandomFeatures) or shape.n_params <= DENSE_LIMIT
+        if (network := self._inherited()) is None:
+            return [self._new_start()]
+        inherited = _Start(
+            self.teacher.lesson(self.rng), [as_sparse(network).to(self.settings.dtype)]
+        )
+        # Only the teacher's own waves carry on past the rows.
+        return [inherited] if self.settings.training.forecasts else [inherited, self._new_start()]
+
+    def _inherited(self) -> Network | None:
+        """Sharp and oscillating functions need the neurons that the teacher has placed."""
+        network, solver = self.teacher.grown or self.teacher.network, self.teacher.result.solver
+        shape = network.architecture
         is_plain = shape.n_members == 1 and not shape.embedded and not shape.branched
         has_depth = sparse_depth(self.asked) in (None, shape.depth)
-        if not (is_small and is_plain and has_depth and self.asked["width"] == "auto"):
-            return [self._new_start()]
-        # Only the teacher's own waves carry on past the rows.
-        if solver.options.forecasts:
-            return [self._inherited_start()]
-        return [self._inherited_start(), self._new_start()]
-
-    def _inherited_start(self) -> _Start:
-        """Sharp and oscillating functions need the neurons that the teacher has placed."""
-        lesson, network = self.teacher.lesson(self.how, self.rng), self.teacher.network
-        if isinstance(solver := self.teacher.result.solver, RandomFeatures):
-            shape, no_work = network.architecture, WorkBudget(0, self.clock)
+        if not (is_plain and has_depth and self.asked["width"] == "auto"):
+            return None
+        if isinstance(solver, RandomFeatures) and self.teacher.grown is None:
             width = affordable_width(replace(shape, widths=(1,)), self.handover)
-            width, x = min(max(width, 1), shape.widths[0]), lesson.examples.x
-            network = distilled(solver.fit.network, x, width, 0, no_work, self.rng)[0]
-        return _Start(lesson, [as_sparse(network).to(self.settings.dtype)])
+            width, x = min(max(width, 1), shape.widths[0]), solver.rows.x.cpu().double()
+            budget = WorkBudget(_NARROWING_SHARE * self.work, self.clock)
+            return distilled(solver.fit.network, x, width, budget.total, budget, self.rng)[0]
+        return network if shape.n_params <= DENSE_LIMIT else None
 
     def _new_start(self) -> _Start:
         """A sum of terms is sparser on the plain scale, even where the logarithm fits better."""
         teacher, how = self.teacher, self.how
-        lesson = teacher.lesson(how, self.rng, is_plain=self.settings.chose_logarithm)
+        lesson = teacher.lesson(self.rng, is_plain=self.settings.chose_logarithm)
         n_continuous = teacher.plan.preprocessor.encoder.n_continuous
         imitated, largest = teacher.network.architecture, self.budgets[0]
         start = new_start(first_shape(self.asked, imitated, n_continuous, how, largest), self.rng)

@@ -7,14 +7,24 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.methods.candidate import Candidate, Result
+from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.methods.sparse.examples import Examples, mixed_points
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.links import Link
 from sklearn_gtnn.nn.scaling import OutputScaler
+from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.target_scaling import fit_output_scaler
 from sklearn_gtnn.settings.planning import Plan
-from sklearn_gtnn.settings.sparse import Pruning
+from sklearn_gtnn.settings.sparse import FUNCTION, TABLE
+from sklearn_gtnn.training.rows import Rows
 
+#: Up to this many rows are a design, whose whole box new points must fill.
+FEW_ROWS = 600
 _MOST_ROWS = 32_000
+# Rows count as exact below this median held-out error, in deviations of the target.
+_EXACT_ERROR = 0.005
+# A few light points far from a table's rows keep a network from running wild at an odd row.
+_REMOTE_SHARE, _REMOTE_WEIGHT = 0.1, 0.1
 
 
 @dataclass(frozen=True)
@@ -34,54 +44,63 @@ class Teacher:
     def __init__(self, candidate: Candidate) -> None:
         self.result: Result = candidate.result()
         self.plan, self.network, self.job = candidate.plan, self.result.net.module_, candidate.job
-        self.optimism = max(candidate.optimism, 1)
-        outputs = candidate.held_out_outputs()
+        #: A trained network of the same inputs and scale, which a student may start from.
+        self.grown: Network | None = None
+        if isinstance(solver := self.result.solver, Growth):
+            self.grown = solver.unpolished  # which never saw the held-out rows
+        self._optimism, outputs = max(candidate.optimism, 1), candidate.held_out_outputs()
+        is_held = ~outputs[:, 0].isnan().numpy()
         #: Among the user's validation rows if there are any, and else among the training rows.
-        self.is_held = ~outputs[:, 0].isnan().numpy()
-        self.held_out, self._left_out = (
-            candidate.validation_samples.take(self.is_held),
-            outputs[self.is_held],
-        )
+        self.held_out = candidate.validation_samples.take(is_held)
+        self._left_out = outputs[is_held]
+        #: Whether its rows are many and nearly exact, and so better examples than its predictions.
+        self.has_exact_rows = self._has_exact_rows()
+        self.how = TABLE if self.plan.settings.resolved["preset"] == "table" else FUNCTION
+        if len(self.plan.samples) > FEW_ROWS and not self.has_exact_rows:
+            self.how = replace(self.how, points=TABLE.points, is_local=True, rows=TABLE.rows)
 
-    def lesson(self, how: Pruning, rng: np.random.Generator, is_plain: bool = False) -> Lesson:
+    def lesson(self, rng: np.random.Generator, is_plain: bool = False) -> Lesson:
         """`is_plain` is for the target itself, where the teacher chose its logarithm."""
-        plan, solver, samples = self.plan, self.result.solver, self.plan.samples
+        plan, shifts = self.plan, torch.zeros_like(self._left_out)
         scaled = _on_plain_scale(plan) if is_plain else plan
-        held = (
-            plan.preprocessor.rows(self.held_out, 1, torch.float64, "cpu")
-            if len(self.held_out)
-            else None
-        )
-        shifts = torch.zeros_like(self._left_out)
-        # Many rows of little noise are better examples than a teacher's errors.
-        if solver.grows and len(samples) >= how.points and not solver.options.forecasts:
-            rows = solver.split.train.thinned(_MOST_ROWS)
+        if self.has_exact_rows:  # of which the held-out ones stay unseen
+            rows = self.result.solver.split.train.thinned(_MOST_ROWS)
             x, z, weight = (part.cpu().double() for part in (rows.x, rows.y, rows.weight[0]))
-            y = _rescaled(z, plan, scaled)
-            examples = Examples(x, y, (weight / weight.mean()).expand_as(y))
-            return Lesson(scaled, examples, shifts)
-        x, weight = self._points(how, rng)
-        z = self._outputs(x)
-        importance = weight * _importance(self.result, z)
-        examples = Examples(x, _rescaled(z, plan, scaled), importance / importance.mean())
-        if held is None or self.job.validation is not None:
-            return Lesson(scaled, examples, shifts)
-        shifts = _rescaled(self._left_out, plan, scaled) - _rescaled(
-            self._outputs(held.x), plan, scaled
-        )
-        return Lesson(scaled, examples, shifts * self.optimism**0.5)
+        else:
+            x, weight = self._points(rng)
+            z = self._outputs(x)
+            if len(self.held_out) and self.job.validation is None:
+                taught = self._outputs(self._rows(self.held_out).x)
+                shifts = _rescaled(self._left_out, plan, scaled) - _rescaled(taught, plan, scaled)
+        weight = weight * _importance(self.result, z)
+        examples = Examples(x, _rescaled(z, plan, scaled), weight / weight.mean())
+        return Lesson(scaled, examples, shifts * self._optimism**0.5)
 
-    def _points(self, how: Pruning, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
-        """The rows, and new points if they are few; with their weights."""
-        preprocessor = self.plan.preprocessor
-        rows = preprocessor.rows(self.plan.samples.thinned(_MOST_ROWS), 1, torch.float64, "cpu")
-        if (count := how.points - len(rows)) <= 0:
-            return rows.x, rows.weight[0]
-        categories = preprocessor.encoder.schema.columns("category")
-        points, first = mixed_points(
-            rows.x, preprocessor.sources, categories, count, how.is_local, rng
-        )
-        return torch.cat([rows.x, points]), torch.cat([rows.weight[0], rows.weight[0, first]])
+    def _has_exact_rows(self) -> bool:
+        solver = self.result.solver
+        if not solver.grows or solver.options.forecasts or not len(self.held_out):
+            return False
+        # The median, since a sharp function has a few large errors without any noise.
+        error = (self._left_out - self._rows(self.held_out).y).abs().median()
+        return len(self.plan.samples) > FEW_ROWS and bool(error < _EXACT_ERROR)
+
+    def _rows(self, samples: Samples) -> Rows:
+        return self.plan.preprocessor.rows(samples, 1, torch.float64, "cpu")
+
+    def _points(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """The rows and some new points, with their weights."""
+        rows, how = self._rows(self.plan.samples.thinned(_MOST_ROWS)), self.how
+        columns = self.plan.preprocessor.sources
+        categories = self.plan.preprocessor.encoder.schema.columns("category")
+        x, weights = [rows.x], [rows.weight[0]]
+        n_remote = how.is_local * round(_REMOTE_SHARE * max(len(rows), how.points))
+        kinds = [(how.points - len(rows), how.is_local, 1.0), (n_remote, False, _REMOTE_WEIGHT)]
+        for count, is_local, factor in kinds:
+            if count > 0:
+                points, first = mixed_points(rows.x, columns, categories, count, is_local, rng)
+                x.append(points)
+                weights.append(factor * rows.weight[0, first])
+        return torch.cat(x), torch.cat(weights)
 
     @torch.no_grad()
     def _outputs(self, x: Tensor) -> Tensor:
