@@ -26,7 +26,6 @@ _WORK_POWER = 0.4
 _MOST_ROWS, _ROWS_PER_WEIGHT = 16_000, 4
 # The passes through the network in one step, with its Jacobian and its trials.
 _PASSES = 6
-_SPREAD = 1
 
 
 class Descent:
@@ -68,9 +67,7 @@ class Descent:
         n_rows = max(self.how.rows, _ROWS_PER_WEIGHT * size)
         rows, n_steps = self.examples.draw(n_rows, self.rng), self.how.steps
         if (step := _step_cost(network, len(rows))) * (n_steps + 3) < work.left:
-            count = math.ceil(self.how.swapped * size * _SPREAD ** self.rng.uniform(-1, 1)) + max(
-                size - len(network.weights), 0
-            )
+            count = math.ceil(self.how.swapped * size) + max(size - len(network.weights), 0)
             work.spend(_step_cost(network, len(rows), CANDIDATES))
             network = regrown(network, SparseJacobian(network, rows), count, self._lift)
             n_first = n_steps if len(network.weights) <= size + count else 1
