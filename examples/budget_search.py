@@ -1,4 +1,4 @@
-"""The smallest model that will do: three neurons at seven budgets, by cross-validation.
+"""The smallest model that will do: three neurons at six budgets, by cross-validation.
 
 The data is Friedman's function of 5 inputs, with 5 more that don't matter and noise of 0.1.
 """
@@ -12,12 +12,12 @@ from sklearn_gtnn.plotting import BudgetDisplay
 
 
 def main(
-    budgets=(10, 14, 20, 28, 40, 56, 80),
+    budgets=(10, 14, 20, 28, 40, 56),
     neurons=("affine", "quadratic", "trigonometric"),
     tolerance=0.12,
     **options,
 ) -> float:
-    X, y = make_friedman1(900, n_features=10, noise=0.1, random_state=0)
+    X, y = make_friedman1(600, n_features=10, noise=0.1, random_state=0)
     search = BudgetSearchCV(
         GTNNRegressor(architecture="sparse", preset="function", random_state=0, **options),
         budgets,

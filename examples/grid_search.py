@@ -18,7 +18,7 @@ from sklearn_gtnn.plotting import BudgetDisplay
 
 def main(path: str | None = None, widths=(1, 2, 4, 8, 16), **options) -> float:
     if path is None:
-        X, y = make_friedman1(900, n_features=10, noise=0.1, random_state=0)
+        X, y = make_friedman1(600, n_features=10, noise=0.1, random_state=0)
     else:
         table = pd.read_csv(path)
         X, y = table.iloc[:, :-1], table.iloc[:, -1]

@@ -170,6 +170,13 @@ def test_a_fast_wave_keeps_the_neurons_that_growth_placed():
     assert model.score(*datasets.make_oscillatory(500, sampling="random")) > 0.9999
 
 
+def test_free_extrapolation_carries_its_teachers_waves_on():
+    t = np.linspace(0, 15, 300)[:, None]
+    y = np.sin(3 * t[:, 0]) + np.random.default_rng(0).normal(0, 0.05, 300)
+    model = sparse("auto", neuron="trigonometric", extrapolation="free", effort=0.3)
+    assert model.fit(t[:200], y[:200]).score(t[200:], y[200:]) > 0.95
+
+
 @pytest.mark.parametrize("preset", ["table", "function"])
 @pytest.mark.parametrize("n_rows", [1, 3, 12])
 def test_very_few_rows_and_a_constant_target(data, preset, n_rows):

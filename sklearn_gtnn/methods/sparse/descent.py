@@ -70,6 +70,7 @@ class Descent:
             count = math.ceil(self.how.swapped * size) + max(size - len(network.weights), 0)
             work.spend(_step_cost(network, len(rows), CANDIDATES))
             network = regrown(network, SparseJacobian(network, rows), count, self._lift)
+            # A network that is about to shrink isn't worth more than one step.
             n_first = n_steps if len(network.weights) <= size + count else 1
             network = self._tuned(network, rows, n_first, work)
         if len(network.weights) > size:
@@ -99,6 +100,7 @@ class Descent:
 
     @property
     def _lift(self) -> float:
+        """The damping for adding and removing weights."""
         return self.how.damping or self._damping or 0.0
 
     def _loss(self, network: SparseNetwork, work: WorkBudget) -> float:

@@ -12,6 +12,7 @@ from sklearn_gtnn.methods.sparse.jacobian import SparseJacobian
 from sklearn_gtnn.nn.sparse import SparseNetwork
 from sklearn_gtnn.training.pace import Clock
 
+# Twice the rate, or twice the batch, does as well on tables.
 _RATE, _BATCH, _BETAS = 0.02, 256, (0.9, 0.98)
 # The shares of the steps for training, for pruning, and for annealing at each size.
 _TRAINING, _PRUNING, _ANNEALING = 0.47, 0.41, 0.12
@@ -78,7 +79,5 @@ class GradualPruning:
         kept = saliency.topk(min(size, len(saliency))).indices.sort().values
         network = network.with_weights(network.weights[kept], network.positions[:, kept])
         has_effect = network.used_nodes()[network.architecture.owners()[terms[kept]]]
-        self.network, self.state = (
-            network.compacted(),
-            self.state[:, kept[has_effect].numpy()].copy(),
-        )
+        self.state = self.state[:, kept[has_effect].numpy()].copy()
+        self.network = network.compacted()

@@ -61,6 +61,7 @@ def new_start(dense: Architecture, rng: np.random.Generator) -> tuple[SparseNetw
     paces = torch.ones_like(matrix)
     if network.embedding is not None:
         paces[1 : shape.stages[1].nodes.stop] = network.embedding.scales.value[0].T
+        # Frequencies and phases are angles, and so move in half turns.
         paces[:, shape.stages[1].terms] = math.pi
     sparse = sparse.with_weights(matrix[is_present], is_present.nonzero().T)
     return sparse, paces[is_present]

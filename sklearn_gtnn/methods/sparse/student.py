@@ -56,6 +56,7 @@ class Student:
         train = plan.preprocessor.rows(plan.samples, *place)
         validation = plan.preprocessor.rows(held, *place) if len(held) else None
         loss = settings.loss.of(plan.preprocessor.outputs, train.y, settings.levels)
+        # It takes no step. Calibration reads the rows, and the kind of doubt, from a solver.
         kind = Search if taught.solver.grows else Solver
         rng = np.random.default_rng([self.teacher.job.record.seed, 4])
         solver = kind(settings.training, Split(train, validation), loss, taught.solver.clock, rng)

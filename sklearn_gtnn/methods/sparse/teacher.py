@@ -44,10 +44,6 @@ class Teacher:
     def __init__(self, candidate: Candidate) -> None:
         self.result: Result = candidate.result()
         self.plan, self.network, self.job = candidate.plan, self.result.net.module_, candidate.job
-        #: A trained network of the same inputs and scale, which a student may start from.
-        self.grown: Network | None = None
-        if isinstance(solver := self.result.solver, Growth):
-            self.grown = solver.unpolished  # which never saw the held-out rows
         self._optimism, outputs = max(candidate.optimism, 1), candidate.held_out_outputs()
         is_held = ~outputs[:, 0].isnan().numpy()
         #: Among the user's validation rows if there are any, and else among the training rows.
@@ -55,6 +51,11 @@ class Teacher:
         self._left_out = outputs[is_held]
         #: Whether its rows are many and nearly exact, and so better examples than its predictions.
         self.has_exact_rows = self._has_exact_rows()
+        #: A grown network of the same inputs and scale, which a student may start from.
+        self.grown: Network | None = None
+        if isinstance(solver := self.result.solver, Growth):
+            # A student of exact rows is judged on rows that it must never have seen.
+            self.grown = solver.unpolished if self.has_exact_rows else self.network
         self.how = TABLE if self.plan.settings.resolved["preset"] == "table" else FUNCTION
         if len(self.plan.samples) > FEW_ROWS and not self.has_exact_rows:
             self.how = replace(self.how, points=TABLE.points, is_local=True, rows=TABLE.rows)
