@@ -1,5 +1,6 @@
 """Reading a whole table into one float64 matrix."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -33,7 +34,7 @@ class Schema:
         columns = (column_of(table, index) for index in range(table.shape[1]))
         return cls(list(map(choose_reader, columns)), _labels(table))
 
-    def completed(self, table: Any, ignored: list[int]) -> "Schema":
+    def completed(self, table: Any, ignored: Sequence[int] = ()) -> "Schema":
         """For further training: with readers for the columns that were empty until now."""
         readers, has_only_numbers = list(self.readers), is_numeric_matrix(table)
         for index, reader in enumerate(self.readers):
