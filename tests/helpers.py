@@ -1,4 +1,8 @@
+from contextlib import contextmanager
+
+import joblib
 import numpy as np
+import pytest
 import torch
 
 from sklearn_gtnn import GTNNRegressor
@@ -83,3 +87,22 @@ def coverage(model, X, y):
     """The share of targets within their 90% intervals."""
     prediction, deviation = model.predict(X, return_std=True)
     return np.mean(np.abs(prediction - y) < 1.645 * deviation)
+
+
+@contextmanager
+def on_dask():
+    """Sends joblib's tasks to a local cluster, and checks that it ran some."""
+    distributed = pytest.importorskip("distributed")
+    options = {
+        # A new process takes seconds to import torch. Over TCP, tasks are serialised all the same.
+        "processes": False,
+        "protocol": "tcp://",
+        "n_workers": 1,
+        "threads_per_worker": 2,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        with joblib.parallel_config(backend="dask"):
+            yield
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0

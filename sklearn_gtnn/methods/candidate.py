@@ -93,13 +93,13 @@ class Candidate:
             if split.validation is not None:
                 outputs, rows = solver.validation_outputs()
                 if split.held_out is None:  # the user gave them
-                    return _finite(outputs[0])
+                    return finite_outputs(outputs[0])
                 is_held = rows.weight[..., 0] > 0
-                found[split.held_out[is_held].cpu()] = _finite(outputs[is_held])
+                found[split.held_out[is_held].cpu()] = finite_outputs(outputs[is_held])
             if isinstance(solver, RandomFeatures):
                 fitted = torch.arange(len(found))[found[:, 0].isnan() | bool(split.whole)]
                 some = slice(None, None, -(-len(solver.rows) // _LEFT_OUT_ROWS))
-                found[fitted[some]] = _finite(solver.left_out(some)[0][0])
+                found[fitted[some]] = finite_outputs(solver.left_out(some)[0][0])
         return found
 
     def held_out_losses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -184,15 +184,13 @@ class Candidate:
         # A loss is a weighted sum, so its gradient by the weights is each row's loss.
         with torch.enable_grad():
             weight = y.new_ones(1, len(y), 1, requires_grad=True)
-            loss, rows = (
-                settings.loss.of(scaler, y, settings.levels),
-                Rows(y, scaler.scaled_targets(y), weight),
-            )
+            loss = settings.loss.of(scaler, y, settings.levels)
+            rows = Rows(y, scaler.scaled_targets(y), weight)
             (losses,) = torch.autograd.grad(loss.measure(outputs[None], rows)[0].sum(), weight)
         return losses[0, :, 0].nan_to_num(torch.inf).numpy()
 
 
-def _finite(outputs: Tensor) -> Tensor:
+def finite_outputs(outputs: Tensor) -> Tensor:
     """An overflow counts as a huge output, since NaN marks a row that wasn't held out."""
     return outputs.cpu().double().nan_to_num(1e30, 1e30, -1e30)
 

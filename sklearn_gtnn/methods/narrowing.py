@@ -49,12 +49,10 @@ def _plan(recipe: Recipe, asked: dict[str, Any]) -> Plan | None:
         plan = recipe.plan(asked)
     except ValueError:  # the budget is too small for this recipe, though not for another
         return None
-    is_choice = recipe.solver != asked["solver"]
-    return (
-        None
-        if is_choice and not suits_random_features(plan.settings.training, len(plan.samples))
-        else plan
-    )
+    if recipe.solver == asked["solver"]:
+        return plan
+    # The comparison chose random features, which need room.
+    return plan if suits_random_features(plan.settings.training, len(plan.samples)) else None
 
 
 def _narrower(larger: Candidate, plan: Plan, job: Job, work_share: float) -> Candidate:

@@ -30,7 +30,7 @@ def enlarged(preset: Preset, effort: float) -> Preset:
 
 
 def extra_steps(preset: Preset, shape: Architecture, max_params: int | None) -> float:
-    """The factor on the steps where a budget has cut the members, whose time goes into training.
+    """The factor on the steps of a budgeted model that has fewer members than its preset.
 
     A small network underfits for longer than a large one, and each of its steps costs less.
     """

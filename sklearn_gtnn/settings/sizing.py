@@ -135,9 +135,14 @@ def _shapes_by_preference(
             yield from _with_ranks(shape, preset, widths_known=asked["width"] != "auto")
 
 
-def _depths(asked: dict, preset: Preset) -> tuple[int, ...]:
+def asked_depth(asked: dict[str, Any]) -> int | None:
+    """The user's, if any parameter sets it."""
     depth = None if asked["depth"] == "auto" else asked["depth"]
-    depth = implied_depth(asked["neuron"], asked["width"], depth)
+    return implied_depth(asked["neuron"], asked["width"], depth)
+
+
+def _depths(asked: dict, preset: Preset) -> tuple[int, ...]:
+    depth = asked_depth(asked)
     if depth is None and asked["architecture"] == "branched":
         depth = 3
     return preset.depths if depth is None else (depth,)

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.nn.architecture import implied_depth, layer_neurons, layer_widths
+from sklearn_gtnn.nn.architecture import layer_neurons, layer_widths
 from sklearn_gtnn.nn.neurons import Cubic
 from sklearn_gtnn.settings.combinations import several_quantiles
+from sklearn_gtnn.settings.sizing import asked_depth
 
 # An embedding has this many cosines for each continuous input, and at most this many in all.
 _WAVES, _MOST_WAVES = 8, 64
@@ -18,7 +19,7 @@ _SURPLUS, _MOST_WIDENING = 1.5, 3
 
 @dataclass(frozen=True, kw_only=True)
 class Pruning:
-    """How to prune, at effort=1. The values were set with examples/benchmarks/budgets.py."""
+    """How to prune, at effort=1. Tuned on the developed problems of docs/results-budgets.md."""
 
     #: Linear maps in the first layer, so that every kind of neuron starts with as many weights.
     maps: int
@@ -88,20 +89,14 @@ def check_sparse(asked: dict[str, Any], budget: int | None, n_outputs: int) -> N
             f"architecture='sparse' is one network, and can't take "
             f"n_estimators={asked['n_estimators']}."
         )
-    layer_neurons(asked["neuron"], sparse_depth(asked) or 3, branched=False)
-
-
-def sparse_depth(asked: dict[str, Any]) -> int | None:
-    """The user's, if any parameter sets it."""
-    depth = None if asked["depth"] == "auto" else asked["depth"]
-    return implied_depth(asked["neuron"], asked["width"], depth)
+    layer_neurons(asked["neuron"], asked_depth(asked) or 3, branched=False)
 
 
 def first_shape(
     asked: dict[str, Any], imitated: Architecture, n_continuous: int, how: Pruning, budget: int
 ) -> Architecture:
     """The dense network that pruning starts from, for the largest `budget`."""
-    depth = sparse_depth(asked) or 3
+    depth = asked_depth(asked) or 3
     neurons = tuple(
         Cubic(1) if neuron == Cubic("auto") else neuron
         for neuron in layer_neurons(asked["neuron"], depth, branched=False)
@@ -126,8 +121,7 @@ def first_shape(
     shares = [1.5] if depth == 2 else [1, *[0.5] * (depth - 2)]
     for maps in range(how.maps, _MOST_WIDENING * how.maps + 1, 8):
         widths = (share * maps / (1 + n.n_maps) for share, n in zip(shares, neurons, strict=True))
-        if (
-            shape := replace(shape, widths=tuple(map(math.ceil, widths)))
-        ).n_params >= _SURPLUS * budget:
+        shape = replace(shape, widths=tuple(map(math.ceil, widths)))
+        if shape.n_params >= _SURPLUS * budget:
             break
     return shape

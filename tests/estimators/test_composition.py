@@ -3,10 +3,9 @@
 import os
 import sys
 
-import joblib
 import numpy as np
 import pytest
-from helpers import CUT_SHORT, brief, quick
+from helpers import CUT_SHORT, brief, on_dask, quick
 from joblib.externals.loky import get_reusable_executor
 from sklearn import config_context
 from sklearn.compose import TransformedTargetRegressor
@@ -100,18 +99,6 @@ def test_a_fit_does_not_wait_for_torchs_compiler_to_be_imported(in_new_processes
 
 
 def test_a_dask_cluster_gives_the_serial_scores(serial):
-    distributed = pytest.importorskip("distributed")
-    options = {
-        # A new process takes seconds to import torch. Over TCP, tasks are serialised all the same.
-        "processes": False,
-        "protocol": "tcp://",
-        "n_workers": 1,
-        "threads_per_worker": 2,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        with joblib.parallel_config(backend="dask"):
-            found = search_results(-1)
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+    with on_dask():
+        found = search_results(-1)
     np.testing.assert_array_equal(found["score"], serial["score"])

@@ -1,11 +1,10 @@
 import pickle
 
-import joblib
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import CUT_SHORT
+from helpers import CUT_SHORT, on_dask
 from matplotlib import pyplot
 from scipy import sparse
 from sklearn import config_context
@@ -262,20 +261,8 @@ def scores(**options):
 
 
 def test_a_dask_cluster_gives_the_serial_scores_and_moves_the_bar(capsys):
-    distributed = pytest.importorskip("distributed")
     serial = scores()
     assert capsys.readouterr().err == ""
-    options = {
-        # A new process takes seconds to import torch. Over TCP, tasks are serialised all the same.
-        "processes": False,
-        "protocol": "tcp://",
-        "n_workers": 1,
-        "threads_per_worker": 2,
-        "host": "127.0.0.1",
-        "dashboard_address": None,
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        with joblib.parallel_config(backend="dask"):
-            assert scores(n_jobs=2, verbose=1) == serial
-        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 0
+    with on_dask():
+        assert scores(n_jobs=2, verbose=1) == serial
     assert "3/3" in capsys.readouterr().err

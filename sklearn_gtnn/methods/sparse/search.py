@@ -16,7 +16,8 @@ from sklearn_gtnn.methods.sparse.student import Student
 from sklearn_gtnn.methods.sparse.teacher import Lesson, Teacher
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.sparse import SparseNetwork
-from sklearn_gtnn.settings.sparse import first_shape, sparse_depth
+from sklearn_gtnn.settings.sizing import asked_depth
+from sklearn_gtnn.settings.sparse import first_shape
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.work import WorkBudget
@@ -82,7 +83,7 @@ class PruningSearch:
         network, solver = self.teacher.grown or self.teacher.network, self.teacher.result.solver
         shape = network.architecture
         is_plain = shape.n_members == 1 and not shape.embedded and not shape.branched
-        has_depth = sparse_depth(self.asked) in (None, shape.depth)
+        has_depth = asked_depth(self.asked) in (None, shape.depth)
         if not (is_plain and has_depth and self.asked["width"] == "auto"):
             return None
         if isinstance(solver, RandomFeatures) and self.teacher.grown is None:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.methods.candidate import Result
+from sklearn_gtnn.methods.candidate import Result, finite_outputs
 from sklearn_gtnn.methods.held_out import HeldOut
 from sklearn_gtnn.methods.sparse.teacher import Lesson, Teacher
 from sklearn_gtnn.nn.scaling import OutputScaler
@@ -92,4 +92,4 @@ class Student:
 
     def _outputs_at(self, samples: Samples) -> Tensor:
         rows = self.plan.preprocessor.rows(samples, 1, torch.float64, "cpu")
-        return rows.outputs_of(self.network)[0].nan_to_num(1e30, 1e30, -1e30)
+        return finite_outputs(rows.outputs_of(self.network)[0])

@@ -82,11 +82,8 @@ def _selected(own: Tensor, new: Tensor, residual: Tensor, count: int, damping: f
         factor, own @ torch.cat([new, residual[None]]).T, upper=False
     )
     known, fitted = known[:, :-1], known[:, -1]
-    descents, floor, picks = (
-        new @ residual - known.T @ fitted,
-        _ridge(squares, damping),
-        list[int](),
-    )
+    descents, floor = new @ residual - known.T @ fitted, _ridge(squares, damping)
+    picks: list[int] = []
     norms = (squares - known.square().sum(0)).clamp(min=0) + floor
     for _ in range(count):
         gains = (descents.square() / norms).nan_to_num(0, 0)
@@ -94,10 +91,8 @@ def _selected(own: Tensor, new: Tensor, residual: Tensor, count: int, damping: f
         picks.append(pick := int(gains.argmax()))
         overlap = (new @ new[pick] - known.T @ known[:, pick]) / norms[pick].sqrt()
         descents = descents - overlap * descents[pick] / norms[pick].sqrt()
-        norms, known = (
-            torch.maximum(norms - overlap.square(), floor),
-            torch.cat([known, overlap[None]]),
-        )
+        norms = torch.maximum(norms - overlap.square(), floor)
+        known = torch.cat([known, overlap[None]])
     return picks
 
 

@@ -81,9 +81,11 @@ class Teacher:
         solver = self.result.solver
         if not solver.grows or solver.options.forecasts or not len(self.held_out):
             return False
+        if len(self.plan.samples) <= FEW_ROWS:
+            return False
         # The median, since a sharp function has a few large errors without any noise.
         error = (self._left_out - self._rows(self.held_out).y).abs().median()
-        return len(self.plan.samples) > FEW_ROWS and bool(error < _EXACT_ERROR)
+        return bool(error < _EXACT_ERROR)
 
     def _rows(self, samples: Samples) -> Rows:
         return self.plan.preprocessor.rows(samples, 1, torch.float64, "cpu")
