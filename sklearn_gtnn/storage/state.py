@@ -45,8 +45,9 @@ _READERS: dict[str, type[Reader]] = {
     "format 2 dates": Format2Dates,
 }
 _READER_NAMES = {kind: name for name, kind in _READERS.items()}
-# No weights confirm the size that a draw declares. These bounds are above any that a fit makes.
-_MOST_DRAWN, _MOST_DRAWN_PER_INPUT = 2 * 10**6, 200
+# A draw is the network's own layer, or else a wider one that it imitates or that measures distance.
+# No fit's exceeds the network by more parameters than these: in all, per input and per member.
+_SPARE_DRAWN, _SPARE_PER_INPUT, _SPARE_PER_MEMBER = 2 * 10**6, 200, 200_000
 
 
 def to_state(model: Model) -> State:
@@ -81,11 +82,11 @@ def to_state(model: Model) -> State:
 
 def from_state(state: State) -> Model:
     """The network is on the CPU."""
-    record = state["record"]
+    record, preprocessor, network = state["record"], _preprocessor(state), _network(state)
     return Model(
-        _preprocessor(state),
-        _network(state),
-        _uncertainty(state["uncertainty"]),
+        preprocessor,
+        network,
+        _uncertainty(state["uncertainty"], network),
         _built(Unknowns, state["unknowns"]),
         state["flat"],
         _built(
@@ -136,8 +137,8 @@ def _uncertainty_state(uncertainty: Uncertainty) -> State:
     return state
 
 
-def _uncertainty(state: State) -> Uncertainty:
-    posterior = state["posterior"] and _posterior(state["posterior"])
+def _uncertainty(state: State, network: Network) -> Uncertainty:
+    posterior = state["posterior"] and _posterior(state["posterior"], network)
     profiles = tuple(Profile(*profile) for profile in state["profiles"])
     kind = Format2Uncertainty if "factor" in state else Uncertainty
     return _built(kind, state, posterior=posterior, profiles=profiles)
@@ -154,13 +155,13 @@ def _posterior_state(posterior: Posterior) -> State:
     return state | {"anchors": _array(steps).astype(np.uint16), "anchor_range": _array(ends)}
 
 
-def _posterior(state: State) -> Posterior:
+def _posterior(state: State, network: Network) -> Posterior:
     if state["draw"] is None:
         return _built(Posterior, _tensors(state), layer=_network(state))
     shape = Architecture(**unpack_neurons(state["draw"]["shape"]))
     draw, n_inputs = _built(Draw, state["draw"], shape=shape), shape.n_inputs
     sizes = [draw.steepest.shape, draw.scales.shape, state["anchors"].shape[1:]]
-    is_large = len(draw.scales) * shape.n_params > _MOST_DRAWN + _MOST_DRAWN_PER_INPUT * n_inputs
+    is_large = len(draw.scales) * shape.n_params > _most_drawn(network, n_inputs)
     if is_large or sizes != [
         (n_inputs,),
         (len(state["shares"]), len(Hyperprior(n_inputs))),
@@ -172,6 +173,13 @@ def _posterior(state: State) -> Posterior:
         anchors = from_grid(anchors, torch.tensor(state["anchor_range"]).view(2, n_inputs))
     tensors = _tensors(state | {"anchors": anchors})
     return _built(Posterior, tensors, layer=drawn_layer(draw), draw=draw)
+
+
+def _most_drawn(network: Network, n_inputs: int) -> int:
+    """A file holds no weights of a draw, so those of its network bound the size it may declare."""
+    shape = network.architecture
+    spare = _SPARE_DRAWN + _SPARE_PER_INPUT * n_inputs + _SPARE_PER_MEMBER * shape.n_members
+    return shape.n_params + spare
 
 
 def _network_state(network: Network) -> State:

@@ -63,6 +63,15 @@ def test_a_draw_of_an_absurd_size_is_refused(few_rows):
         model.__setstate__(state)
 
 
+def test_a_draw_of_many_wide_members_opens():
+    X = np.random.default_rng(0).normal(size=(12, 60))
+    large = {"n_estimators": 12, "width": 1500, "max_params": None}
+    model = brief("function", solver="random_features", **large).fit(X, X[:, 0])
+    assert model.n_params_ > 2_200_000
+    opened = pickle.loads(pickle.dumps(model))
+    np.testing.assert_array_equal(*(m.predict(2 * X, return_std=True) for m in (opened, model)))
+
+
 def test_the_grid_keeps_levels_and_moves_other_points_little():
     points = random_rows(70).x
     points[:, 1], points[:, 2] = torch.arange(70) % 7, 0.3
