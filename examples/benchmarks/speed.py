@@ -13,9 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import torch
 from harness import combinations, command_line, run, timed
 from scipy.linalg import blas, cholesky
+from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 from skorch import NeuralNetRegressor
 from skorch.callbacks import Callback
@@ -181,6 +183,32 @@ def one_row_over_mlp() -> dict:
     return ratio(*(repeated(lambda m=model: m.predict(x), 1000) for model in (ours, mlp)))
 
 
+def mixed_frame(n_categories: int, as_text: bool) -> tuple[pd.DataFrame, np.ndarray]:
+    """25 columns: a date, two booleans, categories of 4 to 116 levels, and numbers."""
+    rng, n_rows = np.random.default_rng(0), 2000
+    days = pd.Series(pd.Timestamp("2020") + pd.to_timedelta(rng.integers(1500, size=n_rows), "D"))
+    frame = pd.DataFrame({"day": days.astype(str) if as_text else days})
+    for index in range(2):
+        frame[f"flag {index}"] = rng.random(n_rows) < 0.5
+    for index in range(n_categories):
+        levels = pd.Series(rng.integers(4 + 16 * index, size=n_rows)).map("level {}".format)
+        frame[f"category {index}"] = levels if as_text else levels.astype("category")
+    for index in range(22 - n_categories):
+        frame[f"number {index}"] = rng.normal(size=n_rows)
+    effects = 2 * (days.dt.dayofweek > 4) + 3 * (days.dt.day == 1)
+    return frame, (frame["number 0"] + effects + rng.normal(size=n_rows)).to_numpy()
+
+
+def one_mixed_row_over_boosting(n_categories: int, as_text: bool) -> dict:
+    """Boosting always gets the categories with their type, and the date as a number."""
+    frame, y = mixed_frame(n_categories, as_text)
+    ours = QTNNRegressor(preset="table", max_iter=5, device="cpu", random_state=0).fit(frame, y)
+    typed = mixed_frame(n_categories, as_text=False)[0].astype({"day": "int64"})
+    boosting = HistGradientBoostingRegressor(categorical_features="from_dtype").fit(typed, y)
+    row, typed_row = frame.iloc[:1], typed.iloc[:1]
+    return ratio(lambda: ours.predict(row), lambda: boosting.predict(typed_row), 200)
+
+
 TASKS: dict[Callable, list[dict]] = {
     full_batch_over_bare_loop: [{}],
     batches_of_256_over_bare_loop: [{}],
@@ -188,6 +216,7 @@ TASKS: dict[Callable, list[dict]] = {
     last_over_first_of_20000_epochs: [{}],
     lm_step_over_gram_and_cholesky: [{}],
     one_row_over_mlp: [{}],
+    one_mixed_row_over_boosting: combinations(n_categories=[0, 8], as_text=[False, True]),
     autograd_over_written_out: combinations(members=[1, 2, 8], width=[8, 16]),
     one_gradient_over_one_row: combinations(preset=["paper", "table"]),
     one_row_exported: combinations(preset=["paper", "table"]),

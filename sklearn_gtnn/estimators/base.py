@@ -25,7 +25,7 @@ from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import OutOfBag
 from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.preprocessing.data import Data, without_unweighted
-from sklearn_gtnn.preprocessing.tables import as_table
+from sklearn_gtnn.preprocessing.tables import as_table, has_columns
 from sklearn_gtnn.settings.combinations import check_loss, several_quantiles
 from sklearn_gtnn.settings.devices import check_device
 from sklearn_gtnn.settings.parameters import check_parameters
@@ -412,9 +412,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
 
     def _checked_table(self, X: Any, reset: bool) -> Any:
         table = as_table(X)
-        # A plain array of the right width needs no check, which keeps one-row prediction quick.
-        is_plain = not reset and type(table) is np.ndarray and "feature_names_in_" not in vars(self)
-        if not is_plain or table.shape[1] != self.n_features_in_:
+        # Columns just as in fit need no check, which keeps one-row prediction quick.
+        names = vars(self).get("feature_names_in_")
+        if reset or not has_columns(table, self.n_features_in_, names):
             validate_data(self, table, reset=reset, skip_check_array=True)
         return table
 

@@ -14,6 +14,9 @@ from sklearn_gtnn.preprocessing.date_spellings import seconds_of
 from sklearn_gtnn.preprocessing.spellings import fold
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "boolean")
+# From this many on, it pays to convert only the categories that the rows use.
+_MANY_CATEGORIES = 2000
+_NO_TEXT = pd.Series([], dtype=object)
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,7 @@ class Cells:
     unit: str
     #: Dates and durations are in seconds, and zoned dates in UTC. For text, these are the indices.
     values: np.ndarray
-    text: pd.Series = field(default_factory=lambda: pd.Series([], dtype=object))
+    text: pd.Series = field(default_factory=lambda: _NO_TEXT)
     #: The time zone, for zoned dates.
     zone: datetime.tzinfo | None = None
 
@@ -50,23 +53,39 @@ class Cells:
 
 def distinct_text(column: pd.Series, spell: Callable[[Any], str]) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the distinct cells, as text. A missing cell is ""."""
-    cells = column.astype(object)
+    cells = _objects(column)
+    is_missing = pd.isna(cells)
     if infer_dtype(cells) != "string":
-        cells = cells.map(spell, na_action="ignore").astype(object)
-    text = cells.to_numpy()
-    codes, distinct = pd.factorize(np.where(pd.isna(text), "", text))
+        cells[~is_missing] = np.fromiter(map(spell, cells[~is_missing]), object)
+    cells[is_missing] = ""
+    codes, distinct = pd.factorize(cells)
     return codes, list(distinct)
+
+
+def _objects(column: pd.Series) -> np.ndarray:
+    """A new array. On few rows, a method of a series costs far more than that of its array."""
+    array = column.array
+    if not isinstance(array, pd.Categorical) or len(array.categories) < _MANY_CATEGORIES:
+        return np.array(array.astype(object))
+    rows, codes = pd.factorize(array.codes)
+    used = np.array(array.categories.array.take(codes).astype(object))
+    used[codes < 0] = None
+    return used[rows]
 
 
 def _typed(column: pd.Series) -> Cells | None:
     name = column.name
     if column.array.isna().all():
         return Cells(name, "nothing", np.full(len(column), np.nan))
+    if isinstance(column.dtype, pd.StringDtype):
+        return None
     if isinstance(column.dtype, pd.ArrowDtype) and getattr(column.dtype.pyarrow_dtype, "tz", None):
         column = column.array.__arrow_array__().to_pandas()
     elif column.dtype.kind not in "biufmM" or isinstance(column.dtype, pd.ArrowDtype):
-        column = column.astype(object)
-        column = column.where(column.notna(), None).infer_objects()
+        if infer_dtype(cells := _objects(column)) == "string":
+            return None
+        cells[pd.isna(cells)] = None
+        column = pd.Series(cells, dtype=object).infer_objects()
     if isinstance(column.dtype, pd.PeriodDtype):
         # pandas 2's own to_timestamp ends in 2262.
         column = pd.Series(column.array.asfreq("s", "start").astype("int64").view("M8[s]"))
@@ -82,7 +101,7 @@ def _typed(column: pd.Series) -> Cells | None:
 
 def _as_text(column: pd.Series) -> Cells:
     codes, text = distinct_text(column, _spell_exactly)
-    return Cells(column.name, "text", codes, pd.Series(map(fold, text), dtype=object))
+    return Cells(column.name, "text", codes, pd.Series(list(map(fold, text)), dtype=object))
 
 
 def _spell_exactly(cell: Any) -> str:

@@ -7,6 +7,7 @@ Each function takes a series of distinct strings that have been through `fold`.
 import contextlib
 import re
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,8 @@ _ZONE = re.compile(
 )
 # One cell with nanoseconds would narrow the range of years that pandas reads in all the others.
 _NANOSECONDS = re.compile(r"(?<=[.,]\d{6})\d+")
+# NumPy reads these as pandas does, without its cost for each call.
+_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?", re.ASCII)
 
 # Two-digit years begin at 1930 for spreadsheets, and at 1969 for POSIX.
 _SPREADSHEET_FIRST_YEAR, POSIX_FIRST_YEAR = 1930, 1969
@@ -74,9 +77,13 @@ def to_moments(text: pd.Series, day_first: bool | None, first_year: int) -> Mome
     )
 
 
-def seconds_of(dates: pd.Series) -> np.ndarray:
-    naive = dates.dt.tz_convert(None) if hasattr(dates.dtype, "tz") else dates
-    return (naive.to_numpy().astype("M8[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+def seconds_of(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
+    """Since 1970, in UTC if they have a zone."""
+    return _since_1970(dates.array)
+
+
+def any_nearly_date(text: pd.Series) -> bool:
+    return any(map(re.compile(NEARLY_DATE).search, text.tolist()))
 
 
 def day_order(text: pd.Series) -> tuple[bool | None, str]:
@@ -179,11 +186,17 @@ def _spelled_out(cell: str, day_first: bool | None, first_year: int) -> str | No
 
 def _parsed(dates: list[str | None]) -> np.ndarray:
     cells = [date and _NANOSECONDS.sub("", date).upper() for date in dates]
-    text = pd.Series(cells, dtype=object)
+    text = np.array(cells, dtype=object)
+    if all(map(_ISO.fullmatch, filter(None, cells))):
+        with contextlib.suppress(ValueError):  # a field is out of range, which pandas judges
+            return _since_1970(text)
     seconds = seconds_of(pd.to_datetime(text, format="mixed", utc=True, errors="coerce"))
     # In bulk, pandas 2 reads only the years 1677 to 2262.
-    for index in np.flatnonzero(np.isnan(seconds) & text.notna().to_numpy()):
+    for index in np.flatnonzero(np.isnan(seconds) & pd.notna(text)):
         with contextlib.suppress(ValueError, OverflowError):
-            moment = pd.Timestamp(cells[index]).to_datetime64().astype("M8[us]")
-            seconds[index] = (moment - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+            seconds[index] = _since_1970(pd.Timestamp(cells[index]).to_datetime64())
     return seconds
+
+
+def _since_1970(dates: Any) -> np.ndarray:
+    return (np.asarray(dates, "M8[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")

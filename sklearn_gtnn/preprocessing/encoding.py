@@ -118,22 +118,33 @@ class Encoder:
         Training passes cross-fitted `effects`, in place of those in the tables.
         """
         # Constants are tensors, because tracing would round a Python number to float32.
-        spans = cells.new_tensor([self.spans.get(column, (0, 1)) for column in self.numeric])
-        parts = [(cells[:, self.numeric] - spans[:, 0]) / spans[:, 1]] if self.numeric else []
+        numeric, middles, halves = map(torch.tensor, self._numeric_spans)
+        parts = [(cells.index_select(1, numeric) - middles) / halves] if self.numeric else []
         if self.cycles:
             columns, periods = map(list, zip(*self.cycles, strict=True))
             period, turn = cells.new_tensor(periods), cells.new_tensor([2 * np.pi])
             angles = turn * modulo(cells[:, columns], period) / period
             parts.append(torch.stack([angles.sin(), angles.cos()], 2).flatten(1))
-        parts += effects or [_looked_up(e.table, e.levels(cells)) for e in self.effects]
-        parts += [_looked_up(table, cells[:, column]) for column, table in self.indicators.items()]
+        # Levels take many small steps, which NumPy does far sooner than torch, but can't trace.
+        x = cells if torch.compiler.is_compiling() else cells.numpy()
+        parts += effects or [_looked_up(e.table, e.levels(x)) for e in self.effects]
+        parts += [_looked_up(table, x[:, column]) for column, table in self.indicators.items()]
         features = torch.cat(parts, 1)
         return torch.cat([features, features[:, self.tailed]], 1) if self.tailed else features
 
+    @cached_property
+    def _numeric_spans(self) -> tuple[np.ndarray, ...]:
+        """The `numeric` columns, their middles and their half ranges."""
+        spans = np.array([self.spans.get(column, (0, 1)) for column in self.numeric], dtype=float)
+        return np.array(self.numeric), *spans.reshape(-1, 2).T.copy()
 
-def _looked_up(table: np.ndarray, levels: Tensor) -> Tensor:
+
+def _looked_up(table: np.ndarray, levels: Tensor | np.ndarray) -> Tensor:
     """The table's last row is for NaN, and for levels out of range."""
     last = len(table) - 1
+    if isinstance(levels, np.ndarray):
+        index = np.where(levels >= 0, np.minimum(levels, last), last).astype(np.intp)
+        return torch.from_numpy(table.take(index, 0))
     rows = levels.where(levels >= 0, last).clamp(max=last).long()
     return torch.tensor(table).index_select(0, rows)
 

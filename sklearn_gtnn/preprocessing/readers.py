@@ -58,10 +58,7 @@ class Numbers(Reader):
             return cells.values
         values = spellings.to_numbers(cells.text, self.decimal or ".", self.unit)
         # Numbers that came as text may have a new word for a gap.
-        may_be_gaps = (
-            self.decimal is not None
-            and not cells.text.str.contains(date_spellings.NEARLY_DATE).any()
-        )
+        may_be_gaps = self.decimal is not None and not date_spellings.any_nearly_date(cells.text)
         return by_row(cells, values, self.gaps, expected, may_be_gaps)
 
 
@@ -152,9 +149,10 @@ class Levels(Reader):
         rows, text = distinct_text(column, level_spellings.spell)
         codes = np.array(list(map(self._code, text)))
         unknown = np.flatnonzero(np.isnan(codes))
-        is_unseen = np.isin(rows, [i for i in unknown if text[i].strip() not in ("", *self.gaps)])
-        if is_unseen.any() and not self.expects_new:
+        unseen = [i for i in unknown if text[i].strip() not in ("", *self.gaps)]
+        if unseen and not self.expects_new:
             self._check_type(column)
+            is_unseen = np.isin(rows, unseen)
             if is_unseen.mean() > 0.5:
                 warn(
                     column.name,
@@ -166,7 +164,7 @@ class Levels(Reader):
 
     def _check_type(self, column: pd.Series) -> None:
         """Refuse a column of numbers or dates if all the levels are words."""
-        if column.dtype == object or any(re.search(r"\d", key) for key in self._loose_codes):
+        if column.dtype == object or self._has_digits:
             return
         if (unit := Cells.of(column).unit) != "text":
             raise wrong_kind(column.name, f"levels such as {self.levels[-1]!r}", unit)
@@ -177,6 +175,10 @@ class Levels(Reader):
         if matches := self._loose_codes.get(level_spellings.loosely(label)):
             return matches[0] if len(matches) == 1 else np.nan
         return self._codes.get("", np.nan) if text in self.gaps else np.nan
+
+    @cached_property
+    def _has_digits(self) -> bool:
+        return any(re.search(r"\d", key) for key in self._loose_codes)
 
     @cached_property
     def _codes(self) -> dict[str, float]:
@@ -210,17 +212,19 @@ def by_row(
     cells: Cells, values: np.ndarray, gaps: list[str], expected: str, may_be_gaps: bool = False
 ) -> np.ndarray:
     """Each row's value, given those of the distinct text. What can't be read is reported."""
-    unread = cells.text[np.isnan(values)]
-    strange = unread[~spellings.is_gap(unread) & ~unread.isin(gaps).to_numpy()]
-    if not len(strange):
+    if not len(unread := np.flatnonzero(np.isnan(values))):
         return values[cells.values]
-    is_strange = np.isin(cells.values, strange.index)
+    text, known = cells.text.to_numpy(), set(gaps)
+    strange = [i for i in unread[~spellings.is_gap(text[unread])] if text[i] not in known]
+    if not strange:
+        return values[cells.values]
+    is_strange, example = np.isin(cells.values, strange), text[strange[0]]
     if is_strange.sum() >= _WRONG_COLUMN_ROWS and np.isnan(values).all() and not may_be_gaps:
-        raise wrong_kind(cells.name, expected, f"text such as {strange.iloc[0]!r}")
-    if is_strange.mean() > 0.5 or strange.str.contains(r"\d").any():
+        raise wrong_kind(cells.name, expected, f"text such as {example!r}")
+    if is_strange.mean() > 0.5 or any(re.search(r"\d", cell) for cell in text[strange]):
         warn(
             cells.name,
-            f"has cells that can't be read as the {expected} of fit were, such as "
-            f"{strange.iloc[0]!r}. They count as gaps. Spell them as in fit.",
+            f"has cells that can't be read as the {expected} of fit were, such as {example!r}. "
+            "They count as gaps. Spell them as in fit.",
         )
     return values[cells.values]

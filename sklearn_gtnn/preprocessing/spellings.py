@@ -13,9 +13,13 @@ from sklearn_gtnn.preprocessing.date_spellings import NEARLY_DATE
 
 # What programs write for an empty cell. The other words for a gap may each mean something.
 _BLANK = r"|n[/.]?a\.?|na[nt]|null|#n/a|<na>"
-_GAP = rf"{_BLANK}|none|nil|missing|unknown|#[a-z/0]+[!?]|[-–—.?]+|0+[-/.]0+[-/.]0[0: ]*"
+_GAP = re.compile(
+    rf"{_BLANK}|none|nil|missing|unknown|#[a-z/0]+[!?]|[-–—.?]+|0+[-/.]0+[-/.]0[0: ]*"
+)
 _UNIT = "[$€£¥₹₩₽%]|durations$"
 _NEARLY_NUMBER = r"(?:[a-z]{3} |\W*)\d[\d.,: ]*\D{0,10}"
+_ACCOUNTANTS_MINUS = re.compile(r"\((.*)\)|(.*\d)-")
+_UNIVERSAL_NUMBER = re.compile(r"[+-]?(?:\d\.\d+e[+-]?\d+|inf|infinity)")
 # Chinese, Japanese and Thai have no spaces, and about two characters to a word.
 _WORD = re.compile(
     r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]{2}|(?<![^ ,;|])[^\W\d_][^\d ,;|]*(?![^ ,;|])"
@@ -31,8 +35,8 @@ def is_blank(text: pd.Series) -> np.ndarray:
     return text.str.fullmatch(f"(?:{_BLANK})").to_numpy(bool)
 
 
-def is_gap(text: pd.Series) -> np.ndarray:
-    return text.str.fullmatch(f"(?:{_GAP})").to_numpy(bool)
+def is_gap(text: pd.Series | np.ndarray) -> np.ndarray:
+    return np.array([bool(_GAP.fullmatch(cell)) for cell in text.tolist()], dtype=bool)
 
 
 def resembles_measures(text: pd.Series) -> bool:
@@ -52,14 +56,18 @@ def commonest_unit(text: pd.Series) -> str:
 
 def to_numbers(text: pd.Series, decimal: str, unit: str) -> np.ndarray:
     """NaN for what isn't a number with this decimal mark, and with this unit or none."""
-    text = text.str.replace("−", "-")
-    if unit:
-        text = text.str.replace(f" ?{re.escape(unit)} ?", "", n=1, regex=True)
-    text = text.str.replace(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", regex=True)  # as accountants write
-    point, thousands = re.escape(decimal), "[, '’]" if decimal == "." else "[. '’]"
-    whole = rf"\d+|[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
-    is_local = text.str.fullmatch(rf"[+-]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?")
-    is_universal = text.str.fullmatch(r"[+-]?(?:\d\.\d+e[+-]?\d+|inf|infinity)")
-    plain = text.str.replace(thousands, "", regex=True).str.replace(decimal, ".")
-    plain = plain.where(is_local & (plain.str.count(r"\.") < 2)).mask(is_universal, text)
-    return plain.to_numpy(object).astype(float)
+    own_unit = re.compile(f" ?{re.escape(unit)} ?")
+    point, thousands = re.escape(decimal), re.compile("[, '’]" if decimal == "." else "[. '’]")
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:{thousands.pattern}\d{{3}})+|[1-9]\d?(?:,\d\d)+,\d{{3}}"
+    local = re.compile(rf"[+-]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:e[+-]?\d+)?")
+
+    def number(cell: str) -> float:
+        cell = (own_unit.sub("", cell, 1) if unit else cell).replace("−", "-")
+        if negative := _ACCOUNTANTS_MINUS.fullmatch(cell):
+            cell = f"-{negative[1] or negative[2] or ''}"
+        if _UNIVERSAL_NUMBER.fullmatch(cell):
+            return float(cell)
+        plain = thousands.sub("", cell).replace(decimal, ".")
+        return float(plain) if local.fullmatch(cell) and plain.count(".") < 2 else np.nan
+
+    return np.array(list(map(number, text.tolist())), dtype=float)

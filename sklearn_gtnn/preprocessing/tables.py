@@ -5,6 +5,7 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from scipy import sparse
 from sklearn.utils import check_array
 
@@ -32,19 +33,27 @@ def as_table(X: Any) -> Any:
     return check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, input_name="X")
 
 
-def _as_pandas(column: Any) -> pd.Series:
+def _as_pandas(column: Any) -> np.ndarray | pd.Categorical | pd.Series:
     # narwhals's own to_pandas needs pyarrow, which a polars user may not have.
-    if column.dtype in (nw.Int128, nw.UInt128):  # which NumPy lacks
-        column = column.cast(nw.Float64)
-    if column.dtype.is_numeric():
-        return pd.Series(column.to_numpy(), copy=False)
-    if zone := getattr(column.dtype, "time_zone", None):
+    if (dtype := column.dtype).is_numeric():
+        is_too_wide = dtype in (nw.Int128, nw.UInt128)  # for NumPy
+        return (column.cast(nw.Float64) if is_too_wide else column).to_numpy()
+    if zone := getattr(dtype, "time_zone", None):
         # As objects, the last hours of 9999 in UTC would overflow in a zone to the east.
         instants = column.dt.convert_time_zone("UTC").dt.replace_time_zone(None).to_numpy()
         return pd.Series(instants).dt.tz_localize("UTC").dt.tz_convert(zone)
-    is_category = column.dtype in (nw.Categorical, nw.Enum)
-    cells = pd.Series(column.to_list(), dtype="category" if is_category else object)
-    return cells.infer_objects() if column.dtype.is_temporal() else cells
+    if dtype in (nw.Categorical, nw.Enum):
+        return pd.Categorical(column.to_list())
+    cells = pd.Series(column.to_list(), dtype=object)
+    return cells.infer_objects() if dtype.is_temporal() else cells
+
+
+def has_columns(table: Any, count: int, names: np.ndarray | None) -> bool:
+    """Whether it is a frame with exactly these names or, given none, an array of this width."""
+    if names is None:
+        return type(table) is np.ndarray and table.shape[1] == count
+    own = table.columns.tolist() if isinstance(table, pd.DataFrame) else []
+    return {*map(type, own)} == {str} and own == names.tolist()
 
 
 def take_rows(table: Any, index: slice | np.ndarray) -> Any:
@@ -57,6 +66,22 @@ def column_of(table: Any, index: int) -> pd.Series:
         return table.iloc[:, index]
     cells = table[:, [index]].toarray()[:, 0] if sparse.issparse(table) else table[:, index]
     return pd.Series(cells, name=index)
+
+
+def plain_numbers(table: Any, index: int) -> np.ndarray | None:
+    """A column's own array, not to be written to, if it is plainly one of numbers."""
+    if isinstance(table, np.ndarray):
+        cells = table[:, index]
+    elif isinstance(table, pd.DataFrame) and hasattr(table, "_get_column_array"):
+        # It is private, but each public way builds a series, which takes 25 times as long.
+        cells = table._get_column_array(index)
+    else:
+        return None
+    if not isinstance(cells, np.ndarray):
+        return None
+    if cells.dtype == object:
+        return cells if infer_dtype(cells, skipna=False) in ("integer", "floating") else None
+    return cells if cells.dtype.kind in "biuf" else None
 
 
 def is_numeric_matrix(table: Any) -> bool:

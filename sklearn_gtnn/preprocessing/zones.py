@@ -5,6 +5,7 @@ import datetime
 import zoneinfo
 from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -44,7 +45,12 @@ class Zone:
         return cls(changes=changes, offsets=scan[[0, *steps + 1]].tolist())
 
     def offsets_at(self, instants: np.ndarray) -> np.ndarray:
-        return np.take(self.offsets, np.searchsorted(self.changes, instants, side="right"))
+        changes, offsets = self._arrays
+        return offsets[changes.searchsorted(instants, side="right")]
+
+    @cached_property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.changes), np.array(self.offsets)
 
 
 def likeliest_zone(instants: np.ndarray, offsets: np.ndarray) -> tuple[Zone, bool]:

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from sklearn_gtnn.preprocessing.columns import choose_reader
+from sklearn_gtnn.preprocessing.schema import Schema
+from sklearn_gtnn.preprocessing.tables import has_columns
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -62,3 +64,42 @@ def test_a_batch_of_gaps_may_have_any_type(kind, dtype):
     reader = choose_reader(FITTED[kind])
     among_others = reader.read(pd.Series([None, FITTED[kind][0]], dtype=object))[:1]
     np.testing.assert_array_equal(reader.read(pd.Series([None], dtype=dtype)), among_others)
+
+
+@pytest.mark.parametrize("fitted", [FITTED["numbers"], pd.Series([None] * 3)])
+@pytest.mark.parametrize("dtype", [bool, "u1", int, "f4", float, object, "Int64", "category"])
+def test_a_mixed_table_gives_its_numbers_as_their_reader_does(fitted, dtype):
+    schema = Schema.of(pd.DataFrame({"x": fitted, "word": FITTED["words"]}))
+    table = pd.DataFrame({"x": pd.Series([0, 3, 1], dtype=dtype), "word": FITTED["words"]})
+    for given in (table, table.to_numpy(object)):
+        np.testing.assert_array_equal(schema.read(given)[:, 0], schema.readers[0].read(table["x"]))
+
+
+@pytest.mark.parametrize(
+    "date", ["2021-04-03", "1500-01-01 23:59", "2021-04-03T10:00:00.1234567", "2021-02-30"]
+)
+def test_an_iso_date_is_read_the_same_beside_another_spelling(date):
+    reader = choose_reader(DAYS)
+    alone, beside = (reader.read(pd.Series(batch)) for batch in ([date], [date, "3 April 2021"]))
+    np.testing.assert_array_equal(alone, beside[:1])
+
+
+@pytest.mark.parametrize("categories", [[3, 1, 7], range(3000), [*range(3000), "007"], []])
+def test_unused_categories_change_nothing(categories):
+    reader = choose_reader(FITTED["codes"])
+    cells = [cell if cell in categories else None for cell in (1, None, 3, 1)]
+    np.testing.assert_array_equal(
+        reader.read(pd.Series(pd.Categorical(cells, categories))),
+        reader.read(pd.Series(cells, dtype=object)),
+    )
+
+
+def test_only_the_very_columns_of_fit_go_unchecked():
+    frame, names = pd.DataFrame({"a": [1], "b": [2]}), np.array(["a", "b"], dtype=object)
+    assert has_columns(frame, 2, names)
+    assert has_columns(frame.to_numpy(), 2, None)
+    unnamed = frame.set_axis(pd.Index(["a", pd.NA], dtype=object), axis=1)
+    for other in (frame[["b", "a"]], frame[["a"]], frame.to_numpy(), unnamed):
+        assert not has_columns(other, 2, names)
+    assert not has_columns(frame, 2, None)
+    assert not has_columns(frame.to_numpy(), 3, None)
