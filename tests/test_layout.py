@@ -20,21 +20,24 @@ LAYERS = {
         > c_equations c_precision local_clocks onnx_columns torch_export""",
     "methods": """
         narrowing sparse > selection > race > calibration candidate held_out recipes
-        > ensemble growth input_knees > random_features
+        > ensemble growth input_knees neighbors > random_features
         > search > baseline changing_network greedy""",
     "methods.greedy": """
         search > cubing > halving starts tidying > completion grower > placement
         > lifting mirroring proposals pruning
         > candidates components criterion limits sampling selection sites""",
+    "methods.neighbors": "correction > tuning > directions store",
     "methods.random_features": """
         solver > derivative_check search > average sizes starts > fitting
         > distance evidence regression > distillation layer observations > scales""",
     "methods.sparse": """
         search > choice descent gradual starts student > surgery teacher > examples jacobian""",
-    "model": "fitted > uncertainty > drift evaluation local_noise posterior record unknowns",
+    "model": """
+        fitted > uncertainty > drift evaluation local_noise posterior record unknowns
+        > tree_search""",
     "model_selection": "_search > _results > _folds > _path _scoring > _grid _wrappers",
     "nn": """
-        scaling sparse > network sparse_layout > architecture > embedding layers warp
+        scaling sparse > network sparse_layout > architecture neighbors > embedding layers warp
         > linear links neurons""",
     "plotting": "_budget _fit _loss _mesh _out_of_bag > _common _search_results",
     "preprocessing": """
@@ -43,7 +46,7 @@ LAYERS = {
         > cells hold_out level_spellings merges scaling wild_targets > data samples spellings
         > calendar date_spellings far_values messages repeats tables zones""",
     "settings": """
-        planning sparse > continuing > resolve > combinations schedule > parameters sizing
+        planning sparse > continuing > resolve > combinations neighbors schedule > parameters sizing
         > devices limits presets""",
     "storage": """
         archive > migration state > consistency > format_1 format_2 format_2_uncertainty packing""",

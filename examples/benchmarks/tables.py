@@ -108,6 +108,11 @@ def intervals(prediction: np.ndarray, deviation: np.ndarray, y: np.ndarray) -> d
     return coverage | {"width": 1.645 * deviation.mean() / np.quantile(misses, is_covered.mean())}
 
 
+def warm_up(X: pd.DataFrame, y: pd.Series) -> None:
+    """A process's first fit pays for imports, which are no part of the time."""
+    sklearn_gtnn.QTNNRegressor(preset="table", max_iter=1, tol=1).fit(X[:30], y[:30])
+
+
 def measure(path: Path, model: str, split: int) -> dict:
     X, y = read_table(path)
     how: dict = {"random_state": split}
@@ -120,10 +125,8 @@ def measure(path: Path, model: str, split: int) -> dict:
     categories = list(X.select_dtypes("category"))
     options = {"cat_features": categories} if model == "CatBoost" else {}
     estimator = make_model(model, split, categories)
-    if model not in PEERS:  # a process's first fit pays for imports, which are no part of the time
-        sklearn_gtnn.QTNNRegressor(preset="table", max_iter=1, tol=1).fit(
-            X_train[:30], y_train[:30]
-        )
+    if model not in PEERS:
+        warm_up(X_train, y_train)
     seconds = timed(lambda: estimator.fit(X_train[:20_000], y_train[:20_000], **options))
     error = root_mean_squared_error(y_test, estimator.predict(X_test)) / y.std(ddof=0)
     result = {"error": error, "seconds": seconds}

@@ -72,6 +72,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     activation: str = "auto"
     n_estimators: int | Auto = "auto"
     embedding: Literal["auto", "periodic"] | None = "auto"
+    n_neighbors: int | Auto = "auto"
     standardize: bool | Auto = "auto"
     target_transform: Literal["auto", "log", "asinh"] | None = "auto"
     extrapolation: Literal["bounded", "free"] = "bounded"
@@ -433,7 +434,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     def _adopt(self, model: Model, net: GTNNNet) -> None:
         self._model, record = model, model.record
         self.module_, self.net_ = model.network, net
-        self.n_params_ = model.network.architecture.n_params
+        self.n_params_ = model.network.n_params
         self.width_ = model.network.architecture.widths
         # A parameter that is newer than the model was, in effect, at its default.
         defaults = {name: getattr(type(self), name, None) for name in self._get_param_names()}

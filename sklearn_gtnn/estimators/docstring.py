@@ -12,7 +12,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     depth : int or "auto", default="auto"
         Layers, counting the output layer: 2 is one hidden layer.
     max_params : int, default=None
-        A hard ceiling on all trainable numbers, members and embeddings included.
+        A hard ceiling on `n_params_`: members, embeddings and stored rows included.
     architecture : {"auto", "stacked", "branched", "sparse"}, default="auto"
         "stacked" has general neurons in every hidden layer. "branched", for depth 3, is the
         paper's equation 4.1, which "auto" picks only for `preset="paper"`. "sparse" fits the
@@ -30,6 +30,11 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         "periodic" adds learned cosines of the numeric columns, a learned scale for each input,
         and a linear path to the output. It doesn't make an input periodic: give an angle as its
         sine and cosine.
+    n_neighbors : int or "auto", default="auto"
+        Under `preset="table"`, how many of the nearest training rows correct a prediction. The
+        model then holds those rows, in files and exports too; 0 holds none. "auto" is 16 if that
+        lowers the held-out error, on 300 to 100,000 rows, with `width="auto"`, a loss that
+        estimates a mean, and room in `max_params`.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
     target_transform : {"auto", "log", "asinh", None}, default="auto"
@@ -89,11 +94,11 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     Attributes
     ----------
     module_ : sklearn_gtnn.nn.Network
-        The trained network, from scaled inputs to scaled outputs.
+        The trained network, from scaled inputs to scaled outputs, with any `neighbors`.
     net_ : skorch.NeuralNetRegressor
         The skorch net that holds it. It predicts as the estimator does.
     n_params_ : int
-        All trainable numbers.
+        All numbers in `module_`: the weights, and any rows that it holds.
     width_ : tuple of int
         One width per hidden layer. In a sparse network, the neurons that remain.
     settings_ : dict

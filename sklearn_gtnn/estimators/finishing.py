@@ -3,18 +3,21 @@
 from dataclasses import replace
 
 import numpy as np
+import torch
 
 from sklearn_gtnn.estimators.out_of_bag import out_of_bag
 from sklearn_gtnn.methods.calibration import calibrate
 from sklearn_gtnn.methods.candidate import Job, Result, threads_of
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.model.tree_search import ROUGH, TreeSearch
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import encode
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
-from sklearn_gtnn.preprocessing.recentering import network_outputs, recentered
-from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.preprocessing.recentering import recentered
+from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
 from sklearn_gtnn.preprocessing.wild_targets import extreme_targets, warn_of_wild_targets
 from sklearn_gtnn.settings.planning import Plan
 from sklearn_gtnn.training.net import GTNNNet
@@ -25,10 +28,14 @@ Fitted = tuple[Model, GTNNNet]
 
 
 def finished(result: Result, job: Job, earlier: Model | None = None) -> Fitted:
-    plan, network, record = result.plan, result.net.module_, record_of(result, job.record)
+    plan, network = result.plan, result.net.module_
     with threads_of(plan):
         unknowns = unknowns_of(result)
         uncertainty = calibrate(network, result.solver, earlier.uncertainty if earlier else None)
+        if correction := result.correction:
+            network.neighbors = correction.module
+            uncertainty = uncertainty.scaled(correction.remaining)
+        record = record_of(result, job.record)
         preprocessor = _with_checked_mean(plan, result, job.data)
         record = replace(record, out_of_bag=out_of_bag(result, preprocessor.outputs, job.data))
     flat = earlier.flat if earlier else job.data.y.ndim == 1 and not plan.settings.scaling.quantiles
@@ -41,7 +48,7 @@ def record_of(result: Result, before: Record) -> Record:
     return replace(
         before,
         asked=before.asked or settings.asked_architecture,
-        resolved=settings.describe(net.module_.architecture),
+        resolved=settings.describe(net.module_),
         loss_curve=before.loss_curve + net.curves_["train_loss"],
         validation_loss_curve=before.validation_loss_curve + net.curves_["valid_loss"],
         stop_reason=str(net.stop_reason_),
@@ -73,9 +80,19 @@ def _with_checked_mean(plan: Plan, result: Result, data: Data) -> Preprocessor:
     is_extreme = extreme_targets(samples.y)
     if not (settings.recenters or is_extreme.any()):
         return preprocessor
-    z = network_outputs(preprocessor, result.net.module_, samples)
+    z = _outputs(result.net.module_, preprocessor, samples)
     left_out = np.full_like(samples.y, np.nan)
     if result.left_out is not None and len(samples) == len(plan.samples):
         left_out[result.left_out.index] = preprocessor.outputs(result.left_out.outputs).numpy()
     warn_of_wild_targets(samples, is_extreme, preprocessor.outputs(z).numpy(), left_out)
     return recentered(preprocessor, samples, z) if settings.recenters else preprocessor
+
+
+@torch.no_grad()
+def _outputs(network: Network, preprocessor: Preprocessor, samples: Samples) -> torch.Tensor:
+    like = network.any_weight
+    chunks = preprocessor.rows(samples, 1, like.dtype, str(like.device)).x.split(network.chunk_rows)
+    if network.neighbors is None or not like.is_cpu:
+        return torch.cat(list(map(network, chunks))).cpu().double()
+    search = TreeSearch(network.neighbors.points, ROUGH)
+    return torch.cat([network(chunk, search) for chunk in chunks]).double()

@@ -23,7 +23,10 @@ def _add_stages(source: Source, network: Network) -> dict[str, int]:
         stages["warp"] = shape.n_inputs
     if network.embedding is not None:
         frequencies, phases, scales = network.embedding.parameters()
-        sizes = {"n_inputs": shape.n_inputs, "n_periodic": max(shape.n_periodic, 1)}
+        sizes: dict = {
+            "n_inputs": shape.n_inputs,
+            "wave_inputs": torch.tensor(shape.wave_inputs).long(),
+        }
         waves = torch.stack([frequencies, phases], -1)
         sizes |= {"n_waves": phases.shape[2]}
         source.add("embedding", n_locals=shape.n_inputs, waves=waves, scales=scales, **sizes)

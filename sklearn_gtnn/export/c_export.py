@@ -15,7 +15,8 @@ from sklearn_gtnn.export.c_source import Source
 from sklearn_gtnn.export.c_sparse import add_sparse_member
 from sklearn_gtnn.export.torch_export import numeric_module
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.nn import SparseNetwork
+from sklearn_gtnn.nn import Neighbors, SparseNetwork
+from sklearn_gtnn.nn.neighbors import SMOOTHING
 from sklearn_gtnn.nn.scaling import ScaledNetwork, Scaler
 
 
@@ -32,18 +33,35 @@ def c_source(model: Model, name: str, dtype: str) -> str:
         add_sparse_member(source, module.network)
     else:
         add_dense_member(source, module.network)
+    if module.network.neighbors is not None:
+        _add_neighbors(source, module.network.neighbors)
     _add_model(source, module, LARGEST_EXPONENTS[dtype], sizes)
     if dtype == "float32":
         check_float32(module, model.uncertainty.error)
     activation, slope = ACTIVATIONS[shape.activation]
     return source.text(
-        n_params=shape.n_params,
+        n_params=module.network.n_params,
         activation=activation,
         activation_slope=slope,
         predict_stack=source.stack_bytes(),
         gradient_stack=source.stack_bytes(shape.n_inputs + source.n_derivatives),
         constant_bytes=source.constant_bytes,
         **sizes,
+    )
+
+
+def _add_neighbors(source: Source, neighbors: Neighbors) -> None:
+    (n_inputs, n_dimensions), count = neighbors.projection.shape, neighbors.n_neighbors + 1
+    source.add(
+        "neighbors",
+        n_locals=2 * n_dimensions + 4 * count,  # a long may be as wide as two floats
+        n_inputs=n_inputs,
+        n_dimensions=n_dimensions,
+        n_points=len(neighbors.points),
+        n_outputs=neighbors.values.shape[1],
+        count=count,
+        smoothing=SMOOTHING,
+        **dict(neighbors.named_parameters()),
     )
 
 
@@ -74,6 +92,7 @@ def _add_model(source: Source, module: ScaledNetwork, cap: int, sizes: dict[str,
         ),
         inverse_link=inverse_link.replace("CAP", str(cap)),
         link_slope=link_slope,
+        correction="" if module.network.neighbors is None else source.filled("correction"),
         n_steps=0 if outputs.steps is None else outputs.steps.shape[1],
         steps=nothing if outputs.steps is None else outputs.steps.permute(2, 1, 0),
         is_limited=int(outputs.limits is not None),

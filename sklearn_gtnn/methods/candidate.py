@@ -12,6 +12,7 @@ from torch import Tensor
 
 from sklearn_gtnn.methods.ensemble import new_network
 from sklearn_gtnn.methods.growth import Growth
+from sklearn_gtnn.methods.neighbors.correction import Correction, corrections, fit_correction
 from sklearn_gtnn.methods.random_features.fitting import SCALE_ROWS
 from sklearn_gtnn.methods.random_features.solver import RandomFeatures
 from sklearn_gtnn.model.record import Record
@@ -83,6 +84,8 @@ class Result:
     #: Of the rows, if the held-out ones stay unseen.
     positions: np.ndarray | None
     left_out: LeftOut | None
+    #: The network's neighbours, once it has been calibrated without them.
+    correction: Correction | None = None
 
 
 @dataclass(eq=False)
@@ -101,8 +104,9 @@ class Candidate:
         """Train to the end."""
         with threads_of(self.plan):
             state = self.run.finish()
+        run, positions = self.run, self._split[1]
         return Result(
-            self.plan, self.run.net, self.run.solver, state, self._split[1], self._left_out()
+            self.plan, run.net, run.solver, state, positions, self._left_out(), self._correction
         )
 
     @torch.no_grad()
@@ -111,7 +115,7 @@ class Candidate:
         solver = self.run.solver
         with threads_of(self.plan), nullcontext() if self.run.is_done else solver.current_best():
             if self.job.validation is not None:
-                return finite_outputs(solver.validation_outputs()[0][0])
+                return finite_outputs(self._validation_outputs()[0][0])
             return self._unfitted_outputs(_LEFT_OUT_ROWS, is_widened=False)[0]
 
     def held_out_losses(self) -> tuple[np.ndarray, np.ndarray]:
@@ -134,6 +138,11 @@ class Candidate:
         return self.run.solver.optimism()
 
     @property
+    def neighbors_share(self) -> float:
+        """The share of the network's own held-out loss that its neighbours leave."""
+        return self._correction.share if self.run.is_done and self._correction else 1.0
+
+    @property
     def surprise(self) -> float | None:
         """For each row, the negative logarithm of the evidence, in the target's own units.
 
@@ -153,6 +162,17 @@ class Candidate:
     def run(self) -> Run:
         with threads_of(self.plan):
             return self._begin()
+
+    @cached_property
+    def _correction(self) -> Correction | None:
+        """For a run that is done."""
+        with threads_of(self.plan):
+            return fit_correction(self.plan, self.run.solver, self.job.data)
+
+    def _validation_outputs(self) -> tuple[Tensor, Rows]:
+        outputs, rows = self.run.solver.validation_outputs()
+        correction = self._correction if self.run.is_done else None
+        return outputs + correction.shifts if correction else outputs, rows
 
     @torch.no_grad()
     def _left_out(self) -> LeftOut | None:
@@ -176,7 +196,7 @@ class Candidate:
         solver, split = self.run.solver, self._split[0]
         found = torch.full(self.plan.samples.y.shape, torch.nan, dtype=torch.float64)
         if split.held_out is not None:
-            outputs, rows = solver.validation_outputs()
+            outputs, rows = self._validation_outputs()
             if is_widened and isinstance(solver, Growth):
                 outputs = rows.y + (outputs - rows.y) * solver.widening()
             weight = rows.weight if solver.unseen_weight is None else solver.unseen_weight
@@ -204,8 +224,9 @@ class Candidate:
             solver.log_unit = float(scaler.scale[0]) * (len(scaler.scale) == 1)
         network: Network | None = None
         if plan.start is not None:
-            network = copy.deepcopy(plan.start).requires_grad_().cpu()
-            network = network.to(settings.dtype).to(settings.device)
+            network = copy.deepcopy(plan.start)
+            network.neighbors = None
+            network = network.requires_grad_().cpu().to(settings.dtype).to(settings.device)
         elif not solver.grows:
             network = new_network(settings.training, split.train, loss, clock, rng)
         same_solver = record.resolved.get("solver") == settings.resolved["solver"]
@@ -229,6 +250,9 @@ class Candidate:
             )
         place = n_members, settings.dtype, settings.device
         rows = preprocessor.rows(replace(samples, groups=groups), *place)
+        if settings.training.streaming and self.plan.start and self.plan.start.neighbors:
+            loss = settings.loss.of(preprocessor.outputs, rows.y)
+            rows = replace(rows, y=loss.before(corrections(self.plan.start, rows.x), rows.y))
         if self.job.validation is not None:
             given = preprocessor.rows(self.validation_samples, *place)
             return Split(rows, replace(given, team=n_members)), None

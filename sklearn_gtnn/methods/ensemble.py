@@ -7,12 +7,16 @@ import torch
 
 from sklearn_gtnn.methods.greedy.starts import placed_network
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn.embedding import FASTEST
 from sklearn_gtnn.nn.network import packed
 from sklearn_gtnn.training.linear_start import start_from_ridge
 from sklearn_gtnn.training.losses import Loss, SquaredError
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
+
+# More rows can show finer detail, so the fastest cosine grows as their root, up to a limit.
+_CYCLES_PER_ROOT, _MOST_CYCLES = 0.3, 32
 
 
 def new_network(
@@ -28,6 +32,8 @@ def new_network(
     network = Network(
         shape, start=options.start, generator=generator, device=rows.x.device, dtype=rows.x.dtype
     )
-    if shape.embedded:
+    if network.embedding is not None:
+        fastest = np.clip(_CYCLES_PER_ROOT * len(rows) ** 0.5, FASTEST, _MOST_CYCLES)
+        network.embedding.reset_parameters(generator, float(fastest))
         start_from_ridge(network, rows, loss, clock.left / 4)
     return network

@@ -50,7 +50,7 @@ class Entry:
     weight: Any = None
     surprise: float | None = None
     first_rung: int = 0
-    #: The factor by which its last turn cut its loss.
+    #: The factor by which its last turn's training cut its loss.
     gain: float = 1.0
 
     @property
@@ -95,7 +95,7 @@ class Entry:
         before = 0 if is_first else self.loss
         self.losses, self.weight = self.candidate.held_out_losses()
         self.surprise = self.candidate.surprise
-        self.gain = max(1, before / self.loss)
+        self.gain = max(1, before / self.loss * self.candidate.neighbors_share)
 
     def _score(self, rows: np.ndarray) -> float:
         handicap = 1 if self.candidate.run.is_done else _UNFINISHED

@@ -92,7 +92,8 @@ def _fewest_to_judge(recipe: Recipe) -> int:
 def _presets(asked: dict[str, Any], problem: Problem) -> list[str]:
     if asked["preset"] != "auto":
         return [asked["preset"]]
-    if asked["loss"] != "squared_error":  # which random features and growth need
+    # Random features and growth need the squared error, and have no neighbours.
+    if asked["loss"] != "squared_error" or asked["n_neighbors"] not in ("auto", 0):
         return ["table"]
     # Only "function" learns from derivatives, and finds waves that carry on.
     has_waves = asked["neuron"] == "trigonometric" or isinstance(asked["neuron"], Trigonometric)

@@ -10,6 +10,7 @@ from sklearn_gtnn.methods.race import Race
 from sklearn_gtnn.methods.recipes import Recipe, recipes
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.settings.neighbors import MOST_ROWS
 from sklearn_gtnn.settings.resolve import FEWEST_TO_SPLIT
 from sklearn_gtnn.training.callbacks import load_checkpoint
 from sklearn_gtnn.training.losses import LOSSES
@@ -56,6 +57,8 @@ def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> tuple[Reci
 def _trial_settings(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> dict[str, Any]:
     """A comparison needs held-out rows, and the user's callbacks should see only one fit."""
     trial = asked | {"callbacks": None} if asked["callbacks"] else asked
+    if asked["n_neighbors"] == "auto" and len(recipes[0].samples) > MOST_ROWS:
+        trial = trial | {"n_neighbors": 0}  # as in the fit itself
     # Training may go on later, from the model or a checkpoint, so `max_iter` must not decide.
     if asked["callbacks"] or asked["warm_start"]:
         trial = trial | {"max_iter": "auto"}

@@ -8,22 +8,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn.scaling import ScaledNetwork
 
 # The training dates are divided into this many steps.
 _STEPS = 16
 
 
-def drift_variance(network: Network, limits: Tensor, z: Tensor) -> Tensor:
+def drift_variance(module: ScaledNetwork, limits: Tensor, z: Tensor) -> Tensor:
     """(rows, outputs), for scaled inputs and a preprocessor's `trend_range`."""
-    low, high = limits.to(z)
+    network, (low, high) = module.network, limits.to(z)
     held, variance = z.clamp(low, high), z.new_zeros(len(z), network.architecture.n_outputs)
     for feature in ((z != held) & (low < high)).any(0).nonzero()[:, 0]:
         rows = z[:, feature] != held[:, feature]
         past, curve = held[rows], []
         for date in np.linspace(float(low[feature]), float(high[feature]), _STEPS + 1):
             past[:, feature] = date
-            curve.append(network(past) - network.linear_path(past))
+            curve.append(module.run_network(past) - network.linear_path(past))
         horizons = ((z - held)[rows, feature] / (high - low)[feature]).abs()
         variance[rows] += _variogram(torch.stack(curve), _STEPS * horizons)
     return variance

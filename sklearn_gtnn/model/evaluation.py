@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.model.tree_search import TreeSearch
 from sklearn_gtnn.nn.scaling import ScaledNetwork
 
 
@@ -34,6 +35,15 @@ class ChunkedNetwork(ScaledNetwork):
 
     def network_outputs(self, z: Tensor) -> Tensor:
         return self.evaluate(super().network_outputs, z)
+
+    def run_network(self, z: Tensor) -> Tensor:
+        has_tree = self.network.neighbors is not None and z.is_cpu
+        return self.network(z, self._tree) if has_tree else self.network(z)
+
+    @cached_property
+    def _tree(self) -> TreeSearch:
+        assert self.network.neighbors is not None
+        return TreeSearch(self.network.neighbors.points)
 
     def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
         return super().shifted(outputs, cells) if np.isnan(cells.numpy()).any() else outputs

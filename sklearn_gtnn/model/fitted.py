@@ -138,7 +138,7 @@ class Model:
         noise = uncertainty.local(uncertainty.noise, stages)
         variance = uncertainty.doubt_variance(self.module, stages, beyond)
         if (limits := self.preprocessor.trend_range) is not None:
-            variance += evaluate(partial(drift_variance, self.network, limits), z)
+            variance += evaluate(partial(drift_variance, self.module, limits), z)
         if (is_unknown := np.isnan(cells.numpy())).any():
             variance += torch.from_numpy(self.unknowns.variance(is_unknown))
         span = outputs.high - outputs.low

@@ -1,6 +1,6 @@
 """The variance of a prediction: that of the noise, and that of the fitted function (its doubt)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -38,6 +38,16 @@ class Uncertainty:
     def error(self) -> np.ndarray:
         """The std of each output's error among the rows."""
         return np.hypot(self.noise, self.misfit)
+
+    def scaled(self, factors: np.ndarray) -> "Uncertainty":
+        """With each output's variance among the rows multiplied by its factor."""
+        roots, optimism = (
+            np.sqrt(factors),
+            None if self.optimism is None else self.optimism * factors,
+        )
+        return replace(
+            self, noise=self.noise * roots, misfit=self.misfit * roots, optimism=optimism
+        )
 
     def local(self, deviations: np.ndarray, stages: Stages) -> Tensor:
         """The noise or the misfit at these rows."""

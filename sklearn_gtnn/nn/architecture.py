@@ -33,6 +33,8 @@ class Architecture:
         Whether there is a `PeriodicEmbedding`, with a linear path from inputs to outputs.
     n_periodic, n_waves : int
         How many leading inputs the embedding expands, and into how many cosines each.
+    periodic_inputs : tuple of int
+        Those inputs, if they aren't the leading ones.
     warped : bool
         Whether a `Warp` bends each input first.
     """
@@ -47,6 +49,7 @@ class Architecture:
     embedded: bool = False
     n_periodic: int = 0
     n_waves: int = 0
+    periodic_inputs: tuple[int, ...] = ()
     warped: bool = False
 
     def __post_init__(self) -> None:
@@ -57,6 +60,10 @@ class Architecture:
                 raise ValueError(f"{name} must be an int >= 1, got {size!r}.")
         if self.activation not in ACTIVATIONS:
             raise ValueError(f"activation must be in {list(ACTIVATIONS)}, got {self.activation!r}.")
+        if (listed := self.periodic_inputs) and (
+            len(listed) != self.n_periodic or not all(0 <= i < self.n_inputs for i in listed)
+        ):
+            raise ValueError(f"periodic_inputs must list {self.n_periodic} inputs, got {listed}.")
         if self.branched and self.depth != 3:
             raise ValueError(f"architecture='branched' needs depth=3, got depth={self.depth}.")
         if len(self.neurons) != len(self.widths) - self.branched:
@@ -71,6 +78,11 @@ class Architecture:
     def form(self) -> str:
         """As the estimators' `architecture` spells it."""
         return "branched" if self.branched else "stacked"
+
+    @property
+    def wave_inputs(self) -> list[int]:
+        """The input of each cosine."""
+        return list(self.periodic_inputs or range(self.n_periodic)) * self.n_waves
 
     @property
     def general_layers(self) -> list[tuple[Neuron, int, int]]:
@@ -88,6 +100,13 @@ class Architecture:
         if self.embedded:
             count += self.n_inputs * (1 + self.n_outputs) + 3 * self.n_periodic * self.n_waves
         return self.n_members * (count + self.n_inputs * self.warped)
+
+
+def with_waves(shape: Architecture, inputs: tuple[int, ...], n_waves: int) -> Architecture:
+    """With so many cosines of each of these inputs."""
+    inputs = inputs if n_waves else ()
+    listed = () if inputs == tuple(range(len(inputs))) else inputs
+    return replace(shape, n_periodic=len(inputs), n_waves=n_waves, periodic_inputs=listed)
 
 
 def with_width(shape: Architecture, width: int) -> Architecture:

@@ -10,6 +10,7 @@ from sklearn_gtnn.nn.architecture import Architecture
 from sklearn_gtnn.nn.embedding import PeriodicEmbedding
 from sklearn_gtnn.nn.layers import Branches, GeneralLayer
 from sklearn_gtnn.nn.linear import Linear, fill_uniform
+from sklearn_gtnn.nn.neighbors import Neighbors, Search
 from sklearn_gtnn.nn.warp import Warp
 
 Start = Literal["stable", "paper", "zero"]
@@ -32,6 +33,11 @@ class Network(nn.Module):
     device, dtype : default=None
         As for any torch module.
 
+    Attributes
+    ----------
+    neighbors : Neighbors or None
+        If it is set, it corrects the members' mean.
+
     Examples
     --------
     >>> from sklearn_gtnn.neurons import Quadratic
@@ -39,6 +45,8 @@ class Network(nn.Module):
     >>> network(torch.zeros(5, 3)).shape
     torch.Size([5, 1])
     """
+
+    neighbors: Neighbors | None
 
     def __init__(
         self,
@@ -55,7 +63,7 @@ class Network(nn.Module):
         self.warp = Warp(shape.n_inputs, **options) if shape.warped else None
         self.embedding = self.skip = None
         if shape.embedded:
-            sizes = shape.n_inputs, shape.n_periodic, shape.n_waves
+            sizes = shape.n_inputs, shape.n_periodic, shape.n_waves, shape.periodic_inputs
             self.embedding = PeriodicEmbedding(*sizes, **options)
             self.skip = Linear(shape.n_inputs, shape.n_outputs, bias=False, **options)
         hidden = {"activation": shape.activation, **options}
@@ -63,12 +71,14 @@ class Network(nn.Module):
         if shape.branched:
             self.layers.append(Branches(*shape.widths, **hidden))
         self.output = Linear(shape.widths[-1], shape.n_outputs, bias=not shape.branched, **options)
+        self.neighbors = None
         if start != "zero":
             self.reset_parameters(start, generator)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        # Modules that were pickled before there were warps have no such attribute.
-        super().__setstate__(state if "warp" in state["_modules"] else {"warp": None, **state})
+        # Older pickles lack these.
+        absent = {"warp", "neighbors"} - state["_modules"].keys()
+        super().__setstate__(dict.fromkeys(absent) | state)
 
     @property
     def architecture(self) -> Architecture:
@@ -79,6 +89,15 @@ class Network(nn.Module):
         return replace(self._built_as, widths=tuple(widths))
 
     @property
+    def n_params(self) -> int:
+        """The members' parameters, and those of the neighbours."""
+        return self.architecture.n_params + (self.neighbors.n_params if self.neighbors else 0)
+
+    def member_parameters(self) -> dict[str, nn.Parameter]:
+        """Those that training moves."""
+        return {k: p for k, p in self.named_parameters() if not k.startswith("neighbors.")}
+
+    @property
     def any_weight(self) -> Tensor:
         """For its device and its precision."""
         return next(self.parameters())
@@ -86,11 +105,13 @@ class Network(nn.Module):
     @property
     def chunk_rows(self) -> int:
         """How many rows to evaluate at a time, for bounded memory."""
-        widest = max(max(parameter.shape[1:]) for parameter in self.parameters())
+        widest = max(max(parameter.shape[1:]) for parameter in self.member_parameters().values())
         return max(16, CHUNK_NUMBERS // (widest * self._built_as.n_members))
 
-    def forward(self, x: Tensor) -> Tensor:
-        return self.member_outputs(x).mean(0)
+    def forward(self, x: Tensor, search: Search | None = None) -> Tensor:
+        """`search` is for the neighbours."""
+        mean = self.member_outputs(x).mean(0)
+        return mean if self.neighbors is None else mean + self.neighbors(x, mean, search)
 
     def member_outputs(self, x: Tensor) -> Tensor:
         """(rows, inputs) or (members, rows, inputs) → (members, rows, outputs)."""
@@ -121,7 +142,7 @@ class Network(nn.Module):
     def member(self, index: int) -> "Network":
         """One member as a network of its own, which shares this one's weights."""
         member = Network(replace(self.architecture, n_members=1), start="zero", device="meta")
-        views = {name: p.detach()[index : index + 1] for name, p in self.named_parameters()}
+        views = {k: p.detach()[index : index + 1] for k, p in self.member_parameters().items()}
         member.load_state_dict(views, assign=True)
         return member
 

@@ -270,9 +270,12 @@ class ScaledNetwork(nn.Module):
 
     def network_outputs(self, z: Tensor) -> Tensor:
         if self.trend_range is None:
-            return self.network(z)
+            return self.run_network(z)
         held = z.clamp(*self.trend_range.to(z))
-        return self.network(held) + self.network.linear_path(z - held)
+        return self.run_network(held) + self.network.linear_path(z - held)
+
+    def run_network(self, z: Tensor) -> Tensor:
+        return self.network(z)
 
     def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
         if self.gap_shifts is None:

@@ -38,7 +38,7 @@ class SparseNetwork(Network):
     ) -> None:
         nn.Module.__init__(self)
         self._built_as, self._resting = architecture, architecture.resting_terms()
-        self.weights = nn.Parameter(weights)
+        self.weights, self.neighbors = nn.Parameter(weights), None
         self.register_buffer("positions", positions)
         self.register_buffer("pairs", pairs)
 
@@ -50,7 +50,7 @@ class SparseNetwork(Network):
     def chunk_rows(self) -> int:
         return max(16, CHUNK_NUMBERS // max(self._built_as.matrix_shape))
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, search: object = None) -> Tensor:
         return self.nodes_and_terms(x)[1][-1]
 
     def member_outputs(self, x: Tensor) -> Tensor:

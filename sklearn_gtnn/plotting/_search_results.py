@@ -59,7 +59,7 @@ def _planned_size(candidate: BaseRegressor, best: BaseRegressor) -> int | None:
     problem = Problem(
         n_rows=model.record.n_fitted,
         n_inputs=shape.n_inputs,
-        n_continuous=encoder.n_continuous,
+        periodic=encoder.periodic,
         n_outputs=shape.n_outputs,
     )
     asked = candidate.get_params(deep=False) | {"neuron": candidate._neuron(), "device": "cpu"}

@@ -1,6 +1,6 @@
-"""The indicators of a category's levels.
+"""The indicators of a category's levels, and codes for those that are too many.
 
-Their table has a row for every level, and a last one for a level that is unknown.
+A table has a row for every level, and a last one for a level that is unknown.
 """
 
 import numpy as np
@@ -10,6 +10,8 @@ from sklearn_gtnn.preprocessing.samples import Samples
 
 # Among more than `FEW_LEVELS` levels, one needs this share of the rows to get an indicator.
 _COMMON_SHARE = 0.005
+#: The length of a level's code.
+CODE_SIZE = 4
 
 
 def level_counts(codes: np.ndarray, samples: Samples) -> np.ndarray:
@@ -31,3 +33,11 @@ def indicator_table(codes: np.ndarray, samples: Samples) -> np.ndarray:
     table[common, np.arange(n_common)] = counts[common] >= enough
     table[-1] = np.bincount(codes, samples.weight) @ table[:-1] / samples.weight.sum()
     return table
+
+
+def code_table(counts: np.ndarray) -> np.ndarray:
+    """A random direction for each level that recurs, by which it can be told from all others."""
+    directions = np.random.default_rng(0).normal(size=(len(counts), CODE_SIZE))
+    table = np.zeros((len(counts) + 1, CODE_SIZE))
+    table[np.argsort(-counts, kind="stable")] = directions / np.hypot.reduce(directions, 1)[:, None]
+    return table * np.r_[counts > 1, False][:, None]

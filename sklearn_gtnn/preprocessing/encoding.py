@@ -52,6 +52,8 @@ class Encoder:
     tailed: list[int] = field(default_factory=list)
     #: Whether the effects were fitted to asinh of the targets, so that they add under a log link.
     has_relative_effects: bool = False
+    #: The number columns with at most two values, such as those of a `OneHotEncoder`.
+    two_valued: list[int] = field(default_factory=list)
 
     def without(self, columns: list[int]) -> "Encoder":
         is_kept = ~np.isin(self.sources, columns)
@@ -76,10 +78,20 @@ class Encoder:
         return [feature for feature in dates if feature not in self.tailed]
 
     @property
+    def effect_features(self) -> list[int]:
+        """The features that were fitted to the targets, with the second copies of any of them."""
+        own = self._features_of(self.effects)
+        return own + [
+            t for t, feature in zip(self.tails, self.tailed, strict=True) if feature in own
+        ]
+
+    @property
     def calendar_effects(self) -> list[int]:
-        """The features of the calendar effects, which come just before the indicators."""
+        return self._features_of([effect for effect in self.effects if effect.part])
+
+    def _features_of(self, last_effects: list[Effect]) -> list[int]:
         end = self.n_continuous + sum(effect.table.shape[1] for effect in self.effects)
-        return list(range(end - sum(e.table.shape[1] for e in self.effects if e.part), end))
+        return list(range(end - sum(effect.table.shape[1] for effect in last_effects), end))
 
     @property
     def tails(self) -> list[int]:
@@ -88,12 +100,18 @@ class Encoder:
 
     @property
     def n_continuous(self) -> int:
-        """The number of leading features, which the periodic embedding may expand.
-
-        Effects are excluded. A cross-fitted effect depends slightly on its fold's targets, and
-        high frequencies could recover those targets from it.
-        """
+        """The number of leading features, which are numbers, dates and cycles."""
         return len(self.numeric) + 2 * len(self.cycles)
+
+    @property
+    def periodic(self) -> tuple[int, ...]:
+        """The features that the periodic embedding may expand.
+
+        Any function of two values is a line, and needs no cosines. Effects get none either: a
+        cross-fitted one depends slightly on its fold's targets, which they could recover from it.
+        """
+        is_flat = np.isin(self.sources[: self.n_continuous], self.two_valued)
+        return tuple(np.flatnonzero(~is_flat).tolist())
 
     @cached_property
     def sources(self) -> np.ndarray:
@@ -165,6 +183,7 @@ def fit_encoder(
         counts, is_rare = tables.level_counts(codes, samples), ~table[:-1].any(axis=1)
         if counts[is_rare & (counts > 1)].sum() > RECURRING_SHARE * counts.sum():
             recurring.append(column)
+            indicators[column] = np.hstack([table, tables.code_table(counts)])
         elif counts[is_rare].sum() > counts.sum() / 2:
             # Mostly rare levels, as in a column of ids. They are not stored, and an unknown level
             # is encoded as a rare one.
@@ -180,9 +199,9 @@ def fit_encoder(
         samples = _merged(schema, data)
     is_relative = link is LogOfMean
     effects = fit_effects(schema, _for_effects(samples, is_relative), recurring)
-    encoder = Encoder(
-        schema, spans, cycles, effects, indicators, gapped, has_relative_effects=is_relative
-    )
+    two_valued = [column for column in schema.columns("number") if _is_two_valued(samples, column)]
+    encoder = Encoder(schema, spans, cycles, effects, indicators, gapped)
+    encoder = replace(encoder, has_relative_effects=is_relative, two_valued=two_valued)
     return encoder, _cross_fitted(encoder, samples, rng)
 
 
@@ -243,6 +262,13 @@ def _for_effects(samples: Samples, is_relative: bool) -> Samples:
     if not is_relative:
         return samples
     return replace(samples, y=Asinh.fitted(samples.y).of_array(samples.y))
+
+
+def _is_two_valued(samples: Samples, column: int) -> bool:
+    cells = samples.x[:, column]
+    # A few rows settle it for most columns of a long table.
+    parts = cells[:: 1 + len(cells) // 100], cells
+    return not any(((np.fmin.reduce(p) < p) & (p < np.fmax.reduce(p))).any() for p in parts)
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:

@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples
@@ -19,12 +18,6 @@ from sklearn_gtnn.preprocessing.samples import Samples
 # Rows are split at a gap of this many deviations of their predictions, with this many on each side.
 _LEAST_GAP, _FEWEST_ROWS = 0.5, 8
 _MOST_SEGMENTS = 8
-
-
-def network_outputs(preprocessor: Preprocessor, network: Network, samples: Samples) -> torch.Tensor:
-    like = network.any_weight
-    rows = preprocessor.rows(samples, 1, like.dtype, str(like.device))
-    return rows.outputs_of(network).mean(0).cpu().double()
 
 
 def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) -> Preprocessor:

@@ -120,6 +120,7 @@ def _rate_share(model: Model, samples: Samples) -> float:
 def _sensitivity(network: Network, x: torch.Tensor) -> float:
     """How far an output would move if every parameter moved by 1, at the most outlying row."""
     network = copy.deepcopy(network).requires_grad_()
+    network.neighbors = None
     row = x[x.abs().sum(1).argmax()][None].to(network.any_weight)
     slopes = torch.autograd.grad(
         network(row).mean(), list(network.parameters()), materialize_grads=True

@@ -54,6 +54,7 @@ _RULES: dict[str, list[Rule]] = {
     "activation": [_words("auto", *ACTIVATIONS)],
     "n_estimators": [_AUTO, _count(1)],
     "embedding": [_words("auto", "periodic"), _NONE],
+    "n_neighbors": [_AUTO, _count(0)],
     "standardize": [_AUTO, _BOOL],
     "target_transform": [_words("auto", "log", "asinh"), _NONE],
     "extrapolation": [_words("bounded", "free")],

@@ -26,6 +26,8 @@ class Preset:
     scaling: Statistics
     #: Whether it tries a wide table without the columns that seem useless.
     screens: bool = False
+    #: Whether it may correct the network by its errors at the nearest training rows.
+    has_neighbors: bool = False
     start: Start = "stable"
     solver: str
     #: What a solver's name means here, where that isn't the usual.
@@ -88,10 +90,11 @@ PRESETS = {
         full_rank_inputs=6,
         scaling="robust",
         screens=True,
+        has_neighbors=True,
         solver="muon",
         early_stopping=True,
         validation_fraction=0.1,
-        learning_rate=2e-2,
+        learning_rate=3e-2,
         beta2=0.95,
         weight_decay=0.1,
         averaging=0.1,

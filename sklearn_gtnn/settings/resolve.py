@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from skorch.callbacks import LRScheduler
 
-from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.nn.links import LINKS
 from sklearn_gtnn.preprocessing.scaling import BULK_LIMIT, Scaling
 from sklearn_gtnn.settings.combinations import check_combination, ignored_values, several_quantiles
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
+from sklearn_gtnn.settings.neighbors import NeighborOptions, neighbor_options
 from sklearn_gtnn.settings.presets import PRESETS, Preset
 from sklearn_gtnn.settings.schedule import (
     default_batch_size,
@@ -61,14 +62,16 @@ class Settings:
     chose_logarithm: bool
     solver: type[Solver]
     training: Options
+    neighbors: NeighborOptions | None
     device: str
     dtype: torch.dtype
     #: For the record: the parameters that a warm start may not change, and all as resolved.
     asked_architecture: dict[str, Any]
     resolved: dict[str, Any]
 
-    def describe(self, shape: Architecture) -> dict[str, Any]:
-        """`settings_`, given the shape that training ended with."""
+    def describe(self, network: Network) -> dict[str, Any]:
+        """`settings_`, given the network that training ended with."""
+        shape = network.architecture
         neurons = shape.neurons
         resolved = self.resolved | {
             "neuron": neurons[0] if len(set(neurons)) == 1 else neurons,
@@ -78,6 +81,7 @@ class Settings:
             "activation": shape.activation,
             "n_estimators": shape.n_members,
             "embedding": "periodic" if shape.embedded else None,
+            "n_neighbors": network.neighbors.n_neighbors if network.neighbors else 0,
         }
         if "rank" in resolved:
             ranks = tuple(neuron.get_params()["rank"] for neuron in neurons)
@@ -103,7 +107,10 @@ def resolve_settings(
     if name == "lm" and problem.has_derivatives and preset.own_solvers:
         name = resolved["solver"] = "random_features"  # the only one that learns from them
     solver = preset.own_solvers.get(name, SOLVERS[name])
-    shapes = [fitted_shape] if fitted_shape else _shapes(asked, preset, solver, problem)
+    neighbors, room = neighbor_options(asked, preset, solver, problem, fitted_shape), asked
+    if neighbors and asked["max_params"] is not None:
+        room = asked | {"max_params": asked["max_params"] - neighbors.size}
+    shapes = [fitted_shape] if fitted_shape else _shapes(room, preset, solver, problem)
     can_split = problem.n_rows >= FEWEST_TO_SPLIT and problem.n_groups != 1
     is_watched = resolved["early_stopping"] == "auto" and need_validation(asked["callbacks"] or ())
     early_stopping = resolved.settle("early_stopping", preset.early_stopping and can_split)
@@ -131,6 +138,7 @@ def resolve_settings(
         chose_logarithm=chose_logarithm,
         solver=solver,
         training=replace(training, ignored_values=ignored),
+        neighbors=neighbors,
         device=device,
         dtype=getattr(torch, dtype),
         asked_architecture=copy.deepcopy({name: asked[name] for name in ARCHITECTURE}),

@@ -11,6 +11,7 @@ from sklearn_gtnn.nn.architecture import (
     layer_neurons,
     layer_widths,
     widest_within,
+    with_waves,
     with_width,
 )
 from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
@@ -30,11 +31,12 @@ _GROWN_BRANCHES = 4
 
 @dataclass(frozen=True)
 class Problem:
-    """The size of the encoded data. Its first `n_continuous` inputs can be embedded."""
+    """The size of the encoded data."""
 
     n_rows: int
     n_inputs: int
-    n_continuous: int
+    #: The inputs that an embedding gives cosines.
+    periodic: tuple[int, ...]
     n_outputs: int
     #: Whether the rows are one batch of a stream.
     streaming: bool = False
@@ -52,7 +54,7 @@ class Problem:
         return cls(
             n_rows=len(samples),
             n_inputs=n_features + n_flags,
-            n_continuous=encoder.n_continuous,
+            periodic=encoder.periodic,
             n_outputs=samples.y.shape[1],
             streaming=streaming,
             has_derivatives=samples.gradient is not None,
@@ -129,9 +131,8 @@ def _shapes_by_preference(
                 branched=branched,
                 n_members=n_members,
                 embedded=n_waves is not None,
-                n_periodic=problem.n_continuous if n_waves else 0,
-                n_waves=n_waves or 0,
             )
+            shape = with_waves(shape, problem.periodic, n_waves or 0)
             yield from _with_ranks(shape, preset, widths_known=asked["width"] != "auto")
 
 
@@ -158,7 +159,7 @@ def _is_branched(asked: dict, preset: Preset, depth: int) -> bool:
 
 def usual_waves(problem: Problem) -> int:
     """For each continuous input."""
-    return min(_MAX_WAVES, _MAX_WAVE_FEATURES // max(problem.n_continuous, 1))
+    return min(_MAX_WAVES, _MAX_WAVE_FEATURES // max(len(problem.periodic), 1))
 
 
 def _extras(asked: dict, preset: Preset, problem: Problem) -> list[tuple[int, int | None]]:

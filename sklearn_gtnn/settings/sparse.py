@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.nn.architecture import layer_neurons, layer_widths
+from sklearn_gtnn.nn.architecture import layer_neurons, layer_widths, with_waves
 from sklearn_gtnn.nn.neurons import Cubic
 from sklearn_gtnn.settings.combinations import several_quantiles
 from sklearn_gtnn.settings.sizing import asked_depth
@@ -68,7 +68,7 @@ FUNCTION = Pruning(
 def unbounded(asked: dict[str, Any]) -> dict[str, Any]:
     """The parameters of the model that a sparse network imitates."""
     sizes = dict.fromkeys(["architecture", "width", "depth", "n_estimators"], "auto")
-    return asked | sizes | {"max_params": None}
+    return asked | sizes | {"max_params": None, "n_neighbors": 0}
 
 
 def check_sparse(asked: dict[str, Any], budget: int | None, n_outputs: int) -> None:
@@ -89,11 +89,17 @@ def check_sparse(asked: dict[str, Any], budget: int | None, n_outputs: int) -> N
             f"architecture='sparse' is one network, and can't take "
             f"n_estimators={asked['n_estimators']}."
         )
+    if (n_neighbors := asked["n_neighbors"]) not in ("auto", 0):
+        raise ValueError(f"architecture='sparse' holds no rows, and can't take {n_neighbors=}.")
     layer_neurons(asked["neuron"], asked_depth(asked) or 3, branched=False)
 
 
 def first_shape(
-    asked: dict[str, Any], imitated: Architecture, n_continuous: int, how: Pruning, budget: int
+    asked: dict[str, Any],
+    imitated: Architecture,
+    periodic: tuple[int, ...],
+    how: Pruning,
+    budget: int,
 ) -> Architecture:
     """The dense network that pruning starts from, for the largest `budget`."""
     depth = asked_depth(asked) or 3
@@ -101,18 +107,16 @@ def first_shape(
         Cubic(1) if neuron == Cubic("auto") else neuron
         for neuron in layer_neurons(asked["neuron"], depth, branched=False)
     )
-    n_waves = min(_WAVES, _MOST_WAVES // max(n_continuous, 1)) * imitated.embedded
+    n_waves = min(_WAVES, _MOST_WAVES // max(len(periodic), 1)) * imitated.embedded
     if asked["embedding"] == "periodic":
         n_waves = max(n_waves, 1)
     shape = replace(
-        imitated,
+        with_waves(imitated, periodic, n_waves),
         neurons=neurons,
         widths=(1,) * (depth - 1),
         activation="silu" if asked["activation"] == "auto" else asked["activation"],
         branched=False,
         n_members=1,
-        n_periodic=n_continuous if n_waves else 0,
-        n_waves=n_waves,
         warped=not imitated.embedded,
     )
     if asked["width"] != "auto":

@@ -8,7 +8,7 @@ import torch
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.model.uncertainty import Uncertainty
-from sklearn_gtnn.nn import Network, SparseNetwork
+from sklearn_gtnn.nn import Neighbors, Network, SparseNetwork
 from sklearn_gtnn.preprocessing.calendar import PARTS
 from sklearn_gtnn.storage.format_2_uncertainty import Format2Uncertainty, last_features
 
@@ -41,6 +41,8 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         _check("the importances", model.unknowns.importances, (len(readers),))
     if isinstance(model.network, SparseNetwork):
         _check_positions(model.network)
+    if model.network.neighbors is not None:
+        _check_neighbors(model.network.neighbors, shape.n_inputs, n_outputs)
     _check_uncertainty(model.uncertainty, model.network)
     if (oob := model.record.out_of_bag) and oob.rows is not None:
         _check("the out-of-bag rows", oob.rows)
@@ -76,6 +78,21 @@ def _check_positions(network: SparseNetwork) -> None:
     )
     if not is_sound:
         raise ValueError("the positions of its weights aren't those of a network.")
+
+
+def _check_neighbors(neighbors: Neighbors, n_inputs: int, n_outputs: int) -> None:
+    n_points, n_dimensions = len(neighbors.points), neighbors.points.shape[-1]
+    shapes = {
+        "projection": (n_inputs, n_dimensions),
+        "points": (n_points, n_dimensions),
+        "weights": (n_points,),
+        "values": (n_points, n_outputs),
+        "slope": (1,),
+    }
+    for name, values in neighbors.named_parameters():
+        _check(f"the neighbours' {name}", values.cpu(), shapes[name])
+    if neighbors.n_neighbors not in range(1, n_points) or (neighbors.weights < 0).any():
+        raise ValueError("its neighbours' number and weights aren't those of stored rows.")
 
 
 def _check_uncertainty(uncertainty: Uncertainty, network: Network) -> None:

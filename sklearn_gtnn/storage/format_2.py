@@ -40,6 +40,8 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         "columns": [column | changes.get(column["reader"], {}) for column in state["columns"]],
         "tailed": [],
         "has_relative_effects": False,
+        "two_valued": [],
+        "neighbors": None,
         "outputs": outputs,
         "link": {"name": link, "buffers": {}},
         "ranks": ranks,

@@ -18,7 +18,7 @@ from sklearn_gtnn.model.posterior import Draw, Posterior, from_grid, to_grid
 from sklearn_gtnn.model.record import OutOfBag, Record
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
-from sklearn_gtnn.nn import Architecture, Network, SparseArchitecture, SparseNetwork
+from sklearn_gtnn.nn import Architecture, Neighbors, Network, SparseArchitecture, SparseNetwork
 from sklearn_gtnn.nn.links import LINKS
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
 from sklearn_gtnn.preprocessing.effects import Effect
@@ -67,6 +67,7 @@ def to_state(model: Model) -> State:
         "ranks": outputs.ranks,
         "trend_range": _array(model.preprocessor.trend_range),
         **_network_state(model.network),
+        "neighbors": _neighbors_state(model.network.neighbors),
         "uncertainty": _uncertainty_state(model.uncertainty),
         "unknowns": _fields(model.unknowns),
         "flat": model.flat,
@@ -83,6 +84,8 @@ def to_state(model: Model) -> State:
 def from_state(state: State) -> Model:
     """The network is on the CPU."""
     record, preprocessor, network = state["record"], _preprocessor(state), _network(state)
+    if neighbors := state["neighbors"]:
+        network.neighbors = Neighbors(**_tensors(neighbors))
     return Model(
         preprocessor,
         network,
@@ -187,8 +190,15 @@ def _network_state(network: Network) -> State:
     positions = {name: _array(each).astype(np.int32) for name, each in network.named_buffers()}
     return positions | {
         "architecture": pack_neurons(_fields(network.architecture)),
-        "weights": {name: _array(weight) for name, weight in network.named_parameters()},
+        "weights": {name: _array(weight) for name, weight in network.member_parameters().items()},
     }
+
+
+def _neighbors_state(neighbors: Neighbors | None) -> State | None:
+    if neighbors is None:
+        return None
+    arrays = {name: _array(values) for name, values in neighbors.named_parameters()}
+    return arrays | {"n_neighbors": neighbors.n_neighbors}
 
 
 def _sparse_network(state: State) -> SparseNetwork:

@@ -169,7 +169,7 @@ class _Waves:
         self.angles, self.spare = np.empty((2, *self.cosines.shape), first.given.dtype)
         # torch's sine is the faster.
         self.tensors = torch.from_numpy(self.angles), torch.from_numpy(self.spare)
-        self.sources = np.tile(np.arange(shape.n_periodic), shape.n_waves)
+        self.sources = np.array(shape.wave_inputs, dtype=int)
 
     def forward(self, weights: Arrays, x: np.ndarray) -> None:
         frequencies, phases, scales = map(_transposed, _of_embedding(weights))

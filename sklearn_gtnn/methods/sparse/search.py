@@ -99,9 +99,9 @@ class PruningSearch:
         """A sum of terms is sparser on the plain scale, even where the logarithm fits better."""
         teacher, how = self.teacher, self.how
         lesson = teacher.lesson(self.rng, is_plain=self.settings.chose_logarithm)
-        n_continuous = teacher.plan.preprocessor.encoder.n_continuous
+        periodic = teacher.plan.preprocessor.encoder.periodic
         imitated, largest = teacher.network.architecture, self.budgets[0]
-        start = new_start(first_shape(self.asked, imitated, n_continuous, how, largest), self.rng)
+        start = new_start(first_shape(self.asked, imitated, periodic, how, largest), self.rng)
         gradual = GradualPruning(*start, lesson.examples, self.clock.part(_ADAM_TIME), self.rng)
         sizes = [budget for budget in self.budgets if budget > self.handover] + [self.handover]
         networks = gradual.networks(sizes, how.adam_steps * self.asked["effort"])

@@ -27,7 +27,7 @@ def as_sparse(network: Network) -> SparseNetwork:
     if dense.embedded:
         waves, terms = torch.arange(shape.n_waves), stages[1].terms
         matrix[:1, terms] = weights["embedding.phases.value"]
-        inputs = 1 + waves % max(dense.n_periodic, 1)
+        inputs = 1 + torch.tensor(dense.wave_inputs).long()
         matrix[inputs, terms.start + waves] = weights["embedding.frequencies.value"][0]
     layers = zip(shape.of_kind("products"), shape.of_kind("layer"), strict=True)
     for index, (products, stage) in enumerate(layers):
@@ -71,7 +71,7 @@ def _without_weights(dense: Architecture) -> SparseNetwork:
     """A quadratic form reads the products of the layer before it, or of the inputs and cosines."""
     counts = tuple(neuron.n_form_entries(n) for neuron, n, _ in dense.general_layers)
     sizes = {field.name: getattr(dense, field.name) for field in fields(dense)}
-    sizes |= {"n_periodic": 1, "n_waves": dense.n_periodic * dense.n_waves}
+    sizes |= {"n_periodic": 1, "n_waves": len(dense.wave_inputs), "periodic_inputs": ()}
     shape = SparseArchitecture(**sizes, n_weights=0, n_products=counts)
     nothing = torch.zeros(2, 0, dtype=torch.long)
     pairs, given = [nothing], torch.arange(1, shape.stages[1].nodes.stop)

@@ -1,0 +1,1 @@
+"""Correcting an ensemble by its errors at the nearest training rows."""

@@ -1,0 +1,142 @@
+"""Fitting the neighbours of a trained ensemble, if held-out rows show that they help."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.methods.neighbors.directions import Directions, directions_of
+from sklearn_gtnn.methods.neighbors.store import Store
+from sklearn_gtnn.methods.neighbors.tuning import Trial, Tuning, first_tuning, improved
+from sklearn_gtnn.model.tree_search import TreeSearch
+from sklearn_gtnn.nn import Neighbors, Network
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.encoding import encode
+from sklearn_gtnn.preprocessing.repeats import replicate_codes
+from sklearn_gtnn.settings.planning import Plan
+from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.solvers import Solver
+
+# Each round finds the neighbours anew, at the scales of the one before.
+_ROUNDS = 3
+# Each half is tuned on so many held-out rows at effort=1, and on fewer if they have many outputs.
+_TUNING_ROWS, _TUNING_TARGETS = 3000, 20_000
+# The stored rows make a model far larger, so they must cut the held-out loss to this share.
+_WORTHWHILE = 0.98
+
+
+@dataclass(frozen=True)
+class Correction:
+    module: Neighbors
+    #: (members, rows, outputs): what neighbours add to each team's outputs on its held-out rows.
+    shifts: Tensor
+    #: What they leave of the held-out loss, and of each output's mean squared error.
+    share: float
+    remaining: np.ndarray
+
+
+@torch.no_grad()
+def fit_correction(plan: Plan, solver: Solver, data: Data) -> Correction | None:
+    """For the network that `solver` has finished, on the CPU.
+
+    The held-out rows are halved. Each half tunes the scales that the other is judged with, so no
+    row has a say in its own correction. The result takes the mean of the two tunings.
+    """
+    wanted, network, train = plan.settings.neighbors, solver.network, solver.split.train
+    if wanted is None or (solver.clock.left <= 0 and wanted.is_optional):
+        return None
+    directions = directions_of(network, plan.preprocessor, train.x)
+    loss = solver.loss.of(plan.preprocessor.outputs, torch.zeros(1))
+    everyone = _on_cpu(plan.preprocessor.rows(plan.samples, 1, train.x.dtype, "cpu"), 0)
+    point_of_row = _points(everyone.x, directions)
+    members = train.outputs_of(network).cpu().float()
+    trials = _trials(solver, members, loss, point_of_row)
+    if (fewest := min(len(trial.store.x) for trial in trials)) < 2:
+        return None
+    start = first_tuning(directions, min(wanted.count, fewest - 1), trials[0])
+    rng = torch.Generator().manual_seed(0)
+    orders = [torch.randperm(len(trial.rows), generator=rng) for trial in trials]
+    halves = [[order[half::2] for order in orders] for half in range(2)]
+    size = min(_TUNING_ROWS * solver.options.effort**0.5, _TUNING_TARGETS / members.shape[2])
+    some = slice(1 + int(size) // len(trials))
+    tunings = [start, start]
+    for _ in range(_ROUNDS):
+        shares = np.ones(2)
+        for index, half in enumerate(halves):
+            own = [trial.take(rows[some]) for trial, rows in zip(trials, half, strict=True)]
+            tunings[index], shares[index] = improved(tunings[index], own, loss)
+        # On the rows that they were tuned on, the gain is if anything overstated.
+        if wanted.is_optional and not shares.mean() < _WORTHWHILE:
+            return None
+        if solver.clock.left <= 0:
+            break
+    shifts = torch.stack(
+        [_shifts(t, order, tunings) for t, order in zip(trials, orders, strict=True)]
+    )
+    share, remaining = _gains(trials, shifts, loss)
+    if wanted.is_optional and not share < _WORTHWHILE:
+        return None
+    outputs = members.mean(0)
+    if plan.preprocessor.encoder.effects:
+        # In training, a row's effects came from other rows, but `predict` takes them from all.
+        samples = encode(plan.preprocessor.encoder, data)
+        seen = plan.preprocessor.rows(samples, 1, train.x.dtype, str(train.x.device))
+        everyone, outputs = _on_cpu(seen, 0), seen.outputs_of(network)[0].cpu().float()
+        point_of_row = _points(everyone.x, directions)
+    tuning = replace(start, vector=(tunings[0].vector + tunings[1].vector) / 2)
+    module = tuning.module(Store.of(everyone, outputs, loss, point_of_row))
+    shifts = shifts.repeat_interleave(len(members) // len(trials), 0)
+    return Correction(module.to(train.x), shifts.to(train.x), share, remaining)
+
+
+@torch.no_grad()
+def corrections(network: Network, x: Tensor) -> Tensor:
+    """What its neighbours add at these inputs. A stream teaches the members the rest."""
+    chunks = x.to(network.any_weight).split(network.chunk_rows)
+    return torch.cat([network(part) - network.member_outputs(part).mean(0) for part in chunks]).to(
+        x
+    )
+
+
+def _on_cpu(rows: Rows, member: int) -> Rows:
+    """One member's rows, all of them, with weights whose mean is 1."""
+    x, y = (values[member] if values.ndim == 3 else values for values in (rows.x, rows.y))
+    weight = rows.weight[member : member + 1] * len(rows)
+    return Rows(x.cpu().float(), y.cpu().float(), weight.cpu().float())
+
+
+def _points(x: Tensor, directions: Directions) -> Tensor:
+    return torch.from_numpy(replicate_codes(x[:, directions.basis.any(1)].numpy()))
+
+
+def _trials(solver: Solver, members: Tensor, loss: Loss, point_of_row: Tensor) -> list[Trial]:
+    """One for each team. `members` are the outputs of each on all rows."""
+    held_outputs, held = solver.validation_outputs()
+    trials = []
+    for first in range(0, len(members), held.team):
+        outputs = members[first : first + held.team].mean(0)
+        store = Store.of(_on_cpu(solver.split.train, first), outputs, loss, point_of_row)
+        trials.append(Trial(_on_cpu(held, first), held_outputs[first].cpu().float(), store))
+    return trials
+
+
+def _shifts(trial: Trial, order: Tensor, tunings: list[Tuning]) -> Tensor:
+    shifts = torch.zeros_like(trial.outputs)
+    for rows, tuning in zip((order[1::2], order[::2]), tunings, strict=True):
+        module = tuning.module(trial.store)
+        shifts[rows] = module(trial.rows.x[rows], trial.outputs[rows], TreeSearch(module.points))
+    return shifts
+
+
+def _gains(trials: list[Trial], shifts: Tensor, loss: Loss) -> tuple[float, np.ndarray]:
+    """The share of the loss that remains, and that of each output's mean squared error."""
+    before, y = torch.stack([t.outputs for t in trials]), torch.stack([t.rows.y for t in trials])
+    rows = Rows(y, y, torch.cat([trial.rows.weight for trial in trials]))
+    losses = [loss.measure(each, rows)[0].sum() for each in (before + shifts, before)]
+    after, plain = (
+        (rows.weight * loss.errors(each, y).square()).sum((0, 1)).double() + 1e-30
+        for each in (before + shifts, before)
+    )
+    return float(losses[0] / losses[1]), (after / plain).numpy()

@@ -1,0 +1,100 @@
+"""Tuning the neighbours' scales, so that training rows correct the held-out ones best."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.methods.neighbors.directions import Directions
+from sklearn_gtnn.methods.neighbors.store import Store, unpacked
+from sklearn_gtnn.model.tree_search import ROUGH, TreeSearch
+from sklearn_gtnn.nn.embedding import soft_clip
+from sklearn_gtnn.nn.neighbors import Neighbors, kernel
+from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.rows import Rows
+
+_STEPS, _RATE = 15, 0.15
+# A Cauchy prior on the logarithms of the scales. Within its width, each unit squared costs the loss
+# of so many rows. Beyond it, a scale that matters is nearly free.
+_PRIOR, _PRIOR_WIDTH = 4.0, 0.7
+# At the start, a row is typically this far from its fourth nearest point.
+_START_DISTANCE = 1.5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Rows that a team held out, its outputs for them, and the store of its own training rows."""
+
+    rows: Rows
+    outputs: Tensor
+    store: Store
+
+    def take(self, index: Tensor) -> "Trial":
+        return replace(self, rows=self.rows.take(index), outputs=self.outputs[index])
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Logarithms of the blocks' scales and of a factor on all of them, and the store's `mix`."""
+
+    vector: Tensor
+    directions: Directions
+    n_neighbors: int
+
+    @property
+    def scales(self) -> Tensor:
+        return (self.vector[:-4] + self.vector[-4]).exp()
+
+    def module(self, store: Store) -> Neighbors:
+        projection = self.directions.projection(self.scales)
+        return store.module(self.n_neighbors, projection, self.vector[-3:])
+
+
+def first_tuning(directions: Directions, n_neighbors: int, trial: Trial) -> Tuning:
+    tuning = Tuning(torch.zeros(directions.n_blocks + 4), directions, n_neighbors)
+    module = tuning.module(trial.store)
+    places = module.points[:: 1 + len(module.points) // 200]
+    farthest = TreeSearch(module.points, ROUGH)(places, min(5, len(module.points)))[:, -1]
+    distance = (module.points[farthest] - places).norm(dim=1).mean().clamp(min=1e-6)
+    tuning.vector[-4] = (_START_DISTANCE / distance).log()
+    return tuning
+
+
+def improved(tuning: Tuning, trials: list[Trial], loss: Loss) -> tuple[Tuning, float]:
+    """After some steps of Adam on the present neighbours; and its share of the uncorrected loss."""
+    parts = zip(*(_neighborhoods(tuning, trial) for trial in trials), strict=True)
+    squares, weights, residuals, offsets, outputs, y, weight = map(torch.cat, parts)
+    rows = Rows(y, y, weight[None])
+    unit = loss.measure(outputs[None], rows)[0].sum().clamp(min=1e-30)
+    vector = tuning.vector.clone().requires_grad_()
+    prior = torch.ones_like(vector) * _PRIOR / len(y)
+    prior[-4:-2] = 0
+    mean, square = torch.zeros(2, len(vector))
+    for step in range(1, _STEPS + 1):
+        with torch.enable_grad():
+            factor, residual_share, output_share = unpacked(vector[-3:])
+            pulls = kernel(squares @ replace(tuning, vector=vector).scales.square())
+            pulls = (factor * weights * pulls)[..., None]
+            values = residual_share * residuals + output_share * offsets
+            corrected = outputs + (pulls * values).sum(1) / (1 + pulls.sum(1))
+        losses, signal = loss.measure(corrected.detach()[None], rows)
+        (gradient,) = torch.autograd.grad(corrected, vector, signal[0] / unit)
+        pull = prior * vector.detach() / (1 + vector.detach().square() / _PRIOR_WIDTH**2)
+        gradient = gradient.nan_to_num(0, 0, 0) + pull
+        mean.lerp_(gradient, max(0.2, 1 / step))
+        square.lerp_(gradient * gradient, 1 / step)
+        vector.detach().sub_(_RATE * mean / (square.sqrt() + 1e-12))
+    return replace(tuning, vector=vector.detach()), float(losses.sum() / unit)
+
+
+def _neighborhoods(tuning: Tuning, trial: Trial) -> tuple[Tensor, ...]:
+    """For each row and each of its nearest points, what tuning doesn't change."""
+    rows, store, directions = trial.rows, trial.store, tuning.directions
+    module, basis, clipped = tuning.module(store), directions.basis.float(), soft_clip(rows.x)
+    search = TreeSearch(module.points, ROUGH)
+    index = search(clipped @ module.projection, module.n_neighbors + 1)
+    differences = (soft_clip(store.x) @ basis)[index] - (clipped @ basis)[:, None]
+    by_block = differences.square() @ torch.eye(directions.n_blocks)[directions.blocks]
+    offsets = store.outputs[index] - trial.outputs[:, None]
+    of_points = by_block, store.weights[index], store.residuals[index], offsets
+    return *of_points, trial.outputs, rows.y, rows.weight[0]

@@ -1,0 +1,69 @@
+"""What `n_neighbors` means: whether a model may hold its training rows, and their room."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.settings.presets import Preset
+from sklearn_gtnn.settings.sizing import Problem, choose_shapes
+from sklearn_gtnn.training.losses import LOSSES
+from sklearn_gtnn.training.solvers import Solver
+
+#: A stored row has at most this many coordinates.
+MOST_DIMENSIONS = 12
+_USUAL_COUNT = 16
+# "auto" tries neighbours on so many rows. Fewer can't tune them, and more would slow prediction.
+FEWEST_ROWS, MOST_ROWS = 300, 100_000
+
+
+@dataclass(frozen=True)
+class NeighborOptions:
+    count: int
+    #: Whether held-out error decides if they are kept.
+    is_optional: bool
+    #: The most numbers that they can take.
+    size: int
+
+
+def neighbor_options(
+    asked: dict[str, Any],
+    preset: Preset,
+    solver: type[Solver],
+    problem: Problem,
+    fitted_shape: Architecture | None,
+) -> NeighborOptions | None:
+    """None if the model won't have any."""
+    count, budget = asked["n_neighbors"], asked["max_params"]
+    if count == 0 or problem.streaming:
+        return None
+    n_dimensions = min(problem.n_inputs, MOST_DIMENSIONS)
+    size = (problem.n_rows + problem.n_inputs) * n_dimensions + 1
+    size += problem.n_rows * (problem.n_outputs + 1)
+    obstacle = _obstacle(asked, preset, solver)
+    if count != "auto":
+        taken = fitted_shape.n_params if fitted_shape else 1
+        if not obstacle and budget is not None and taken + size > budget:
+            obstacle = f"max_params={budget}: the rows need up to {size} parameters"
+        if obstacle:
+            raise ValueError(f"n_neighbors={count} can't be used with {obstacle}.")
+        return NeighborOptions(count, False, size)
+    # A width asks for a model of a known size.
+    if obstacle or asked["width"] != "auto" or not FEWEST_ROWS <= problem.n_rows <= MOST_ROWS:
+        return None
+    usual = (
+        fitted_shape or choose_shapes(asked | {"max_params": None}, preset, problem, grows=False)[0]
+    )
+    has_room = budget is None or usual.n_params + size <= budget
+    return NeighborOptions(_USUAL_COUNT, True, size) if has_room else None
+
+
+def _obstacle(asked: dict[str, Any], preset: Preset, solver: type[Solver]) -> str:
+    if not preset.has_neighbors or solver.grows:
+        return "any preset but 'table'"
+    if asked["architecture"] == "sparse":
+        return "architecture='sparse'"
+    if not LOSSES[asked["loss"]].estimates_mean:
+        return f"loss={asked['loss']!r}, since neighbours estimate a mean"
+    if asked["early_stopping"] is False:
+        return "early_stopping=False, which holds out no rows to tune them on"
+    return ""
