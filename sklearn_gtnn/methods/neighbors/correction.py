@@ -20,11 +20,11 @@ from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers import Solver
 
 # Each round finds the neighbours anew, at the scales of the one before.
-_ROUNDS = 3
+_ROUNDS = 4
 # Each half is tuned on so many held-out rows at effort=1, and on fewer if they have many outputs.
 _TUNING_ROWS, _TUNING_TARGETS = 3000, 20_000
 # The stored rows make a model far larger, so they must cut the held-out loss to this share.
-_WORTHWHILE = 0.98
+_WORTHWHILE = 0.99
 
 
 @dataclass(frozen=True)
@@ -62,13 +62,13 @@ def fit_correction(plan: Plan, solver: Solver, data: Data) -> Correction | None:
     size = min(_TUNING_ROWS * solver.options.effort**0.5, _TUNING_TARGETS / members.shape[2])
     some = slice(1 + int(size) // len(trials))
     tunings = [start, start]
-    for _ in range(_ROUNDS):
+    for round_ in range(_ROUNDS):
         shares = np.ones(2)
         for index, half in enumerate(halves):
             own = [trial.take(rows[some]) for trial, rows in zip(trials, half, strict=True)]
             tunings[index], shares[index] = improved(tunings[index], own, loss)
         # On the rows that they were tuned on, the gain is if anything overstated.
-        if wanted.is_optional and not shares.mean() < _WORTHWHILE:
+        if round_ and wanted.is_optional and not shares.mean() < _WORTHWHILE:
             return None
         if solver.clock.left <= 0:
             break
@@ -76,7 +76,9 @@ def fit_correction(plan: Plan, solver: Solver, data: Data) -> Correction | None:
         [_shifts(t, order, tunings) for t, order in zip(trials, orders, strict=True)]
     )
     share, remaining = _gains(trials, shifts, loss)
-    if wanted.is_optional and not share < _WORTHWHILE:
+    # If a half's overfitting lowers its own loss by v, it raises the other's by v, and the mean of
+    # the two tunings has a loss that is higher by v / 2.
+    if wanted.is_optional and not (3 * share + shares.mean()) / 4 < _WORTHWHILE:
         return None
     outputs = members.mean(0)
     if plan.preprocessor.encoder.effects:

@@ -13,7 +13,7 @@ from sklearn_gtnn.nn.neighbors import Neighbors, kernel
 from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.rows import Rows
 
-_STEPS, _RATE = 15, 0.15
+_STEPS, _RATE = 11, 0.2
 # A Cauchy prior on the logarithms of the scales. Within its width, each unit squared costs the loss
 # of so many rows. Beyond it, a scale that matters is nearly free.
 _PRIOR, _PRIOR_WIDTH = 4.0, 0.7
