@@ -74,11 +74,16 @@ class Entry:
     def over(self, other: "Entry") -> float:
         """The ratio of their losses, on the rows that both held out.
 
+        One of them may have held out many more, and done better on those. Its bad luck is then
+        taken out, but for the part that they share because they find the same rows hard.
+
         Where both have the evidence, which counts rows of small and large targets alike, the result
         is the geometric mean of the two ratios.
         """
         shared = (self.weight > 0) & (other.weight > 0)
+        likeness = _correlation(self.losses[shared], other.losses[shared])
         ratio = self._score(shared) / other._score(shared)
+        ratio *= (other._bad_luck(shared) / self._bad_luck(shared)) ** (1 - likeness)
         if self.surprise is None or other.surprise is None:
             return ratio
         return ratio**0.5 * math.exp(np.nan_to_num(self.surprise - other.surprise).clip(-60, 60))
@@ -97,6 +102,9 @@ class Entry:
         self.surprise = self.candidate.surprise
         self.gain = max(1, before / self.loss * self.candidate.neighbors_share)
 
+    def _bad_luck(self, rows: np.ndarray) -> float:
+        return max(self._score(rows) / self._score(self.weight > 0), 1)
+
     def _score(self, rows: np.ndarray) -> float:
         handicap = 1 if self.candidate.run.is_done else _UNFINISHED
         loss = self._loss_on(rows, power=0.5 if self.is_design else 1)
@@ -106,6 +114,14 @@ class Entry:
         """A power mean. It is positive and finite, so that ratios are defined."""
         weight = self.weight[rows] / max(self.weight[rows].sum(), 1e-300)
         return max(float(self.losses[rows].clip(0, 1e30) ** power @ weight) ** (1 / power), 1e-30)
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two sets of losses; 0 if it is negative, and 1 if it is undefined."""
+    losses = np.clip([first, second], 0, 1e30)
+    if losses.shape[1] < 3 or not (losses.var(axis=1) > 1e-100).all():
+        return 1
+    return max(float(np.corrcoef(losses)[0, 1]), 0)
 
 
 class Race:
