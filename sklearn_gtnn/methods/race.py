@@ -74,19 +74,24 @@ class Entry:
     def over(self, other: "Entry") -> float:
         """The ratio of their losses, on the rows that both held out.
 
-        One of them may have held out many more, and done better on those. Its bad luck is then
-        taken out, but for the part that they share because they find the same rows hard.
-
         Where both have the evidence, which counts rows of small and large targets alike, the result
         is the geometric mean of the two ratios.
         """
         shared = (self.weight > 0) & (other.weight > 0)
-        likeness = _correlation(self.losses[shared], other.losses[shared])
         ratio = self._score(shared) / other._score(shared)
-        ratio *= (other._bad_luck(shared) / self._bad_luck(shared)) ** (1 - likeness)
         if self.surprise is None or other.surprise is None:
             return ratio
         return ratio**0.5 * math.exp(np.nan_to_num(self.surprise - other.surprise).clip(-60, 60))
+
+    def beats(self, other: "Entry") -> bool:
+        """One may have held out many more rows than they share, and done better on those.
+
+        Its bad luck is then taken out, but for the part that is due to rows which both find hard.
+        """
+        shared = (self.weight > 0) & (other.weight > 0)
+        likeness = _correlation(self.losses[shared], other.losses[shared])
+        luck = other._bad_luck(shared) / self._bad_luck(shared)
+        return self.over(other) * luck ** (1 - likeness) < 1
 
     def take_turn(self, rung: int, clock: Clock) -> None:
         run, pace = self.candidate.run, 1 if self.is_search else 1 / _SHARES[1]
@@ -202,7 +207,7 @@ class Race:
     def _leader(self) -> Entry:
         if not self._field:
             raise self._errors[0]
-        return reduce(lambda best, each: each if each.over(best) < 1 else best, self._field)
+        return reduce(lambda best, each: each if each.beats(best) else best, self._field)
 
     def _twins(self, entry: Entry) -> list[Entry]:
         return [each for each in self._field if each.is_twin_of(entry)]
@@ -243,7 +248,9 @@ class Race:
             n_inputs = entry.recipe.samples.x.shape[1]
             has_starts = entry.candidate.run.progress >= _TRANSFORM_SHARE
             return _ROWS_PER_INPUT * n_inputs <= n_rows <= SCALE_ROWS and not has_starts
-        return entry.is_growth and leader.loss > n_outputs * self._untrained_loss
+        # What only neighbours can fit, growth may yet find a formula for.
+        unaided = leader.loss / leader.candidate.neighbors_share
+        return entry.is_growth and unaided > n_outputs * self._untrained_loss
 
     @cached_property
     def _untrained_loss(self) -> float:

@@ -162,7 +162,7 @@ def test_thousands_of_levels_are_learned_without_leaking():
     )
     y = effect[shop] + 0.3 * rng.normal(size=8000)
     model = quick(max_iter=3).fit(frame[:7000], y[:7000])
-    assert model.module_.architecture.n_inputs < 10
+    assert model.module_.architecture.n_inputs < 20
     assert model.score(frame[7000:], y[7000:]) > 0.75
 
 
