@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sklearn_gtnn.methods.neighbors.directions import Directions, directions_of
 from sklearn_gtnn.methods.neighbors.store import Store
-from sklearn_gtnn.methods.neighbors.tuning import Trial, Tuning, first_tuning, improved
+from sklearn_gtnn.methods.neighbors.tuning import Trial, Tuning, first_tuning, tuned
 from sklearn_gtnn.model.tree_search import TreeSearch
 from sklearn_gtnn.nn import Neighbors, Network
 from sklearn_gtnn.preprocessing.data import Data
@@ -19,8 +19,6 @@ from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers import Solver
 
-# Each round finds the neighbours anew, at the scales of the one before.
-_ROUNDS = 4
 # Each half is tuned on so many held-out rows at effort=1, and on fewer if they have many outputs.
 _TUNING_ROWS, _TUNING_TARGETS = 3000, 20_000
 # The stored rows make a model far larger, so they must cut the held-out loss to this share.
@@ -58,27 +56,23 @@ def fit_correction(plan: Plan, solver: Solver, data: Data) -> Correction | None:
     start = first_tuning(directions, min(wanted.count, fewest - 1), trials[0])
     rng = torch.Generator().manual_seed(0)
     orders = [torch.randperm(len(trial.rows), generator=rng) for trial in trials]
-    halves = [[order[half::2] for order in orders] for half in range(2)]
     size = min(_TUNING_ROWS * solver.options.effort**0.5, _TUNING_TARGETS / members.shape[2])
-    some = slice(1 + int(size) // len(trials))
-    tunings = [start, start]
-    for round_ in range(_ROUNDS):
-        shares = np.ones(2)
-        for index, half in enumerate(halves):
-            own = [trial.take(rows[some]) for trial, rows in zip(trials, half, strict=True)]
-            tunings[index], shares[index] = improved(tunings[index], own, loss)
-        # On the rows that they were tuned on, the gain is if anything overstated.
-        if round_ and wanted.is_optional and not shares.mean() < _WORTHWHILE:
-            return None
-        if solver.clock.left <= 0:
-            break
+    most = 1 + int(size) // len(trials)
+    halves = (
+        [trial.take(order[half::2][:most]) for trial, order in zip(trials, orders, strict=True)]
+        for half in range(2)
+    )
+    tunings, shares = zip(*(tuned(start, half, loss, solver.clock) for half in halves), strict=True)
+    # On the rows that they were tuned on, the gain is if anything overstated.
+    if wanted.is_optional and not np.mean(shares) < _WORTHWHILE:
+        return None
     shifts = torch.stack(
         [_shifts(t, order, tunings) for t, order in zip(trials, orders, strict=True)]
     )
     share, remaining = _gains(trials, shifts, loss)
     # If a half's overfitting lowers its own loss by v, it raises the other's by v, and the mean of
     # the two tunings has a loss that is higher by v / 2.
-    if wanted.is_optional and not (3 * share + shares.mean()) / 4 < _WORTHWHILE:
+    if wanted.is_optional and not (3 * share + np.mean(shares)) / 4 < _WORTHWHILE:
         return None
     outputs = members.mean(0)
     if plan.preprocessor.encoder.effects:
@@ -124,7 +118,7 @@ def _trials(solver: Solver, members: Tensor, loss: Loss, point_of_row: Tensor) -
     return trials
 
 
-def _shifts(trial: Trial, order: Tensor, tunings: list[Tuning]) -> Tensor:
+def _shifts(trial: Trial, order: Tensor, tunings: tuple[Tuning, ...]) -> Tensor:
     shifts = torch.zeros_like(trial.outputs)
     for rows, tuning in zip((order[1::2], order[::2]), tunings, strict=True):
         module = tuning.module(trial.store)

@@ -14,6 +14,8 @@ from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.settings.neighbors import MOST_DIMENSIONS
 
 _MEASURED_ROWS = 1000
+# A scale starts at this power of the network's slope. From 0.5 to 1 it hardly matters.
+_SLOPE_POWER = 0.75
 # Of a wider table's features, those that move the network's outputs most are kept.
 _MOST_FEATURES = 48
 # A contrast is a combination of the continuous features with this share of their usual variance.
@@ -49,7 +51,7 @@ def directions_of(network: Network, preprocessor: Preprocessor, x: Tensor) -> Di
     """For the network's inputs `x`. Target means are left out: they would leak the targets."""
     encoder, sources, n_inputs = preprocessor.encoder, preprocessor.sources, x.shape[1]
     x = x[:: 1 + len(x) // _MEASURED_ROWS]
-    relevance, clipped = _slopes(network, x).sqrt(), soft_clip(x).cpu().double()
+    relevance, clipped = _slopes(network, x) ** _SLOPE_POWER, soft_clip(x).cpu().double()
     # An effect's slope is that of its column, whose other features stand in for it.
     is_open = ~np.isin(range(n_inputs), encoder.effect_features)
     identity, generator = torch.eye(n_inputs).double(), torch.Generator().manual_seed(0)

@@ -11,9 +11,12 @@ from sklearn_gtnn.model.tree_search import ROUGH, TreeSearch
 from sklearn_gtnn.nn.embedding import soft_clip
 from sklearn_gtnn.nn.neighbors import Neighbors, kernel
 from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
 
 _STEPS, _RATE = 11, 0.2
+# Rounds of steps go on while each cuts the loss by this share.
+_MOST_ROUNDS, _LEAST_GAIN = 8, 0.005
 # A Cauchy prior on the logarithms of the scales. Within its width, each unit squared costs the loss
 # of so many rows. Beyond it, a scale that matters is nearly free.
 _PRIOR, _PRIOR_WIDTH = 4.0, 0.7
@@ -60,8 +63,20 @@ def first_tuning(directions: Directions, n_neighbors: int, trial: Trial) -> Tuni
     return tuning
 
 
-def improved(tuning: Tuning, trials: list[Trial], loss: Loss) -> tuple[Tuning, float]:
-    """After some steps of Adam on the present neighbours; and its share of the uncorrected loss."""
+def tuned(tuning: Tuning, trials: list[Trial], loss: Loss, clock: Clock) -> tuple[Tuning, float]:
+    """With its share of the uncorrected loss. Each round finds the neighbours anew."""
+    tuning, share = _improved(tuning, trials, loss)
+    for _ in range(1, _MOST_ROUNDS):
+        if clock.left <= 0:
+            break
+        before, (tuning, share) = share, _improved(tuning, trials, loss)
+        if not share < (1 - _LEAST_GAIN) * before:
+            break
+    return tuning, share
+
+
+def _improved(tuning: Tuning, trials: list[Trial], loss: Loss) -> tuple[Tuning, float]:
+    """After some steps of Adam, on the neighbours that the rows have at present."""
     parts = zip(*(_neighborhoods(tuning, trial) for trial in trials), strict=True)
     squares, weights, residuals, offsets, outputs, y, weight = map(torch.cat, parts)
     rows = Rows(y, y, weight[None])
