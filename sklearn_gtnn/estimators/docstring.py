@@ -33,8 +33,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     n_neighbors : int or "auto", default="auto"
         Under `preset="table"`, how many of the nearest training rows correct a prediction. The
         model then holds those rows, in files and exports too; 0 holds none. "auto" is 16 if that
-        lowers the held-out error, on 300 to 100,000 rows, with `width="auto"`, a loss that
-        estimates a mean, and room in `max_params`.
+        lowers the held-out error, on 300 to 100,000 rows, with `width="auto"`, the squared
+        error, and room in `max_params` beside a network of the usual size.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
     target_transform : {"auto", "log", "asinh", None}, default="auto"

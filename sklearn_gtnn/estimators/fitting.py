@@ -92,8 +92,8 @@ def _stream(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
         uncertainty = recalibrate(
             earlier.uncertainty, network, result.solver, seen, share, n_before + n_new
         )
-    if earlier.network.neighbors is not None:  # they stay as they are
-        network.neighbors = copy.deepcopy(earlier.network.neighbors).to(network.any_weight)
+    if plan.start and plan.start.neighbors:  # they stay as they are
+        network.neighbors = copy.deepcopy(plan.start.neighbors).to(network.any_weight)
     record = replace(record_of(result, record), seen=record.seen.all_trained())
     return Model(
         plan.preprocessor, network, uncertainty, unknowns, earlier.flat, record

@@ -12,7 +12,7 @@ from sklearn_gtnn.methods.random_features.solver import RandomFeatures
 from sklearn_gtnn.model.local_noise import Profile, fit_profiles, noise_factors
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.settings.resolve import FEWEST_TO_SPLIT
+from sklearn_gtnn.settings.sizing import FEWEST_TO_SPLIT
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers import Solver
 

@@ -250,9 +250,8 @@ class Candidate:
             )
         place = n_members, settings.dtype, settings.device
         rows = preprocessor.rows(replace(samples, groups=groups), *place)
-        if settings.training.streaming and self.plan.start and self.plan.start.neighbors:
-            loss = settings.loss.of(preprocessor.outputs, rows.y)
-            rows = replace(rows, y=loss.before(corrections(self.plan.start, rows.x), rows.y))
+        if (start := self.plan.start) and start.neighbors and settings.training.streaming:
+            rows = replace(rows, y=rows.y - corrections(start, rows.x))
         if self.job.validation is not None:
             given = preprocessor.rows(self.validation_samples, *place)
             return Split(rows, replace(given, team=n_members)), None

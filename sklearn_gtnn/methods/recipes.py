@@ -16,8 +16,8 @@ from sklearn_gtnn.preprocessing.screening import screening_seconds
 from sklearn_gtnn.preprocessing.target_scaling import suits_asinh
 from sklearn_gtnn.settings.planning import Plan, new_plan
 from sklearn_gtnn.settings.presets import PRESETS
-from sklearn_gtnn.settings.resolve import FEWEST_TO_SPLIT, default_solver, resolve_settings
-from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.settings.resolve import default_solver, resolve_settings
+from sklearn_gtnn.settings.sizing import FEWEST_TO_SPLIT, Problem
 from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.pace import Clock
 

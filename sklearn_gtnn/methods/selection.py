@@ -11,7 +11,7 @@ from sklearn_gtnn.methods.recipes import Recipe, recipes
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.preprocessing.samples import SeenRows
 from sklearn_gtnn.settings.neighbors import MOST_ROWS
-from sklearn_gtnn.settings.resolve import FEWEST_TO_SPLIT
+from sklearn_gtnn.settings.sizing import FEWEST_TO_SPLIT
 from sklearn_gtnn.training.callbacks import load_checkpoint
 from sklearn_gtnn.training.losses import LOSSES
 

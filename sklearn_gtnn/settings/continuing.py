@@ -87,7 +87,11 @@ def continued_settings(
     # A random layer is drawn afresh, and is no start for growth.
     elif settings.solver is RandomSearch or (settings.solver.grows and was_random):
         return resolve_settings(asked, preset, problem, transform=transform), None
-    return settings, model.network
+    if model.network.neighbors is None or asked["n_neighbors"] != 0:
+        return settings, model.network
+    start = copy.deepcopy(model.network)
+    start.neighbors = None
+    return settings, start
 
 
 @torch.no_grad()

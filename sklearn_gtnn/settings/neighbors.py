@@ -6,7 +6,6 @@ from typing import Any
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
-from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.solvers import Solver
 
 #: A stored row has at most this many coordinates.
@@ -34,12 +33,12 @@ def neighbor_options(
 ) -> NeighborOptions | None:
     """None if the model won't have any."""
     count, budget = asked["n_neighbors"], asked["max_params"]
-    if count == 0 or problem.streaming:
+    if count == 0 or (problem.streaming and fitted_shape):  # a stream keeps those that it has
         return None
     n_dimensions = min(problem.n_inputs, MOST_DIMENSIONS)
     size = (problem.n_rows + problem.n_inputs) * n_dimensions + 1
     size += problem.n_rows * (problem.n_outputs + 1)
-    obstacle = _obstacle(asked, preset, solver)
+    obstacle = _obstacle(asked, preset, solver, problem)
     if count != "auto":
         taken = fitted_shape.n_params if fitted_shape else 1
         if not obstacle and budget is not None and taken + size > budget:
@@ -57,13 +56,17 @@ def neighbor_options(
     return NeighborOptions(_USUAL_COUNT, True, size) if has_room else None
 
 
-def _obstacle(asked: dict[str, Any], preset: Preset, solver: type[Solver]) -> str:
+def _obstacle(asked: dict[str, Any], preset: Preset, solver: type[Solver], problem: Problem) -> str:
     if not preset.has_neighbors or solver.grows:
         return "any preset but 'table'"
+    if not problem.can_split:
+        return "too few rows or groups to hold any out"
     if asked["architecture"] == "sparse":
         return "architecture='sparse'"
-    if not LOSSES[asked["loss"]].estimates_mean:
-        return f"loss={asked['loss']!r}, since neighbours estimate a mean"
+    if asked["loss"] != "squared_error":
+        return f"loss={asked['loss']!r}, since neighbours average their errors"
+    if problem.streaming:
+        return "a first call of partial_fit, which holds out no rows to tune them on"
     if asked["early_stopping"] is False:
         return "early_stopping=False, which holds out no rows to tune them on"
     return ""

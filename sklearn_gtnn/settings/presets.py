@@ -40,6 +40,8 @@ class Preset:
     epochs: int | None = None
     mini_batches: bool = True
     learning_rate: float
+    #: With more inputs than this, the rate is lower.
+    full_rate_inputs: float = float("inf")
     final_rate_share: float = 0.0
     beta2: float = 0.999
     weight_decay: float = 0.0
@@ -95,6 +97,7 @@ PRESETS = {
         early_stopping=True,
         validation_fraction=0.1,
         learning_rate=3e-2,
+        full_rate_inputs=30,
         beta2=0.95,
         weight_decay=0.1,
         averaging=0.1,

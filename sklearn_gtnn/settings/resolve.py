@@ -18,6 +18,7 @@ from sklearn_gtnn.settings.neighbors import NeighborOptions, neighbor_options
 from sklearn_gtnn.settings.presets import PRESETS, Preset
 from sklearn_gtnn.settings.schedule import (
     default_batch_size,
+    default_rate,
     default_schedule,
     enlarged,
     extra_steps,
@@ -35,7 +36,6 @@ ARCHITECTURE = (
     *("activation", "n_estimators", "embedding", "standardize", "target_transform"),
     *("loss", "quantile"),
 )
-FEWEST_TO_SPLIT = 10
 # In interquartile ranges. An embedding clips for itself, and so can take more.
 _INPUT_LIMIT = 2.5
 # In a stream the learning rate never falls, so it starts at this share.
@@ -111,9 +111,8 @@ def resolve_settings(
     if neighbors and asked["max_params"] is not None:
         room = asked | {"max_params": asked["max_params"] - neighbors.size}
     shapes = [fitted_shape] if fitted_shape else _shapes(room, preset, solver, problem)
-    can_split = problem.n_rows >= FEWEST_TO_SPLIT and problem.n_groups != 1
     is_watched = resolved["early_stopping"] == "auto" and need_validation(asked["callbacks"] or ())
-    early_stopping = resolved.settle("early_stopping", preset.early_stopping and can_split)
+    early_stopping = resolved.settle("early_stopping", preset.early_stopping and problem.can_split)
     enough = solver.enough_validation_rows / problem.n_rows
     fraction = resolved.settle("validation_fraction", min(preset.validation_fraction, enough))
     scaling = _scaling(resolved, preset, shapes[0], transform)
@@ -123,7 +122,7 @@ def resolve_settings(
     device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
     for shape in [] if fitted_shape and solver.grows else shapes:
         check_size(shape, solver, name, dtype, device)
-    holds_out = early_stopping or (is_watched and can_split)
+    holds_out = early_stopping or (is_watched and problem.can_split)
     ignored = ignored_values(asked, resolved, solver, preset, holds_out, problem.streaming)
     loss, transform = LOSSES[asked["loss"]], resolved["target_transform"]
     chose_logarithm = transform == "log" and asked["target_transform"] == "auto"
@@ -194,7 +193,7 @@ def _options(
     patience = settle("n_iter_no_change", patience if stops_early else None)
     callbacks = tuple(asked["callbacks"] or ())
     has_scheduler = any(isinstance(callback, LRScheduler) for callback in bare(callbacks))
-    rate = preset.learning_rate * (
+    rate = default_rate(preset, problem) * (
         _STREAM_RATE if streaming and preset.final_rate_share == 0 else 1
     )
     rate = settle("learning_rate_init", rate if has_scheduler else rate * rate_share)

@@ -29,6 +29,12 @@ def enlarged(preset: Preset, effort: float) -> Preset:
     )
 
 
+def default_rate(preset: Preset, problem: Problem) -> float:
+    """Each weight moves by about the rate, so a neuron's sum moves as the root of its inputs."""
+    share = min(1, math.sqrt(preset.full_rate_inputs / problem.n_inputs))
+    return preset.learning_rate * share
+
+
 def extra_steps(preset: Preset, shape: Architecture, max_params: int | None) -> float:
     """The factor on the steps of a budgeted model that has fewer members than its preset.
 

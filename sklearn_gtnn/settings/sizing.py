@@ -20,6 +20,7 @@ from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import flagged_columns
 from sklearn_gtnn.settings.presets import Preset
 
+FEWEST_TO_SPLIT = 10
 _MAX_WAVES = 12
 # The embedding adds at most this many features.
 _MAX_WAVE_FEATURES = 36
@@ -43,6 +44,11 @@ class Problem:
     #: None if the user gave no groups.
     n_groups: int | None = None
     has_derivatives: bool = False
+
+    @property
+    def can_split(self) -> bool:
+        """Whether rows are held out by default."""
+        return self.n_rows >= FEWEST_TO_SPLIT and self.n_groups != 1
 
     @classmethod
     def of(

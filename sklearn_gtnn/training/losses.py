@@ -60,10 +60,6 @@ class Loss:
         """Prediction minus target, in the outputs' units."""
         return outputs - targets
 
-    def before(self, shifts: Tensor, targets: Tensor) -> Tensor:
-        """The targets for outputs to which these shifts have yet to be added."""
-        return targets - shifts
-
     def first_outputs(self, targets: Tensor) -> Tensor:
         """The starting point of iteratively reweighted least squares."""
         return torch.zeros_like(targets)
@@ -140,9 +136,6 @@ class Deviance(Loss):
 
     def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
         return (1 - targets * (-self._logarithms(outputs)).exp()) / self.scale
-
-    def before(self, shifts: Tensor, targets: Tensor) -> Tensor:
-        return targets * (-self._logarithms(shifts)).exp()
 
     def first_outputs(self, targets: Tensor) -> Tensor:
         # Start at each row's own target, as is usual for a generalized linear model. From the mean,

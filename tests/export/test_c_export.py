@@ -60,6 +60,14 @@ def test_c_equals_predict_and_its_gradient(data, activation, tmp_path):
     assert_c_agrees(model, np.r_[X[:20], 3 * X[:20], X[:5] * [1, np.nan, 1, 1]], tmp_path)
 
 
+def test_c_corrects_by_the_same_neighbours(data, tmp_path):
+    X, y = np.c_[data[0][:, 0] > 0, data[0] * [1, 5, 0.2]], np.c_[data[1] + 4, data[0][:, 0] + 1]
+    X[::9, 1] = np.nan
+    model = brief(n_neighbors=6).fit(X[:200], y[:200])
+    assert model.module_.architecture.periodic_inputs == (1, 2, 3)
+    assert_c_agrees(model, np.r_[X[195:], 3 * X[:10]], tmp_path)
+
+
 @pytest.mark.parametrize(
     "params",
     [

@@ -106,7 +106,7 @@ def test_a_sharp_function_gets_growth():
     def kinks(X):
         return np.abs(X[:, 0] - X[:, 1]) - np.abs(X[:, 2] + X[:, 3] - 1)
 
-    model = QTNNRegressor(effort=0.5, random_state=1).fit(X := points(700, 4), kinks(X))
+    model = QTNNRegressor(random_state=1).fit(X := points(700, 4), kinks(X))
     assert method(model) == ("function", "lm")
     assert error(model, kinks) < 0.01
 

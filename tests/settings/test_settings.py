@@ -27,7 +27,7 @@ def shape_for(preset, n_inputs=3, **params):
     st.integers(400, 10**6),
 )
 def test_the_width_is_the_largest_that_fits(preset, neuron, n_inputs, budget):
-    shape = shape_for(preset, n_inputs, neuron=neuron, max_params=budget)
+    shape = shape_for(preset, n_inputs, neuron=neuron, max_params=budget, n_neighbors=0)
     wider = type(shape)(**vars(shape) | {"widths": tuple(width + 1 for width in shape.widths)})
     assert shape.n_params <= budget < wider.n_params
 

@@ -225,7 +225,9 @@ def test_a_missing_folder_is_named(data, tmp_path):
 def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, tmp_path, monkeypatch):
     monkeypatch.setattr("sklearn_gtnn.storage.archive._MOST_IN_HEADER", 0)
     path = tmp_path / "model.npz"
-    brief(preset, max_params=None).fit(frame, data[1]).save(path)
+    brief(preset, max_params=None, n_neighbors=4 * (preset == "table")).fit(frame, data[1]).save(
+        path
+    )
     arrays = dict(np.load(path))
     names = {name for name, array in arrays.items() if array.size} - {"header"}
     assert len(names) > 20

@@ -47,6 +47,7 @@ def test_the_stand_in_refuses_what_a_gpu_would(misuse, message):
     [
         *((preset, {}) for preset in PRESETS),
         ("table", {"architecture": "sparse", "max_params": 40, "n_estimators": 1, "effort": 0.05}),
+        ("table", {"n_neighbors": 8}),
     ],
 )
 def test_a_model_does_everything_on_a_gpu(data, preset, params, kind, tmp_path):

@@ -8,14 +8,13 @@ from torch import Tensor
 
 from sklearn_gtnn.methods.neighbors.directions import Directions, directions_of
 from sklearn_gtnn.methods.neighbors.store import Store
-from sklearn_gtnn.methods.neighbors.tuning import Trial, Tuning, first_tuning, tuned
+from sklearn_gtnn.methods.neighbors.tuning import Trial, Tuning, first_tunings, tuned
 from sklearn_gtnn.model.tree_search import TreeSearch
 from sklearn_gtnn.nn import Neighbors, Network
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import encode
 from sklearn_gtnn.preprocessing.repeats import replicate_codes
 from sklearn_gtnn.settings.planning import Plan
-from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers import Solver
 
@@ -23,6 +22,8 @@ from sklearn_gtnn.training.solvers import Solver
 _TUNING_ROWS, _TUNING_TARGETS = 3000, 20_000
 # The stored rows make a model far larger, so they must cut the held-out loss to this share.
 _WORTHWHILE = 0.99
+# Fewer held-out rows than this can show a gain by chance.
+_FEWEST_HELD_OUT = 100
 
 
 @dataclass(frozen=True)
@@ -37,54 +38,43 @@ class Correction:
 
 @torch.no_grad()
 def fit_correction(plan: Plan, solver: Solver, data: Data) -> Correction | None:
-    """For the network that `solver` has finished, on the CPU.
+    """For the network that `solver` has finished. The work is done on the CPU.
 
     The held-out rows are halved. Each half tunes the scales that the other is judged with, so no
     row has a say in its own correction. The result takes the mean of the two tunings.
     """
-    wanted, network, train = plan.settings.neighbors, solver.network, solver.split.train
-    if wanted is None or (solver.clock.left <= 0 and wanted.is_optional):
+    wanted, train, held = plan.settings.neighbors, solver.split.train, solver.split.validation
+    if wanted is None or held is None:
         return None
-    directions = directions_of(network, plan.preprocessor, train.x)
-    loss = solver.loss.of(plan.preprocessor.outputs, torch.zeros(1))
-    everyone = _on_cpu(plan.preprocessor.rows(plan.samples, 1, train.x.dtype, "cpu"), 0)
-    point_of_row = _points(everyone.x, directions)
-    members = train.outputs_of(network).cpu().float()
-    trials = _trials(solver, members, loss, point_of_row)
+    n_held = int(held.weight.count_nonzero()) // held.team
+    if wanted.is_optional and (n_held < _FEWEST_HELD_OUT or solver.clock.left <= 0):
+        return None
+    directions = directions_of(solver.network, plan.preprocessor, train.x)
+    members = train.outputs_of(solver.network).cpu().float()
+    trials = _trials(solver, members, _points(train.x.cpu(), directions))
     if (fewest := min(len(trial.store.x) for trial in trials)) < 2:
         return None
-    start = first_tuning(directions, min(wanted.count, fewest - 1), trials[0])
+    starts = first_tunings(directions, min(wanted.count, fewest - 1), trials[0].store)
     rng = torch.Generator().manual_seed(0)
     orders = [torch.randperm(len(trial.rows), generator=rng) for trial in trials]
     size = min(_TUNING_ROWS * solver.options.effort**0.5, _TUNING_TARGETS / members.shape[2])
-    most = 1 + int(size) // len(trials)
-    halves = (
-        [trial.take(order[half::2][:most]) for trial, order in zip(trials, orders, strict=True)]
-        for half in range(2)
-    )
-    tunings, shares = zip(*(tuned(start, half, loss, solver.clock) for half in halves), strict=True)
+    pairs, most = list(zip(trials, orders, strict=True)), 1 + int(size) // len(trials)
+    halves = ([trial.take(order[half::2][:most]) for trial, order in pairs] for half in range(2))
+    tunings, own_shares = zip(*(tuned(starts, half, solver.clock) for half in halves), strict=True)
     # On the rows that they were tuned on, the gain is if anything overstated.
-    if wanted.is_optional and not np.mean(shares) < _WORTHWHILE:
+    if wanted.is_optional and not np.mean(own_shares) < _WORTHWHILE:
         return None
-    shifts = torch.stack(
-        [_shifts(t, order, tunings) for t, order in zip(trials, orders, strict=True)]
-    )
-    share, remaining = _gains(trials, shifts, loss)
+    shifts = torch.stack([_shifts(trial, order, tunings) for trial, order in pairs])
+    after, before = _squared_errors(trials, shifts), _squared_errors(trials, 0 * shifts)
+    share = float(after.sum() / before.sum())
     # If a half's overfitting lowers its own loss by v, it raises the other's by v, and the mean of
     # the two tunings has a loss that is higher by v / 2.
-    if wanted.is_optional and not (3 * share + np.mean(shares)) / 4 < _WORTHWHILE:
+    if wanted.is_optional and not (3 * share + np.mean(own_shares)) / 4 < _WORTHWHILE:
         return None
-    outputs = members.mean(0)
-    if plan.preprocessor.encoder.effects:
-        # In training, a row's effects came from other rows, but `predict` takes them from all.
-        samples = encode(plan.preprocessor.encoder, data)
-        seen = plan.preprocessor.rows(samples, 1, train.x.dtype, str(train.x.device))
-        everyone, outputs = _on_cpu(seen, 0), seen.outputs_of(network)[0].cpu().float()
-        point_of_row = _points(everyone.x, directions)
-    tuning = replace(start, vector=(tunings[0].vector + tunings[1].vector) / 2)
-    module = tuning.module(Store.of(everyone, outputs, loss, point_of_row))
-    shifts = shifts.repeat_interleave(len(members) // len(trials), 0)
-    return Correction(module.to(train.x), shifts.to(train.x), share, remaining)
+    tuning = replace(tunings[0], vector=(tunings[0].vector + tunings[1].vector) / 2)
+    module = tuning.module(_whole_store(plan, solver.network, data, members.mean(0), directions))
+    shifts = shifts.repeat_interleave(held.team, 0)
+    return Correction(module.to(train.x), shifts.to(train.x), share, after / before)
 
 
 @torch.no_grad()
@@ -107,13 +97,26 @@ def _points(x: Tensor, directions: Directions) -> Tensor:
     return torch.from_numpy(replicate_codes(x[:, directions.basis.any(1)].numpy()))
 
 
-def _trials(solver: Solver, members: Tensor, loss: Loss, point_of_row: Tensor) -> list[Trial]:
+def _whole_store(
+    plan: Plan, network: Network, data: Data, outputs: Tensor, directions: Directions
+) -> Store:
+    """Of all rows, given the network's `outputs` for them in training."""
+    preprocessor, like = plan.preprocessor, network.any_weight
+    # In training, a row's effects came from other rows, but `predict` takes them from all.
+    has_effects = bool(preprocessor.encoder.effects)
+    samples = encode(preprocessor.encoder, data) if has_effects else plan.samples
+    rows = preprocessor.rows(samples, 1, like.dtype, str(like.device))
+    outputs = rows.outputs_of(network)[0].cpu().float() if has_effects else outputs
+    return Store.of(_on_cpu(rows, 0), outputs, _points(rows.x.cpu(), directions))
+
+
+def _trials(solver: Solver, members: Tensor, point_of_row: Tensor) -> list[Trial]:
     """One for each team. `members` are the outputs of each on all rows."""
     held_outputs, held = solver.validation_outputs()
     trials = []
     for first in range(0, len(members), held.team):
         outputs = members[first : first + held.team].mean(0)
-        store = Store.of(_on_cpu(solver.split.train, first), outputs, loss, point_of_row)
+        store = Store.of(_on_cpu(solver.split.train, first), outputs, point_of_row)
         trials.append(Trial(_on_cpu(held, first), held_outputs[first].cpu().float(), store))
     return trials
 
@@ -126,13 +129,10 @@ def _shifts(trial: Trial, order: Tensor, tunings: tuple[Tuning, ...]) -> Tensor:
     return shifts
 
 
-def _gains(trials: list[Trial], shifts: Tensor, loss: Loss) -> tuple[float, np.ndarray]:
-    """The share of the loss that remains, and that of each output's mean squared error."""
-    before, y = torch.stack([t.outputs for t in trials]), torch.stack([t.rows.y for t in trials])
-    rows = Rows(y, y, torch.cat([trial.rows.weight for trial in trials]))
-    losses = [loss.measure(each, rows)[0].sum() for each in (before + shifts, before)]
-    after, plain = (
-        (rows.weight * loss.errors(each, y).square()).sum((0, 1)).double() + 1e-30
-        for each in (before + shifts, before)
+def _squared_errors(trials: list[Trial], shifts: Tensor) -> np.ndarray:
+    """Each output's weighted sum, which is never 0."""
+    pairs = zip(trials, shifts, strict=True)
+    sums = sum(
+        (t.rows.weight[0] * (t.outputs + s - t.rows.y).double() ** 2).sum(0) for t, s in pairs
     )
-    return float(losses[0] / losses[1]), (after / plain).numpy()
+    return np.asarray(sums) + 1e-30

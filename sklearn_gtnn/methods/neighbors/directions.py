@@ -34,6 +34,8 @@ class Directions:
     blocks: Tensor
     #: Of the clipped inputs along the directions.
     covariance: Tensor
+    #: The blocks of the two numbers along which the network bends most, as on a map.
+    roughest: Tensor
 
     @property
     def n_blocks(self) -> int:
@@ -51,7 +53,8 @@ def directions_of(network: Network, preprocessor: Preprocessor, x: Tensor) -> Di
     """For the network's inputs `x`. Target means are left out: they would leak the targets."""
     encoder, sources, n_inputs = preprocessor.encoder, preprocessor.sources, x.shape[1]
     x = x[:: 1 + len(x) // _MEASURED_ROWS]
-    relevance, clipped = _slopes(network, x) ** _SLOPE_POWER, soft_clip(x).cpu().double()
+    slopes, clipped = _slopes(network, x), soft_clip(x).cpu().double()
+    relevance = (slopes.square().mean(0).sqrt() + 1e-12) ** _SLOPE_POWER
     # An effect's slope is that of its column, whose other features stand in for it.
     is_open = ~np.isin(range(n_inputs), encoder.effect_features)
     identity, generator = torch.eye(n_inputs).double(), torch.Generator().manual_seed(0)
@@ -66,24 +69,27 @@ def directions_of(network: Network, preprocessor: Preprocessor, x: Tensor) -> Di
     is_single = torch.from_numpy(is_open & ~np.isin(sources, list(encoder.indicators)))
     order = (relevance * is_single).argsort(descending=True, stable=True)
     singles = order[is_single[order]][:_MOST_FEATURES]
+    is_periodic = torch.from_numpy(np.isin(singles, encoder.periodic))
+    bends = slopes[:, singles].std(0, correction=0) * is_periodic
+    roughest = len(blocks) + bends.argsort(descending=True, stable=True)[:2]
     blocks += identity[:, singles].T[..., None]
     scales += relevance[singles]
-    continuous = singles[torch.from_numpy(np.isin(singles, encoder.periodic))]
+    continuous = singles[is_periodic]
     blocks += (identity[:, continuous] @ _contrasts(clipped[:, continuous])).T[..., None]
     usual = torch.stack(scales).mean()
     scales = [scale.clamp(min=_LEAST_SCALE * usual) for scale in scales]
     scales += [usual] * (len(blocks) - len(scales))
     basis = torch.cat([block * scale for block, scale in zip(blocks, scales, strict=True)], 1)
     sizes = torch.tensor([block.shape[1] for block in blocks])
-    return Directions(basis, torch.repeat_interleave(sizes), _covariance(clipped @ basis))
+    return Directions(basis, torch.repeat_interleave(sizes), _covariance(clipped @ basis), roughest)
 
 
 @torch.enable_grad()
 def _slopes(network: Network, x: Tensor) -> Tensor:
-    """The root mean square derivative of the outputs' sum by each input."""
+    """(rows, inputs): the derivatives of the outputs' sum."""
     x = x.clone().requires_grad_()
     parts = (torch.autograd.grad(network(c).sum(), c)[0] for c in x.split(network.chunk_rows))
-    return torch.cat(list(parts)).cpu().double().nan_to_num(0, 0, 0).square().mean(0).sqrt() + 1e-12
+    return torch.cat(list(parts)).cpu().double().nan_to_num(0, 0, 0)
 
 
 def _contrasts(x: Tensor) -> Tensor:

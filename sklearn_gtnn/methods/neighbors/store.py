@@ -7,7 +7,6 @@ from torch import Tensor
 
 from sklearn_gtnn.nn.embedding import soft_clip
 from sklearn_gtnn.nn.neighbors import Neighbors
-from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.rows import Rows
 
 # Tuning moves the shares at this pace, relative to the scales.
@@ -22,14 +21,12 @@ class Store:
     #: In units of an average row.
     weights: Tensor
     outputs: Tensor
-    #: What the outputs lack, as one step of reweighted least squares would have it.
     residuals: Tensor
 
     @classmethod
-    def of(cls, rows: Rows, outputs: Tensor, loss: Loss, point_of_row: Tensor) -> "Store":
+    def of(cls, rows: Rows, outputs: Tensor, point_of_row: Tensor) -> "Store":
         """`rows` have one member, and weights of mean 1. Those of no weight are left out."""
-        targets, importance = loss.linearized(outputs, rows.y)
-        weight = rows.weight[0] * importance.mean(1, keepdim=True)
+        weight = rows.weight[0]
         is_kept = weight[:, 0] > 0
         points, index = point_of_row[is_kept].unique(return_inverse=True)
 
@@ -38,7 +35,7 @@ class Store:
             return sums.index_add_(0, index, (weight * values)[is_kept])
 
         weights = total(torch.ones_like(weight))
-        means = (total(values) / weights for values in (rows.x, outputs, targets - outputs))
+        means = (total(values) / weights for values in (rows.x, outputs, rows.y - outputs))
         return cls(next(means), weights[:, 0], *means)
 
     def module(self, n_neighbors: int, projection: Tensor, mix: Tensor) -> Neighbors:

@@ -10,18 +10,19 @@ from sklearn_gtnn.methods.neighbors.store import Store, unpacked
 from sklearn_gtnn.model.tree_search import ROUGH, TreeSearch
 from sklearn_gtnn.nn.embedding import soft_clip
 from sklearn_gtnn.nn.neighbors import Neighbors, kernel
-from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
 
 _STEPS, _RATE = 11, 0.2
 # Rounds of steps go on while each cuts the loss by this share.
-_MOST_ROUNDS, _LEAST_GAIN = 8, 0.005
+_MOST_ROUNDS, _LEAST_GAIN = 6, 0.01
 # A Cauchy prior on the logarithms of the scales. Within its width, each unit squared costs the loss
 # of so many rows. Beyond it, a scale that matters is nearly free.
 _PRIOR, _PRIOR_WIDTH = 4.0, 0.7
 # At the start, a row is typically this far from its fourth nearest point.
 _START_DISTANCE = 1.5
+# The logarithm of the factor by which the second start favours its two directions.
+_FOCUS = 3.5
 
 
 @dataclass(frozen=True)
@@ -48,58 +49,69 @@ class Tuning:
     def scales(self) -> Tensor:
         return (self.vector[:-4] + self.vector[-4]).exp()
 
+    def penalty(self) -> Tensor:
+        """In rows' worth of loss. The factors on all scales and on all weights are free."""
+        held = torch.cat([self.vector[:-4], self.vector[-2:]]) / _PRIOR_WIDTH
+        return _PRIOR * _PRIOR_WIDTH**2 * held.square().log1p().sum()
+
     def module(self, store: Store) -> Neighbors:
         projection = self.directions.projection(self.scales)
         return store.module(self.n_neighbors, projection, self.vector[-3:])
 
 
-def first_tuning(directions: Directions, n_neighbors: int, trial: Trial) -> Tuning:
-    tuning = Tuning(torch.zeros(directions.n_blocks + 4), directions, n_neighbors)
-    module = tuning.module(trial.store)
-    places = module.points[:: 1 + len(module.points) // 200]
-    farthest = TreeSearch(module.points, ROUGH)(places, min(5, len(module.points)))[:, -1]
-    distance = (module.points[farthest] - places).norm(dim=1).mean().clamp(min=1e-6)
-    tuning.vector[-4] = (_START_DISTANCE / distance).log()
-    return tuning
+def first_tunings(directions: Directions, n_neighbors: int, store: Store) -> list[Tuning]:
+    """One along all directions, and one along the roughest two.
+
+    Detail that lies in a plane is hidden from neighbours along all directions, and so gives their
+    tuning no gradient towards it.
+    """
+    starts = [
+        Tuning(torch.zeros(directions.n_blocks + 4), directions, n_neighbors) for _ in range(2)
+    ]
+    starts[1].vector[directions.roughest] = _FOCUS
+    for tuning in starts:
+        points = tuning.module(store).points
+        places = points[:: 1 + len(points) // 200]
+        farthest = TreeSearch(points, ROUGH)(places, min(5, len(points)))[:, -1]
+        distance = (points[farthest] - places).norm(dim=1).mean().clamp(min=1e-6)
+        tuning.vector[-4] = (_START_DISTANCE / distance).log()
+    return starts
 
 
-def tuned(tuning: Tuning, trials: list[Trial], loss: Loss, clock: Clock) -> tuple[Tuning, float]:
+def tuned(starts: list[Tuning], trials: list[Trial], clock: Clock) -> tuple[Tuning, float]:
     """With its share of the uncorrected loss. Each round finds the neighbours anew."""
-    tuning, share = _improved(tuning, trials, loss)
+    if not (n_rows := sum(len(trial.rows) for trial in trials)):
+        return starts[0], 1.0
+    firsts = (_improved(start, trials) for start in starts)
+    tuning, share = min(firsts, key=lambda first: first[1] + first[0].penalty() / n_rows)
     for _ in range(1, _MOST_ROUNDS):
         if clock.left <= 0:
             break
-        before, (tuning, share) = share, _improved(tuning, trials, loss)
+        before, (tuning, share) = share, _improved(tuning, trials)
         if not share < (1 - _LEAST_GAIN) * before:
             break
     return tuning, share
 
 
-def _improved(tuning: Tuning, trials: list[Trial], loss: Loss) -> tuple[Tuning, float]:
+def _improved(tuning: Tuning, trials: list[Trial]) -> tuple[Tuning, float]:
     """After some steps of Adam, on the neighbours that the rows have at present."""
     parts = zip(*(_neighborhoods(tuning, trial) for trial in trials), strict=True)
-    squares, weights, residuals, offsets, outputs, y, weight = map(torch.cat, parts)
-    rows = Rows(y, y, weight[None])
-    unit = loss.measure(outputs[None], rows)[0].sum().clamp(min=1e-30)
+    squares, weights, residuals, offsets, errors, weight = map(torch.cat, parts)
+    weight = weight / (weight * errors.square()).sum().clamp(min=1e-30)
     vector = tuning.vector.clone().requires_grad_()
-    prior = torch.ones_like(vector) * _PRIOR / len(y)
-    prior[-4:-2] = 0
-    mean, square = torch.zeros(2, len(vector))
+    tuning, (mean, square) = replace(tuning, vector=vector), torch.zeros(2, len(vector))
     for step in range(1, _STEPS + 1):
         with torch.enable_grad():
             factor, residual_share, output_share = unpacked(vector[-3:])
-            pulls = kernel(squares @ replace(tuning, vector=vector).scales.square())
-            pulls = (factor * weights * pulls)[..., None]
+            pulls = (factor * weights * kernel(squares @ tuning.scales.square()))[..., None]
             values = residual_share * residuals + output_share * offsets
-            corrected = outputs + (pulls * values).sum(1) / (1 + pulls.sum(1))
-        losses, signal = loss.measure(corrected.detach()[None], rows)
-        (gradient,) = torch.autograd.grad(corrected, vector, signal[0] / unit)
-        pull = prior * vector.detach() / (1 + vector.detach().square() / _PRIOR_WIDTH**2)
-        gradient = gradient.nan_to_num(0, 0, 0) + pull
+            share = (weight * (errors + (pulls * values).sum(1) / (1 + pulls.sum(1))) ** 2).sum()
+            cost = share + tuning.penalty() / len(errors)
+        gradient = torch.autograd.grad(cost, vector)[0].nan_to_num(0, 0, 0)
         mean.lerp_(gradient, max(0.2, 1 / step))
         square.lerp_(gradient * gradient, 1 / step)
         vector.detach().sub_(_RATE * mean / (square.sqrt() + 1e-12))
-    return replace(tuning, vector=vector.detach()), float(losses.sum() / unit)
+    return replace(tuning, vector=vector.detach()), float(share.detach())
 
 
 def _neighborhoods(tuning: Tuning, trial: Trial) -> tuple[Tensor, ...]:
@@ -112,4 +124,4 @@ def _neighborhoods(tuning: Tuning, trial: Trial) -> tuple[Tensor, ...]:
     by_block = differences.square() @ torch.eye(directions.n_blocks)[directions.blocks]
     offsets = store.outputs[index] - trial.outputs[:, None]
     of_points = by_block, store.weights[index], store.residuals[index], offsets
-    return *of_points, trial.outputs, rows.y, rows.weight[0]
+    return *of_points, trial.outputs - rows.y, rows.weight[0]
