@@ -193,7 +193,7 @@ def _options(
     patience = settle("n_iter_no_change", patience if stops_early else None)
     callbacks = tuple(asked["callbacks"] or ())
     has_scheduler = any(isinstance(callback, LRScheduler) for callback in bare(callbacks))
-    rate = default_rate(preset, problem) * (
+    rate = default_rate(preset, problem, asked["loss"]) * (
         _STREAM_RATE if streaming and preset.final_rate_share == 0 else 1
     )
     rate = settle("learning_rate_init", rate if has_scheduler else rate * rate_share)

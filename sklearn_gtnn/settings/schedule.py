@@ -11,6 +11,8 @@ from sklearn_gtnn.training.solvers import Solver
 # A fit stops after this share of its epochs without a gain.
 _PATIENCE_SHARE, _LEAST_PATIENCE = 0.25, 3
 _MANY_ROWS = 50_000
+# Above this, a log link can diverge, and a quantile comes out noisier.
+_SAFE_RATE = 0.02
 _MOST_GROWTH = 4
 # On seven tables this lowers the error by 3 to 4%, and a higher power gains no more.
 _MEMBERS_POWER = 0.5
@@ -29,10 +31,10 @@ def enlarged(preset: Preset, effort: float) -> Preset:
     )
 
 
-def default_rate(preset: Preset, problem: Problem) -> float:
+def default_rate(preset: Preset, problem: Problem, loss: str) -> float:
     """Each weight moves by about the rate, so a neuron's sum moves as the root of its inputs."""
     share = min(1, math.sqrt(preset.full_rate_inputs / problem.n_inputs))
-    return preset.learning_rate * share
+    return share * min(preset.learning_rate, math.inf if loss == "squared_error" else _SAFE_RATE)
 
 
 def extra_steps(preset: Preset, shape: Architecture, max_params: int | None) -> float:

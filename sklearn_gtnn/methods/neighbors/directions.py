@@ -70,7 +70,7 @@ def directions_of(network: Network, preprocessor: Preprocessor, x: Tensor) -> Di
     order = (relevance * is_single).argsort(descending=True, stable=True)
     singles = order[is_single[order]][:_MOST_FEATURES]
     is_periodic = torch.from_numpy(np.isin(singles, encoder.periodic))
-    bends = slopes[:, singles].std(0, correction=0) * is_periodic
+    bends = slopes.std(0, correction=0)[singles] * is_periodic
     roughest = len(blocks) + bends.argsort(descending=True, stable=True)[:2]
     blocks += identity[:, singles].T[..., None]
     scales += relevance[singles]
