@@ -88,6 +88,8 @@ class Model:
     ) -> np.ndarray:
         """(rows, samples), or (rows, outputs, samples)."""
         scaled, factors, shared, own = self._joint(table, include_noise)
+        if factors.shape[2] > factors.shape[1]:  # the same covariance, from fewer draws
+            factors = torch.linalg.qr(factors.mT, mode="r").R.mT
         joint = self.uncertainty.normals(rng, factors.shape[2], n_samples)
         separate = self.uncertainty.normals(rng, own.shape[1], n_samples)
         errors = shared[..., None] * (factors @ joint) + own[..., None] * separate

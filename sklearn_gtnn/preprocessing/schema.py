@@ -62,10 +62,10 @@ class Schema:
                 table = table.toarray()
             values = np.asarray(table, dtype=np.float64)
         else:
-            values = np.empty(table.shape)
+            values, plain = np.empty(table.shape), plain_numbers(table)
             for index, reader in enumerate(self.readers):
                 is_unitless = isinstance(reader, Numbers) and not reader.unit
-                cells = plain_numbers(table, index) if is_unitless else None
+                cells = plain.get(index) if is_unitless else None
                 values[:, index] = reader.read(column_of(table, index)) if cells is None else cells
         if np.isinf(values).any():
             name = column_of(table, int(np.isinf(values).any(axis=0).argmax())).name
