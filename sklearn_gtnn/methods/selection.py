@@ -10,7 +10,6 @@ from sklearn_gtnn.methods.race import Race
 from sklearn_gtnn.methods.recipes import Recipe, recipes
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.preprocessing.samples import SeenRows
-from sklearn_gtnn.settings.neighbors import MOST_ROWS
 from sklearn_gtnn.settings.sizing import FEWEST_TO_SPLIT
 from sklearn_gtnn.training.callbacks import load_checkpoint
 from sklearn_gtnn.training.losses import LOSSES
@@ -57,8 +56,8 @@ def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> tuple[Reci
 def _trial_settings(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> dict[str, Any]:
     """A comparison needs held-out rows, and the user's callbacks should see only one fit."""
     trial = asked | {"callbacks": None} if asked["callbacks"] else asked
-    if asked["n_neighbors"] == "auto" and len(recipes[0].samples) > MOST_ROWS:
-        trial = trial | {"n_neighbors": 0}  # as in the fit itself
+    if asked["n_neighbors"] == "auto" and len(recipes[0].samples) > _MOST_ROWS:
+        trial = trial | {"n_neighbors": 0}  # those of a part of the rows would be thrown away
     # Training may go on later, from the model or a checkpoint, so `max_iter` must not decide.
     if asked["callbacks"] or asked["warm_start"]:
         trial = trial | {"max_iter": "auto"}

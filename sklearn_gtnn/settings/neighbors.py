@@ -12,7 +12,7 @@ from sklearn_gtnn.training.solvers import Solver
 MOST_DIMENSIONS = 12
 _USUAL_COUNT = 16
 # "auto" tries neighbours on so many rows. Fewer can't tune them, and more would slow prediction.
-FEWEST_ROWS, MOST_ROWS = 300, 100_000
+_FEWEST_ROWS, _MOST_ROWS = 300, 100_000
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def neighbor_options(
             raise ValueError(f"n_neighbors={count} can't be used with {obstacle}.")
         return NeighborOptions(count, False, size)
     # A width asks for a model of a known size.
-    if obstacle or asked["width"] != "auto" or not FEWEST_ROWS <= problem.n_rows <= MOST_ROWS:
+    if obstacle or asked["width"] != "auto" or not _FEWEST_ROWS <= problem.n_rows <= _MOST_ROWS:
         return None
     usual = (
         fitted_shape or choose_shapes(asked | {"max_params": None}, preset, problem, grows=False)[0]

@@ -22,6 +22,8 @@ from sklearn_gtnn.training.solvers import Solver
 _TUNING_ROWS, _TUNING_TARGETS = 3000, 20_000
 # The stored rows make a model far larger, so they must cut the held-out loss to this share.
 _WORTHWHILE = 0.99
+# The gain must be this many standard errors too. One that rests on a single row is about one.
+_STANDARD_ERRORS = 1.5
 # Fewer held-out rows than this can show a gain by chance.
 _FEWEST_HELD_OUT = 100
 
@@ -65,16 +67,14 @@ def fit_correction(plan: Plan, solver: Solver, data: Data) -> Correction | None:
     if wanted.is_optional and not np.mean(own_shares) < _WORTHWHILE:
         return None
     shifts = torch.stack([_shifts(trial, order, tunings) for trial, order in pairs])
-    after, before = _squared_errors(trials, shifts), _squared_errors(trials, 0 * shifts)
-    share = float(after.sum() / before.sum())
-    # If a half's overfitting lowers its own loss by v, it raises the other's by v, and the mean of
-    # the two tunings has a loss that is higher by v / 2.
-    if wanted.is_optional and not (3 * share + np.mean(own_shares)) / 4 < _WORTHWHILE:
+    after, before = _losses(trials, shifts), _losses(trials, 0 * shifts)
+    if wanted.is_optional and not _is_worthwhile(after.sum(1), before.sum(1), np.mean(own_shares)):
         return None
     tuning = replace(tunings[0], vector=(tunings[0].vector + tunings[1].vector) / 2)
     module = tuning.module(_whole_store(plan, solver.network, data, members.mean(0), directions))
     shifts = shifts.repeat_interleave(held.team, 0)
-    return Correction(module.to(train.x), shifts.to(train.x), share, after / before)
+    share, remaining = float(after.sum() / before.sum()), after.sum(0) / before.sum(0)
+    return Correction(module.to(train.x), shifts.to(train.x), share, remaining)
 
 
 @torch.no_grad()
@@ -129,10 +129,17 @@ def _shifts(trial: Trial, order: Tensor, tunings: tuple[Tuning, ...]) -> Tensor:
     return shifts
 
 
-def _squared_errors(trials: list[Trial], shifts: Tensor) -> np.ndarray:
-    """Each output's weighted sum, which is never 0."""
-    pairs = zip(trials, shifts, strict=True)
-    sums = sum(
-        (t.rows.weight[0] * (t.outputs + s - t.rows.y).double() ** 2).sum(0) for t, s in pairs
-    )
-    return np.asarray(sums) + 1e-30
+def _losses(trials: list[Trial], shifts: Tensor) -> np.ndarray:
+    """(rows, outputs): weighted squared errors, which are never 0."""
+    errors = [t.outputs + shift - t.rows.y for t, shift in zip(trials, shifts, strict=True)]
+    weight = torch.cat([trial.rows.weight[0] for trial in trials])
+    return (weight * torch.cat(errors).double().square()).numpy() + 1e-30
+
+
+def _is_worthwhile(after: np.ndarray, before: np.ndarray, own_share: np.floating) -> bool:
+    """From each row's loss with the other half's tuning and without any correction."""
+    # If a half's overfitting lowers its own loss by v, it raises the other's by v, and the mean of
+    # the two tunings has a loss that is higher by v / 2.
+    share = (3 * after.sum() / before.sum() + own_share) / 4
+    standard_error = (after - before).std() * len(after) ** 0.5 / before.sum()
+    return bool(share < min(_WORTHWHILE, 1 - _STANDARD_ERRORS * standard_error))
