@@ -32,9 +32,10 @@ VARIANTS: dict[str, dict] = {
     **{f"effort-{effort}": {"effort": effort} for effort in (0.2, 0.5, 2, 5)},
     "function": {"preset": "function"},
     "median": {"loss": "absolute_error"},
+    "no-neighbors": {"n_neighbors": 0},
     "no-embedding": {"preset": "table", "embedding": None},
     "one-member": {"preset": "table", "n_estimators": 1},
-    "plain": {"preset": "table", "embedding": None, "n_estimators": 1},
+    "plain": {"preset": "table", "embedding": None, "n_estimators": 1, "n_neighbors": 0},
 }
 
 
@@ -131,7 +132,7 @@ def measure(path: Path, model: str, split: int) -> dict:
     error = root_mean_squared_error(y_test, estimator.predict(X_test)) / y.std(ddof=0)
     result = {"error": error, "seconds": seconds}
     if hasattr(estimator, "settings_"):
-        result["preset"] = estimator.settings_["preset"]
+        result |= {name: estimator.settings_[name] for name in ("preset", "n_neighbors")}
         result["mean_ratio"] = estimator.predict(X_train[:20_000]).mean() / y_train[:20_000].mean()
         result |= intervals(*estimator.predict(X_test, return_std=True), y_test.to_numpy())
     return result

@@ -6,9 +6,9 @@ Estimator = TypeVar("Estimator", bound=type)
 
 _ADVICE = "Most fits need no more than `effort`, `max_params`, `loss` and `random_state`."
 _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
-        Neurons in a hidden layer, exactly. "auto" is the most that `max_params` allows, though
-        `preset="function"` stops growing when that no longer pays. A sparse network has this
-        width before it is pruned.
+        Neurons in a hidden layer, exactly. "auto" is the most that `max_params` allows beside any
+        room for `n_neighbors`, though `preset="function"` stops growing when that no longer pays.
+        A sparse network has this width before it is pruned.
     depth : int or "auto", default="auto"
         Layers, counting the output layer: 2 is one hidden layer.
     max_params : int, default=None

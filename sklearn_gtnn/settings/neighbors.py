@@ -49,9 +49,8 @@ def neighbor_options(
     # A width asks for a model of a known size.
     if obstacle or asked["width"] != "auto" or not _FEWEST_ROWS <= problem.n_rows <= _MOST_ROWS:
         return None
-    usual = (
-        fitted_shape or choose_shapes(asked | {"max_params": None}, preset, problem, grows=False)[0]
-    )
+    unbounded = asked | {"max_params": None}
+    usual = fitted_shape or choose_shapes(unbounded, preset, problem, grows=False)[0]
     has_room = budget is None or usual.n_params + size <= budget
     return NeighborOptions(_USUAL_COUNT, True, size) if has_room else None
 

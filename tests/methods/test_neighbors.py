@@ -11,6 +11,7 @@ from helpers import CUT_SHORT, brief, coverage
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from sklearn_gtnn import QTNNRegressor, load
+from sklearn_gtnn.methods.neighbors.correction import _is_worthwhile
 from sklearn_gtnn.nn import Neighbors
 from sklearn_gtnn.nn.neighbors import SMOOTHING
 
@@ -197,3 +198,9 @@ def test_indicators_leave_the_cosines_to_the_numbers(data):
     X = np.c_[np.eye(3)[np.arange(240) % 3], data[0]]
     shape = brief().fit(X, data[1]).module_.architecture
     assert (shape.periodic_inputs, shape.n_waves) == ((3, 4, 5), 12)
+
+
+def test_a_gain_that_rests_on_one_row_is_not_enough():
+    before = np.r_[50, np.ones(199)]
+    assert not _is_worthwhile(np.ones(200), before, 0.8)
+    assert _is_worthwhile(np.r_[50, np.full(199, 0.75)], before, 0.8)

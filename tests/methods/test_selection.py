@@ -1,5 +1,7 @@
 """The default chooses its method, and the target's scale, by held-out error."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,7 @@ from skorch.callbacks import Callback
 
 from sklearn_gtnn import QTNNRegressor, TTNNRegressor, load
 from sklearn_gtnn.methods.candidate import Candidate
+from sklearn_gtnn.methods.race import Entry
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -248,3 +251,15 @@ def test_a_warm_start_whose_method_wins_again_keeps_its_network():
     scale = model.to_torch().inputs.scale
     assert method(model.fit(X, y)) == ("table", "muon")
     assert model.to_torch().inputs.scale.equal(scale)
+
+
+@pytest.mark.parametrize(("hard_for_both", "growth_wins"), [(False, False), (True, True)])
+def test_one_row_that_is_hard_for_the_ensemble_alone_does_not_decide(hard_for_both, growth_wins):
+    def entry(losses, n_held):
+        candidate = SimpleNamespace(run=SimpleNamespace(is_done=True), optimism=1)
+        return Entry(None, candidate, losses=losses, weight=1.0 * (np.arange(800) < n_held))
+
+    ensemble, growth = np.random.default_rng(0).exponential(size=(2, 800)) * [[1], [1.4]]
+    ensemble[0], growth[0] = 100, 30 if hard_for_both else 1
+    assert entry(growth, 100).over(entry(ensemble, 800)) < 1
+    assert entry(growth, 100).beats(entry(ensemble, 800)) == growth_wins

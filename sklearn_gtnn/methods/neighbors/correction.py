@@ -81,9 +81,8 @@ def fit_correction(plan: Plan, solver: Solver, data: Data) -> Correction | None:
 def corrections(network: Network, x: Tensor) -> Tensor:
     """What its neighbours add at these inputs. A stream teaches the members the rest."""
     chunks = x.to(network.any_weight).split(network.chunk_rows)
-    return torch.cat([network(part) - network.member_outputs(part).mean(0) for part in chunks]).to(
-        x
-    )
+    added = [network(part) - network.member_outputs(part).mean(0) for part in chunks]
+    return torch.cat(added).to(x)
 
 
 def _on_cpu(rows: Rows, member: int) -> Rows:

@@ -23,6 +23,8 @@ _PRIOR, _PRIOR_WIDTH = 4.0, 0.7
 _START_DISTANCE = 1.5
 # The logarithm of the factor by which the second start favours its two directions.
 _FOCUS = 3.5
+# The parts of a tuning's vector. The mix has a factor on the weights, and then two shares.
+_BLOCKS, _OVERALL, _MIX, _SHARES = slice(-4), -4, slice(-3, None), slice(-2, None)
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,16 @@ class Tuning:
 
     @property
     def scales(self) -> Tensor:
-        return (self.vector[:-4] + self.vector[-4]).exp()
+        return (self.vector[_BLOCKS] + self.vector[_OVERALL]).exp()
 
     def penalty(self) -> Tensor:
         """In rows' worth of loss. The factors on all scales and on all weights are free."""
-        held = torch.cat([self.vector[:-4], self.vector[-2:]]) / _PRIOR_WIDTH
+        held = torch.cat([self.vector[_BLOCKS], self.vector[_SHARES]]) / _PRIOR_WIDTH
         return _PRIOR * _PRIOR_WIDTH**2 * held.square().log1p().sum()
 
     def module(self, store: Store) -> Neighbors:
         projection = self.directions.projection(self.scales)
-        return store.module(self.n_neighbors, projection, self.vector[-3:])
+        return store.module(self.n_neighbors, projection, self.vector[_MIX])
 
 
 def first_tunings(directions: Directions, n_neighbors: int, store: Store) -> list[Tuning]:
@@ -65,16 +67,15 @@ def first_tunings(directions: Directions, n_neighbors: int, store: Store) -> lis
     Detail that lies in a plane is hidden from neighbours along all directions, and so gives their
     tuning no gradient towards it.
     """
-    starts = [
-        Tuning(torch.zeros(directions.n_blocks + 4), directions, n_neighbors) for _ in range(2)
-    ]
+    vectors = torch.zeros(2, directions.n_blocks + 4)
+    starts = [Tuning(vector, directions, n_neighbors) for vector in vectors]
     starts[1].vector[directions.roughest] = _FOCUS
     for tuning in starts:
         points = tuning.module(store).points
         places = points[:: 1 + len(points) // 200]
         farthest = TreeSearch(points, ROUGH)(places, min(5, len(points)))[:, -1]
         distance = (points[farthest] - places).norm(dim=1).mean().clamp(min=1e-6)
-        tuning.vector[-4] = (_START_DISTANCE / distance).log()
+        tuning.vector[_OVERALL] = (_START_DISTANCE / distance).log()
     return starts
 
 
@@ -102,7 +103,7 @@ def _improved(tuning: Tuning, trials: list[Trial]) -> tuple[Tuning, float]:
     tuning, (mean, square) = replace(tuning, vector=vector), torch.zeros(2, len(vector))
     for step in range(1, _STEPS + 1):
         with torch.enable_grad():
-            factor, residual_share, output_share = unpacked(vector[-3:])
+            factor, residual_share, output_share = unpacked(vector[_MIX])
             pulls = (factor * weights * kernel(squares @ tuning.scales.square()))[..., None]
             values = residual_share * residuals + output_share * offsets
             share = (weight * (errors + (pulls * values).sum(1) / (1 + pulls.sum(1))) ** 2).sum()
