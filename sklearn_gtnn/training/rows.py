@@ -9,6 +9,8 @@ from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 
+_GATHERED_BATCHES = 64
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -105,20 +107,22 @@ class Batches:
         self, rows: Rows, batch_size: int | None, rng: np.random.Generator | None = None
     ) -> None:
         self.n_batches = -(-len(rows) // (batch_size or len(rows)))
-        self.rows = replace(rows, weight=rows.weight * self.n_batches)
-        self.rng = rng
-        self.whole = [rows]
+        self.rows, self.rng = rows, rng
 
     def __len__(self) -> int:
         return self.n_batches
 
     def __iter__(self) -> Iterator[Rows]:
+        rows = self.rows
         if self.n_batches == 1:
-            return iter(self.whole)
-        tensors = [self.rows.x, self.rows.y, self.rows.weight]
-        if self.rng is not None:
-            order = torch.from_numpy(self.rng.permutation(len(self.rows)))
-            order = order.to(self.rows.x.device)
-            tensors = [tensor.index_select(-2, order) for tensor in tensors]
-        slices = [tensor.tensor_split(self.n_batches, -2) for tensor in tensors]
-        return map(Rows, *slices)
+            yield rows
+            return
+        order = np.arange(len(rows)) if self.rng is None else self.rng.permutation(len(rows))
+        batches = torch.from_numpy(order).to(rows.x.device).tensor_split(self.n_batches)
+        # A few batches at a time, since a shuffled copy of all rows would double their memory.
+        for start in range(0, self.n_batches, _GATHERED_BATCHES):
+            some = batches[start : start + _GATHERED_BATCHES]
+            index, sizes = torch.cat(some), list(map(len, some))
+            x, y, weight = (each.index_select(-2, index) for each in (rows.x, rows.y, rows.weight))
+            parts = x, y, weight * self.n_batches
+            yield from map(Rows, *(part.split(sizes, -2) for part in parts))
