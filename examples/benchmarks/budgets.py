@@ -45,7 +45,7 @@ MOST_TERMS = 20_000
 
 def ours(model: str, kind: str, seed: int, X, X_test, y, y_test) -> dict:
     name, form = model.split("/")
-    unbounded = getattr(sklearn_gtnn, f"{name}Regressor")(random_state=seed)
+    unbounded = getattr(sklearn_gtnn, f"{name}Regressor")(random_state=seed, n_neighbors=0)
     warnings.simplefilter("ignore")
     # A process's first fit pays for imports, which are no part of the time.
     clone(unbounded).set_params(preset="table", max_iter=1).fit(X[:30], y[:30])

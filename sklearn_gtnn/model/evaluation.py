@@ -2,13 +2,18 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from sklearn_gtnn.model.tree_search import TreeSearch
+from sklearn_gtnn.nn import Neighbors
 from sklearn_gtnn.nn.scaling import ScaledNetwork
+
+# Each is built when it is first needed, and ends with its points.
+_TREES = WeakKeyDictionary[Neighbors, TreeSearch]()
 
 
 class ChunkedNetwork(ScaledNetwork):
@@ -37,13 +42,11 @@ class ChunkedNetwork(ScaledNetwork):
         return self.evaluate(super().network_outputs, z)
 
     def run_network(self, z: Tensor) -> Tensor:
-        has_tree = self.network.neighbors is not None and z.is_cpu
-        return self.network(z, self._tree) if has_tree else self.network(z)
-
-    @cached_property
-    def _tree(self) -> TreeSearch:
-        assert self.network.neighbors is not None
-        return TreeSearch(self.network.neighbors.points)
+        if (neighbors := self.network.neighbors) is None or not z.is_cpu:
+            return self.network(z)
+        if neighbors not in _TREES:
+            _TREES[neighbors] = TreeSearch(neighbors.points)
+        return self.network(z, _TREES[neighbors])
 
     def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
         return super().shifted(outputs, cells) if np.isnan(cells.numpy()).any() else outputs

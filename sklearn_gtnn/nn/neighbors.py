@@ -93,5 +93,11 @@ class Neighbors(nn.Module):
             return of(places)
         return torch.cat(list(map(of, places.split(1 + _CHUNK_NUMBERS // len(points)))))
 
+    def get_extra_state(self) -> Tensor:
+        return torch.tensor(self.n_neighbors)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        self.n_neighbors = int(state)
+
     def extra_repr(self) -> str:
         return f"{self.n_neighbors} of {len(self.points)} points"

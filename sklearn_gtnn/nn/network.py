@@ -80,6 +80,16 @@ class Network(nn.Module):
         absent = {"warp", "neighbors"} - state["_modules"].keys()
         super().__setstate__(dict.fromkeys(absent) | state)
 
+    def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:  # type: ignore[override]
+        # Neighbours belong to the weights that they correct, so they come and go with those.
+        own = f"{prefix}neighbors."
+        parts = {key.removeprefix(own): state[key].clone() for key in state if key.startswith(own)}
+        count = parts.pop("_extra_state", None)
+        self.neighbors = (
+            None if count is None else Neighbors(int(count), **parts).to(self.any_weight)
+        )
+        super()._load_from_state_dict(state, prefix, *args)
+
     @property
     def architecture(self) -> Architecture:
         """The shape as it is now: layers can gain and lose neurons."""

@@ -11,7 +11,7 @@ from sklearn_gtnn.training.solvers import Solver
 # A fit stops after this share of its epochs without a gain.
 _PATIENCE_SHARE, _LEAST_PATIENCE = 0.25, 3
 _MANY_ROWS = 50_000
-# Above this, a log link can diverge, and a quantile comes out noisier.
+# For any loss but the squared error. Above this, a log link can diverge.
 _SAFE_RATE = 0.02
 _MOST_GROWTH = 4
 # On seven tables this lowers the error by 3 to 4%, and a higher power gains no more.

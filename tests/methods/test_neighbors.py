@@ -12,7 +12,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 
 from sklearn_gtnn import QTNNRegressor, load
 from sklearn_gtnn.methods.neighbors.correction import _is_worthwhile
-from sklearn_gtnn.nn import Neighbors
+from sklearn_gtnn.nn import Neighbors, Network
 from sklearn_gtnn.nn.neighbors import SMOOTHING
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -82,6 +82,16 @@ def test_every_way_of_predicting_agrees(model, tmp_path):
         assert other.n_params_ == model.n_params_
     np.testing.assert_allclose(model.to_torch()(torch.tensor(X)), expected, atol=1e-10)
     np.testing.assert_allclose(model.predict(X[:1]), expected[:1], atol=1e-10)
+
+
+def test_they_come_and_go_with_a_state_dict(model):
+    module, z = copy.deepcopy(model.module_), torch.from_numpy(TEST[0][:50]).float()
+    fresh = Network(module.architecture)
+    checkpoint = copy.deepcopy(fresh.state_dict())
+    fresh.load_state_dict(module.state_dict())
+    assert torch.equal(fresh(z), module(z))
+    module.load_state_dict(checkpoint)
+    assert module.neighbors is None
 
 
 def test_a_prediction_never_jumps_and_has_the_stated_slope(model):
