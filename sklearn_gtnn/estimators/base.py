@@ -76,10 +76,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     standardize: bool | Auto = "auto"
     target_transform: Literal["auto", "log", "asinh"] | None = "auto"
     extrapolation: Literal["bounded", "free"] = "bounded"
-    loss: Literal["squared_error", "absolute_error", "poisson", "gamma", "quantile"] = (
-        "squared_error"
-    )
+    loss: str = "squared_error"
     quantile: float | Sequence[float] | None = None
+    power: float = 1.5
     solver: str = "auto"
     effort: float = 1.0
     max_iter: int | Auto = "auto"
@@ -132,7 +131,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         y_std : float or array-like of the shape of y, default=None
             The known standard deviation of each target, in its units; 0 where it is exact. Precise
             rows count for more, so don't pass precisions in `sample_weight` as well. The losses
-            "poisson" and "gamma" don't take it.
+            "poisson", "gamma", "tweedie" and "log_loss" don't take it.
         X_val, y_val, sample_weight_val : default=None
             Rows to validate on, in place of a share of `X`. A `Pipeline` passes `X_val` on
             untransformed, unless its `transform_input` names it.
@@ -501,7 +500,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         tags.target_tags.multi_output = not (
             self.loss == "quantile" and is_per_layer(self.quantile)
         )
-        tags.target_tags.positive_only = self.loss in ("poisson", "gamma")
+        loss = LOSSES.get(str(self.loss))
+        tags.target_tags.positive_only = bool(loss and loss.link.is_of_mean)
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

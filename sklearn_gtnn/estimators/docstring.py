@@ -50,6 +50,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         mean through a log link, so their predictions are positive.
     quantile : float or sequence of float, default=None
         For `loss="quantile"`, between 0 and 1. A sequence gives a column each, which never cross.
+    power : float, default=1.5
+        For `loss="tweedie"`, between 1 and 2: the variance grows as this power of the mean.
     solver : {"auto", "adam", "muon", "lbfgs", "lm", "random_features"}, default="auto"
         "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't. Under
         `preset="function"`, "lm" grows the network, and "auto" compares that with
