@@ -37,21 +37,24 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         error, and room in `max_params` beside a network of the usual size.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
-    target_transform : {"auto", "log", "asinh", None}, default="auto"
+    target_transform : {"auto", "log", "asinh", "logit", "clip", None}, default="auto"
         "log" fits the logarithm of a positive target; every method still answers in its units.
         "auto" tries that under `preset="function"`, and keeps it by held-out error. "asinh" is
         for medians and quantiles, where "auto" takes it if the noise grows with the target.
+        With `loss="log_loss"`, a transform means least squares on its scale ("clip" is that of y
+        itself), with predictions limited to [0, 1]. "auto" tries those for shares; None never does.
     extrapolation : {"bounded", "free"}, default="bounded"
         Whether predictions level off past the training range. With "free", a TTNN carries on the
         waves that it found.
-    loss : {"squared_error", "absolute_error", "poisson", "gamma", "quantile"}, \
-            default="squared_error"
+    loss : {"squared_error", "absolute_error", "poisson", "gamma", "tweedie", "log_loss", \
+            "quantile"}, default="squared_error"
         As in `HistGradientBoostingRegressor`. "poisson" (y ≥ 0) and "gamma" (y > 0) estimate the
-        mean through a log link, so their predictions are positive.
+        mean through a log link, so their predictions are positive. So does "tweedie" (y ≥ 0), for
+        amounts with exact zeros. "log_loss" (0 ≤ y ≤ 1) estimates a probability or a share.
     quantile : float or sequence of float, default=None
         For `loss="quantile"`, between 0 and 1. A sequence gives a column each, which never cross.
     power : float, default=1.5
-        For `loss="tweedie"`, between 1 and 2: the variance grows as this power of the mean.
+        For `loss="tweedie"`, above 1 and below 2: the variance grows as this power of the mean.
     solver : {"auto", "adam", "muon", "lbfgs", "lm", "random_features"}, default="auto"
         "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't. Under
         `preset="function"`, "lm" grows the network, and "auto" compares that with

@@ -21,6 +21,9 @@ LINKS = {
     links.Link: ("eta", "1"),
     links.Log: ("exp(fmin(eta, CAP))", "y[j]"),
     links.LogOfMean: ("exp(fmin(eta, CAP))", "y[j]"),
+    links.Clip: ("eta", "1"),
+    links.Logit: ("1 / (1 + exp(fmin(-eta, CAP)))", "y[j] * (1 - y[j])"),
+    links.LogitOfMean: ("1 / (1 + exp(fmin(-eta, CAP)))", "y[j] * (1 - y[j])"),
     links.Asinh: ("knee[j] * sinh(fmin(fmax(eta, -CAP), CAP))", "hypot(y[j], knee[j])"),
 }
 

@@ -55,7 +55,7 @@ def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> 
     if isinstance(solver, RandomFeatures) and solver.fit.has_posterior:
         return _of_random_features(solver.fit)
     rows, training = solver.split.whole or solver.split.train, _training_errors(network, solver)
-    profiles = _profiles(training, solver.split.train.y)
+    profiles = _profiles(training, solver.split.train.y) if solver.loss.has_noise_profiles else ()
     trained = training.variance(profiles)
     variance = trained if earlier is None else earlier.on_new_rows(trained)
     held_out, count = _held_out_errors(network, solver)
@@ -72,7 +72,7 @@ def calibrate(network: Network, solver: Solver, earlier: Uncertainty | None) -> 
     anchors = rows.x[_some(len(rows), n_anchors(rows.x.shape[1]), solver.rng)]
     uncertainty = _by_distance(network, anchors, np.maximum(variance, trained), trained, solver)
     loadings = _loadings((held_out if held_out and count >= _ENOUGH_ERRORS else training).errors)
-    noise = _of_a_new_row(uncertainty.noise**2, rows)
+    noise = np.maximum(_of_a_new_row(uncertainty.noise**2, rows), _least_noise(solver))
     return replace(uncertainty, noise=noise, profiles=profiles, loadings=loadings)
 
 
@@ -98,7 +98,14 @@ def recalibrate(
     anchors = torch.cat([old[_some(len(old), count - len(new), rng)], new])
     found = _by_distance(network, anchors, variance, (variance - earlier.optimism).clip(0), solver)
     kept = {name: getattr(earlier, name) for name in ("profiles", "loadings", "optimism")}
-    return replace(found, **kept)
+    # A few shares may all be 0 or 1 by chance, so the earlier rows must have been too.
+    least = _least_noise(solver)
+    noise = np.maximum(found.noise, least * (earlier.noise >= least))
+    return replace(found, noise=noise, **kept)
+
+
+def _least_noise(solver: Solver) -> np.ndarray:
+    return solver.loss.least_noise(solver.split.train.y).cpu().double().numpy()
 
 
 def _of_random_features(fit: Fit) -> Uncertainty:

@@ -25,6 +25,7 @@ from sklearn_gtnn.preprocessing.repeats import replicate_codes
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import moments
 from sklearn_gtnn.settings.planning import Plan
+from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.net import GTNNNet
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows, Split
@@ -52,8 +53,14 @@ class Job:
     clock: Clock
 
     @property
+    def extremes(self) -> np.ndarray:
+        """The least and the greatest target, with those for validation."""
+        targets = [part.y for part in (self.data, self.validation) if part]
+        return np.array([min(map(np.min, targets)), max(map(np.max, targets))])
+
+    @property
     def is_positive(self) -> bool:
-        return all(part.y.min() > 0 for part in (self.data, self.validation) if part)
+        return bool(self.extremes[0] > 0)
 
     def rng(self) -> np.random.Generator:
         """For the encoder."""
@@ -212,7 +219,7 @@ class Candidate:
     def _begin(self) -> Run:
         plan, record, clock = self.plan, self.job.record, self.job.clock
         settings, split = plan.settings, self._split[0]
-        loss = settings.loss.of(plan.preprocessor.outputs, split.train.y, settings.levels)
+        loss = settings.loss.of(plan.preprocessor.outputs, split.train.y)
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
         solver_class = _SEARCHES.get(settings.solver, settings.solver)
         solver = solver_class(settings.training, split, loss, clock, rng)
@@ -272,14 +279,15 @@ class Candidate:
     def _row_losses(self, outputs: Tensor, y: Tensor) -> np.ndarray:
         """With each output in deviations of its target."""
         settings, scaler = self.plan.settings, self.plan.preprocessor.outputs
-        if settings.chose_logarithm:  # whose rivals fit the target itself
-            samples = self.plan.samples
+        samples, asked = self.plan.samples, LOSSES[settings.resolved["loss"]]
+        # Rivals on other scales, or with another loss, must be judged by one measure.
+        if settings.chose_logarithm or asked.may_be_exact(samples.y):
             spread = torch.from_numpy(moments(samples.y, samples.weight)[1]).clamp(min=1e-300)
             return ((scaler(outputs) - y) / spread).square().sum(-1).nan_to_num(torch.inf).numpy()
         # A loss is a weighted sum, so its gradient by the weights is each row's loss.
         with torch.enable_grad():
             weight = y.new_ones(1, len(y), 1, requires_grad=True)
-            loss = settings.loss.of(scaler, y, settings.levels)
+            loss = settings.loss.of(scaler, y)
             rows = Rows(y, scaler.scaled_targets(y), weight)
             (losses,) = torch.autograd.grad(loss.measure(outputs[None], rows)[0].sum(), weight)
         return losses[0, :, 0].nan_to_num(torch.inf).numpy()

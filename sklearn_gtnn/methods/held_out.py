@@ -1,7 +1,7 @@
 """Comparing finished models on held-out rows, in the target's own units."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -24,19 +24,14 @@ class HeldOut:
         is_counted = self._is_held if is_counted is None else is_counted
         samples, predictions = self.samples.take(is_counted.numpy()), self.predictions[is_counted]
         y, weight = torch.from_numpy(samples.y), torch.from_numpy(samples.weight)
-        loss = self.settings.loss(levels=y.new_tensor(self.settings.levels), largest_error=math.inf)
-        if loss.link.is_of_mean:  # a deviance doesn't change but for a power of the unit
-            unit = predictions.mean(0)
-            predictions, y, factor = (predictions / unit).log(), y / unit, unit**loss.degree
-        else:
-            factor = y.new_ones(1)
         rows = Rows(y, y, (weight / weight.sum())[None, :, None])
-        return float(
-            (factor * loss.measure(predictions[None], rows)[0]).mean().nan_to_num(math.inf)
-        )
+        losses = self.settings.loss.of_predictions(predictions, rows)
+        return float(losses.mean().nan_to_num(math.inf))
 
     def is_worse_than(self, other: "HeldOut") -> bool:
         shared = self._is_held & other._is_held
+        # By one measure, though least squares may have stood in for the loss in one of them.
+        other = replace(other, settings=self.settings)
         return bool(shared.any()) and self.loss(shared) > other.loss(shared)
 
     @property

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from sklearn_gtnn.methods.input_knees import choose_knees
@@ -18,7 +19,7 @@ from sklearn_gtnn.settings.planning import Plan, new_plan
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import default_solver, resolve_settings
 from sklearn_gtnn.settings.sizing import FEWEST_TO_SPLIT, Problem
-from sklearn_gtnn.training.losses import LOSSES
+from sklearn_gtnn.training.losses import LOSSES, SquaredError, trained_loss
 from sklearn_gtnn.training.pace import Clock
 
 # With more inputs, the first steps of "function" cost more than a whole fit by "table".
@@ -54,20 +55,25 @@ class Recipe:
 def stream_recipe(asked: dict[str, Any], encoder: Encoder, samples: Samples) -> Recipe:
     """A stream holds no rows out, and so compares nothing."""
     preset = "table" if asked["preset"] == "auto" else asked["preset"]
-    transform = _transforms(asked, preset, samples, is_positive=False)[0]
+    has_stand_ins = LOSSES[asked["loss"]].stand_ins  # whose gain takes solvers that can't stream
+    transform = None if has_stand_ins else _transforms(asked, preset, samples, samples.y)[0]
     return Recipe(preset, asked["solver"], transform, encoder, samples)
 
 
 def recipes(
-    asked: dict[str, Any], encoder: Encoder, samples: Samples, is_positive: bool, clock: Clock
+    asked: dict[str, Any], encoder: Encoder, samples: Samples, extremes: np.ndarray, clock: Clock
 ) -> list[Recipe]:
-    """Those that can run, cheapest first. If none can, the first one's error is raised."""
+    """Those that can run, cheapest first. If none can, the first one's error is raised.
+
+    `extremes` are the least and the greatest target, which rule out some transforms.
+    """
     found, errors, problem = [], [], Problem.of(samples, encoder, streaming=False)
-    for preset in _presets(asked, problem):
-        for recipe in _of_preset(asked, preset, encoder, samples, is_positive, clock):
+    for preset in _presets(asked, problem, samples):
+        for recipe in _of_preset(asked, preset, encoder, samples, extremes, clock):
             size = Problem.of(recipe.samples, recipe.encoder, streaming=False)
+            own = asked | {"solver": recipe.solver}
             try:
-                options = resolve_settings(asked | {"solver": recipe.solver}, preset, size).training
+                options = resolve_settings(own, preset, size, transform=recipe.transform).training
             except ValueError as error:
                 errors += [error] * (recipe.solver == asked["solver"])
                 continue
@@ -89,11 +95,12 @@ def _fewest_to_judge(recipe: Recipe) -> int:
     return FEWEST_TO_SPLIT if recipe.preset == "table" else _FEWEST_FOR_GROWTH
 
 
-def _presets(asked: dict[str, Any], problem: Problem) -> list[str]:
+def _presets(asked: dict[str, Any], problem: Problem, samples: Samples) -> list[str]:
     if asked["preset"] != "auto":
         return [asked["preset"]]
     # Random features and growth need the squared error, and have no neighbours.
-    if asked["loss"] != "squared_error" or asked["n_neighbors"] not in ("auto", 0):
+    loss = trained_loss(asked, _transforms(asked, "function", samples, samples.y)[0])
+    if not isinstance(loss, SquaredError) or asked["n_neighbors"] not in ("auto", 0):
         return ["table"]
     # Only "function" learns from derivatives, and finds waves that carry on.
     has_waves = asked["neuron"] == "trigonometric" or isinstance(asked["neuron"], Trigonometric)
@@ -108,14 +115,14 @@ def _of_preset(
     preset: str,
     encoder: Encoder,
     samples: Samples,
-    is_positive: bool,
+    extremes: np.ndarray,
     clock: Clock,
 ) -> list[Recipe]:
     solvers, problem = [asked["solver"]], Problem.of(samples, encoder, streaming=False)
-    grows = default_solver(asked, PRESETS[preset], problem) == "lm" and not problem.has_derivatives
-    if asked["solver"] == "auto" and grows:
+    transforms = _transforms(asked, preset, samples, extremes)
+    usual = default_solver(asked, PRESETS[preset], problem, transforms[0])
+    if asked["solver"] == "auto" and usual == "lm" and not problem.has_derivatives:
         solvers.insert(0, "random_features")
-    transforms = _transforms(asked, preset, samples, is_positive)
     knees = {t: _knees(asked, preset, t, encoder, samples) for t in transforms}
     found = [
         Recipe(preset, s, t, encoder, samples, knees=knees[t]) for s in solvers for t in transforms
@@ -140,13 +147,18 @@ def _knees(
 
 
 def _transforms(
-    asked: dict[str, Any], preset: str, samples: Samples, is_positive: bool
+    asked: dict[str, Any], preset: str, samples: Samples, extremes: np.ndarray
 ) -> list[str | None]:
-    """What target_transform="auto" may mean."""
-    is_open = asked["target_transform"] == "auto" and asked["standardize"] is not False
-    if not is_open or asked["extrapolation"] == "free":
-        return [None]
-    if preset == "table" and not LOSSES[asked["loss"]].estimates_mean:
+    """What target_transform="auto" may mean, with the plain scale first."""
+    loss, names = LOSSES[asked["loss"]], list[str | None]([None])
+    if asked["target_transform"] != "auto":
+        return names
+    if preset == "function" and loss is SquaredError:
+        names.append("log")
+    elif preset == "function" and loss.may_be_exact(samples.y):
+        names = list(loss.stand_ins)
+    if asked["standardize"] is False or asked["extrapolation"] == "free":
+        return names[:1]
+    if preset == "table" and not loss.estimates_mean:
         return ["asinh" if suits_asinh(samples) else None]
-    may_log = preset == "function" and asked["loss"] == "squared_error" and is_positive
-    return [None, "log"] if may_log else [None]
+    return [name for name in names if name is None or LINKS[name].takes(extremes)]

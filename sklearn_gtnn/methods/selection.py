@@ -24,7 +24,7 @@ def best_candidate(asked: dict[str, Any], job: Job) -> tuple[Recipe, Candidate]:
 
 def allowed_recipes(asked: dict[str, Any], job: Job) -> list[Recipe]:
     encoder, samples = fit_encoder(job.data, job.rng(), LOSSES[asked["loss"]].link)
-    return recipes(asked, encoder, samples, job.is_positive, job.clock)
+    return recipes(asked, encoder, samples, job.extremes, job.clock)
 
 
 def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> tuple[Recipe, Candidate]:

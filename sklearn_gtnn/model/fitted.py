@@ -137,8 +137,9 @@ class Model:
         """The std of the noise and that of the function, in the network's units."""
         outputs, evaluate, z = self.preprocessor.outputs, self.module.evaluate, stages.inputs
         uncertainty, beyond = self.uncertainty, self._beyond(stages)
-        noise = uncertainty.local(uncertainty.noise, stages)
-        variance = uncertainty.doubt_variance(self.module, stages, beyond)
+        unit = outputs.link.error_unit(mean := outputs(stages.outputs))
+        noise = uncertainty.local(uncertainty.noise, stages) * unit
+        variance = uncertainty.doubt_variance(self.module, stages, beyond) * unit**2
         if (limits := self.preprocessor.trend_range) is not None:
             variance += evaluate(partial(drift_variance, self.module, limits), z)
         if (is_unknown := np.isnan(cells.numpy())).any():
@@ -148,7 +149,11 @@ class Model:
             span = span.minimum(outputs.high + 1 / outputs.scale)
         else:
             noise = noise.minimum(span)
-        return noise, uncertainty.limited(variance.nan_to_num(torch.inf).sqrt(), span, beyond)
+        doubt = uncertainty.limited(variance.nan_to_num(torch.inf).sqrt(), span, beyond)
+        if (largest := outputs.link.largest_std(mean)) is None:
+            return noise, doubt
+        doubt = doubt.minimum(largest := largest / outputs.scale)
+        return noise.minimum((largest.square() - doubt.square()).sqrt()), doubt
 
     def _beyond(self, stages: Stages) -> Tensor:
         """How far each feature lies past the point where it levels off, unseen by the network."""

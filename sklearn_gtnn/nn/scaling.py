@@ -189,7 +189,7 @@ class OutputScaler(Scaler):
         if self.link.is_of_mean:
             return y / self.link.target_unit(self.center)
         z = self.standardize(self.link(y))
-        if self.limits is None or isinstance(self.link, Log):
+        if self.limits is None or not self.link.overshoots_limits:
             return z
         # Targets at a limit are moved past it, so that the network lands beyond the limit and
         # predicts it exactly. After limiting, this changes no quantile.

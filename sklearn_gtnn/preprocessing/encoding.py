@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.nn.links import Asinh, Link, LogOfMean
+from sklearn_gtnn.nn.links import Asinh, Link
 from sklearn_gtnn.preprocessing import category_tables as tables
 from sklearn_gtnn.preprocessing.calendar import PERIODS, modulo
 from sklearn_gtnn.preprocessing.data import Data
@@ -197,7 +197,7 @@ def fit_encoder(
     if readers != schema.readers:
         schema = replace(schema, readers=readers)
         samples = _merged(schema, data)
-    is_relative = link is LogOfMean
+    is_relative = link.has_relative_effects
     effects = fit_effects(schema, _for_effects(samples, is_relative), recurring)
     two_valued = [column for column in schema.columns("number") if _is_two_valued(samples, column)]
     encoder = Encoder(schema, spans, cycles, effects, indicators, gapped)

@@ -58,6 +58,5 @@ def _segments(values: np.ndarray) -> list[np.ndarray]:
 
 def _shift(scaler: OutputScaler, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
     """What to add on the link's scale, to make the mean prediction the mean target."""
-    wanted, found = np.average(y, weights=weight), np.average(predicted, weights=weight)
-    shift = scaler.link.of_array(np.array([wanted, found])) @ [1, -1]
-    return float(shift) if np.isfinite(shift) else 0.0  # as where every count is 0
+    shift = scaler.link.shift(np.average(y, weights=weight), predicted, weight)
+    return shift if np.isfinite(shift) else 0.0  # as where every count is 0

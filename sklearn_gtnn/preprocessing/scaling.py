@@ -38,6 +38,8 @@ class Scaling:
     bounded: bool = True
     #: The loss's own link, or else the transform of the targets.
     link: type[Link] = Link
+    #: The least and greatest prediction, where the link doesn't keep to the loss's range.
+    limits: tuple[float, float] | None = None
     #: Whether the loss estimates a quantile, such as the median.
     is_quantile: bool = False
     #: The levels of several quantiles, for each of which the target is repeated.

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from sklearn_gtnn.nn.links import Asinh, Link
+from sklearn_gtnn.nn.links import MEAN_RANGE, Asinh, Link
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing import scaling
 from sklearn_gtnn.preprocessing.samples import Samples
@@ -12,8 +12,6 @@ from sklearn_gtnn.training.ridge import leave_one_out_errors
 
 # Predictions pass unchanged up to this share of the targets' range outside it.
 _MARGIN = 0.5
-# Under a link of the mean, the bounds are this far apart on the link's scale.
-_LINK_RANGE = 60
 # A target that this share of the rows hold, at an end of the range, is a floor or a ceiling.
 _LIMIT_SHARE = 0.05
 _NO_LIMIT = np.finfo(float).max
@@ -38,8 +36,8 @@ def _center_and_scale(link: Link, samples: Samples, how: Scaling) -> tuple[np.nd
     if link.is_of_mean:
         mean, std = scaling.moments(samples.y, samples.weight)
         # By the delta method, which holds only while the result is small.
-        scale = std / link.slope(torch.from_numpy(mean)).numpy()
-        return link.of_array(mean), np.minimum(scale, 1)
+        ratio = torch.from_numpy(std) / link.slope(torch.from_numpy(mean))
+        return link.center(mean, len(samples)), ratio.nan_to_num(1).clamp(max=1).numpy()
     values = link.of_array(samples.y)
     center, scale = scaling.moments(values, samples.weight)
     if how.is_quantile and how.statistics == "robust":  # so that outliers move neither
@@ -60,6 +58,8 @@ def widen_outputs(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputSc
         limits = torch.from_numpy(_limits(y, how))
         both = limits if scaler.limits is None else torch.cat([limits, scaler.limits])
         scaler.limits = torch.stack(both.aminmax(dim=0))
+    if how.limits is not None:
+        scaler.limits = scaler.center.new_tensor(how.limits)[:, None].repeat(1, y.shape[1])
     return scaler
 
 
@@ -100,12 +100,11 @@ def _limits(y: np.ndarray, how: Scaling) -> np.ndarray:
 
 
 def _widen_for_mean(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputScaler:
-    # A mean can be far below the least positive count, so the lower bound is remote. The upper
-    # margin is taken in the targets' units.
     varies = torch.from_numpy(np.ptp(y, axis=0) > 0) | (scaler.low < scaler.high)
-    top = scaler.standardize(scaler.link((1 + _MARGIN) * torch.from_numpy(y.max(0))))
-    scaler.high = scaler.high.maximum(top).where(varies, scaler.high)
-    scaler.low = (scaler.high - _LINK_RANGE / scaler.scale).where(varies, scaler.low)
+    # The upper margin is taken in the targets' units.
+    top, varies = scaler.link.top((1 + _MARGIN) * torch.from_numpy(y.max(0)), varies)
+    scaler.high = scaler.high.maximum(scaler.standardize(top)).where(varies, scaler.high)
+    scaler.low = (scaler.high - MEAN_RANGE / scaler.scale).where(varies, scaler.low)
     reach = _MARGIN / scaler.scale if how.bounded else FREE_REACH + 0 * scaler.scale
     scaler.reach = reach.where(varies, 1e-30)
     return scaler

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem
-from sklearn_gtnn.training.losses import LOSSES, SquaredError
+from sklearn_gtnn.training.losses import LOSSES, SquaredError, trained_loss
 from sklearn_gtnn.training.solvers import RandomSearch, Solver
 from sklearn_gtnn.training.solvers.search import random_layer_shape
 
@@ -22,16 +22,20 @@ def check_loss(asked: dict[str, Any], targets: list[np.ndarray], is_first: bool)
             f"{quantile=} gives a column for each, so y must have one output, not {y[0].size}. "
             "Pass one quantile, or fit a model for each output."
         )
-    if fault := LOSSES[loss].fault_of(lowest := min(part.min() for part in targets)):
-        raise ValueError(f"{loss=} requires {fault} y, and y holds {lowest:g}.")
-    if LOSSES[loss].link.is_of_mean and is_first and not y.any(0).all():
-        raise ValueError(f"{loss=} requires sum(y) > 0, and y is all zeros.")
-    if LOSSES[loss].estimates_mean and asked["target_transform"] == "asinh":
+    kind, transform = LOSSES[loss], asked["target_transform"]
+    for index, part in enumerate(targets):
+        if fault := kind.fault_of(part, is_first and index == 0):
+            raise ValueError(f"{loss=} requires {fault}.")
+    if transform in ("auto", None, *kind.stand_ins):
+        return
+    if transform == "asinh" and kind.estimates_mean:
         raise ValueError(f"target_transform='asinh' keeps quantiles, but not the mean of {loss=}.")
-    if LOSSES[loss].link.is_of_mean and asked["target_transform"] == "log":
+    if transform == "log" and kind.link.is_of_mean:
         raise ValueError(
             f"{loss=} has a logarithm of its own, and can't take target_transform='log'."
         )
+    if transform not in ("asinh", "log"):
+        raise ValueError(f"target_transform={transform!r} needs loss='log_loss', not {loss=}.")
 
 
 def several_quantiles(asked: dict[str, Any]) -> tuple[float, ...]:
@@ -47,7 +51,7 @@ def check_combination(
     problem: Problem,
 ) -> None:
     name, batch_size, loss = resolved["solver"], resolved["batch_size"], resolved["loss"]
-    if solver.needs_squared_error and LOSSES[loss] is not SquaredError:
+    if solver.needs_squared_error and not isinstance(trained_loss(resolved), SquaredError):
         raise ValueError(f"solver={name!r} needs the squared error, and can't take {loss=}.")
     if batch_size is not None and not solver.takes_batches:
         raise ValueError(f"solver={name!r} uses all rows, and can't take {batch_size=}.")

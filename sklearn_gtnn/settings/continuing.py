@@ -2,6 +2,7 @@
 
 import copy
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn_gtnn.settings.combinations import several_quantiles
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, default_solver, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
-from sklearn_gtnn.training.losses import LOSSES
+from sklearn_gtnn.training.losses import trained_loss
 from sklearn_gtnn.training.solvers import RandomSearch
 
 # At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
@@ -36,6 +37,8 @@ def must_start_afresh(model: Model, data: Data, is_positive: bool) -> bool:
     record = model.record
     if record.resolved["target_transform"] == "log" and not is_positive:
         return True
+    if (link := model.preprocessor.outputs.link).transforms_targets and not link.takes(data.y):
+        return True
     # New rows may show that a column which was left out does matter.
     if (encoder := model.preprocessor.encoder).ignored:
         is_seen = record.seen.includes(encode(encoder, data))
@@ -50,7 +53,8 @@ def must_start_afresh(model: Model, data: Data, is_positive: bool) -> bool:
 
 def check_architecture(asked: dict[str, Any], record: Record) -> None:
     for name in ARCHITECTURE:
-        if asked[name] not in (record.asked[name], record.resolved[name]):
+        # A model that is older than a parameter doesn't depend on it.
+        if name in record.asked and asked[name] not in (record.asked[name], record.resolved[name]):
             raise ValueError(
                 f"Training can't go on after a change of architecture: {name} was "
                 f"{record.asked[name]!r} and is {asked[name]!r}. Call fit with warm_start=False."
@@ -78,7 +82,8 @@ def continued_settings(
     was_random = record.resolved["solver"] == "random_features"
     if shape.form == "sparse":  # whose weights are one vector, and stay where they are
         asked, was_random = asked | {"solver": "adam"}, False
-    if was_random and default_solver(asked, PRESETS[preset], problem) == "lm" != asked["solver"]:
+    usual = default_solver(asked, PRESETS[preset], problem, transform)
+    if was_random and usual == "lm" != asked["solver"]:
         asked = asked | {"solver": "random_features"}
     settings = resolve_settings(asked, preset, problem, shape, transform=transform)
     if settings.solver.has_learning_rate:
@@ -112,7 +117,7 @@ def _rate_share(model: Model, samples: Samples) -> float:
     share *= min(1, (record.n_streamed + len(samples)) / record.n_fitted)
     if record.resolved["standardize"]:
         outputs = model.module.evaluate(model.network, x)
-        loss = LOSSES[record.resolved["loss"]](scale=preprocessor.outputs.scale)
+        loss = replace(trained_loss(record.resolved).of(preprocessor.outputs, x), is_asinh=False)
         errors = loss.errors(
             outputs, preprocessor.outputs.scaled_targets(torch.from_numpy(few.y))
         ).numpy()

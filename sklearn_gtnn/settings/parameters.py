@@ -56,7 +56,7 @@ _RULES: dict[str, list[Rule]] = {
     "embedding": [_words("auto", "periodic"), _NONE],
     "n_neighbors": [_AUTO, _count(0)],
     "standardize": [_AUTO, _BOOL],
-    "target_transform": [_words("auto", "log", "asinh"), _NONE],
+    "target_transform": [_words("auto", "log", "asinh", "logit", "clip"), _NONE],
     "extrapolation": [_words("bounded", "free")],
     "loss": [(_words(*LOSSES)[0], lambda value: isinstance(value, str) and value in LOSSES)],
     "quantile": [
@@ -67,6 +67,7 @@ _RULES: dict[str, list[Rule]] = {
             lambda v: is_per_layer(v) and len(v) > 0 and all(map(_LEVEL[1], v)),
         ),
     ],
+    "power": [_number("strictly between 1 and 2", lambda value: 1 < value < 2)],
     "solver": [
         _AUTO,
         (_words(*SOLVERS)[0], lambda value: isinstance(value, str) and value in SOLVERS),

@@ -26,7 +26,7 @@ from sklearn_gtnn.settings.schedule import (
 )
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 from sklearn_gtnn.training.callbacks import bare, need_validation
-from sklearn_gtnn.training.losses import LOSSES, Loss
+from sklearn_gtnn.training.losses import LOSSES, Loss, SquaredError, trained_loss
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.solvers import SOLVERS, RandomSearch, Solver
 
@@ -34,7 +34,7 @@ from sklearn_gtnn.training.solvers import SOLVERS, RandomSearch, Solver
 ARCHITECTURE = (
     *("neuron", "width", "depth", "max_params", "architecture", "preset"),
     *("activation", "n_estimators", "embedding", "standardize", "target_transform"),
-    *("loss", "quantile"),
+    *("loss", "quantile", "power"),
 )
 # In interquartile ranges. An embedding clips for itself, and so can take more.
 _INPUT_LIMIT = 2.5
@@ -53,12 +53,11 @@ class Settings:
     team: int
     #: Whether the solver may end on the held-out rows too.
     reclaims_validation: bool
-    loss: type[Loss]
-    #: Of the quantiles, if the loss has any.
-    levels: float | tuple[float, ...]
+    #: What training minimises, as yet without a scaler.
+    loss: Loss
     #: Whether an estimate of the mean ends by being moved to the targets' mean.
     recenters: bool
-    #: Whether the target's logarithm is fitted though the user didn't ask for that.
+    #: Whether the target's logarithm, or its log odds, is fitted though the user didn't ask for it.
     chose_logarithm: bool
     solver: type[Solver]
     training: Options
@@ -103,7 +102,7 @@ def resolve_settings(
     if problem.streaming:
         resolved |= {"max_iter": 1, "early_stopping": False}
     problem = replace(problem, n_outputs=len(several_quantiles(asked)) or problem.n_outputs)
-    name = resolved.settle("solver", default_solver(asked, preset, problem))
+    name = resolved.settle("solver", default_solver(asked, preset, problem, transform))
     if name == "lm" and problem.has_derivatives and preset.own_solvers:
         name = resolved["solver"] = "random_features"  # the only one that learns from them
     solver = preset.own_solvers.get(name, SOLVERS[name])
@@ -124,15 +123,14 @@ def resolve_settings(
         check_size(shape, solver, name, dtype, device)
     holds_out = early_stopping or (is_watched and problem.can_split)
     ignored = ignored_values(asked, resolved, solver, preset, holds_out, problem.streaming)
-    loss, transform = LOSSES[asked["loss"]], resolved["target_transform"]
-    chose_logarithm = transform == "log" and asked["target_transform"] == "auto"
+    loss, is_chosen = trained_loss(resolved), asked["target_transform"] == "auto"
+    chose_logarithm = is_chosen and scaling.link.transforms_targets and loss.estimates_mean
     return Settings(
         scaling=scaling,
         held_out_fraction=fraction if holds_out else 0.0,
         team=1 if solver is RandomSearch else math.gcd(shapes[0].n_members, team_size(problem)),
         reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
         loss=loss,
-        levels=asked["quantile"] if asked["loss"] == "quantile" else 0.5,
         recenters=chose_logarithm or loss.link.is_of_mean or preset.scaling == "robust",
         chose_logarithm=chose_logarithm,
         solver=solver,
@@ -162,13 +160,14 @@ def _scaling(
         resolved["extrapolation"] == "bounded",
     )
     limit = BULK_LIMIT if shape.embedded else _INPUT_LIMIT
-    transform = resolved.settle("target_transform", transform)
+    transform, loss = resolved.settle("target_transform", transform), LOSSES[resolved["loss"]]
     return Scaling(
         "robust" if is_robust else "standard" if standardize else "none",
         input_limit=limit if is_robust and bounded else math.inf,
         bounded=bounded,
-        link=LINKS[transform] if transform else LOSSES[resolved["loss"]].link,
-        is_quantile=not LOSSES[resolved["loss"]].estimates_mean,
+        link=LINKS[transform] if transform else loss.link,
+        limits=loss.limits if transform else None,
+        is_quantile=not loss.estimates_mean,
         quantiles=several_quantiles(resolved),
     )
 
@@ -225,14 +224,15 @@ def _options(
     )
 
 
-def default_solver(asked: dict[str, Any], preset: Preset, problem: Problem) -> str:
+def default_solver(
+    asked: dict[str, Any], preset: Preset, problem: Problem, transform: str | None
+) -> str:
     wants_adam = asked["batch_size"] not in ("auto", None) or asked["learning_rate_init"] != "auto"
     usual = SOLVERS[preset.solver]
     if problem.streaming or (wants_adam and not usual.takes_batches):
         return "adam"
-    return (
-        "lbfgs" if usual.needs_squared_error and asked["loss"] != "squared_error" else preset.solver
-    )
+    is_squared = isinstance(trained_loss(asked, transform), SquaredError)
+    return "lbfgs" if usual.needs_squared_error and not is_squared else preset.solver
 
 
 def _shapes(

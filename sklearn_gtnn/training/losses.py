@@ -1,12 +1,15 @@
 """What training minimises."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
-from sklearn_gtnn.nn.links import Asinh, Link, LogOfMean
+from sklearn_gtnn.nn.links import Asinh, Link, LogitOfMean, LogOfMean
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.training.rows import Rows
 
@@ -17,6 +20,9 @@ _LONGEST_STEP = 10
 _FURTHEST_TARGET = 1e4
 # A count of 0 starts at this share of the mean.
 _ZERO_START = 0.1
+# Pearson residuals are clipped at this size, so that one surprising outcome can't set the noise.
+_LARGEST_RESIDUAL = 10
+_NEWTON_STEPS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,27 +36,58 @@ class Loss:
     link: ClassVar[type[Link]] = Link
     estimates_mean: ClassVar[bool] = True
     #: The loss grows as this power of the target's unit.
-    degree: ClassVar[int] = 2
+    degree: ClassVar[float] = 2
+    #: The values of `target_transform` under which least squares stands in for it, the plain
+    #: scale first. Predictions are then kept within the `limits`.
+    stand_ins: ClassVar[tuple[str, ...]] = ()
+    limits: ClassVar[tuple[float, float] | None] = None
+    #: Whether the size of its `errors` may be learned as a function of the row.
+    has_noise_profiles: ClassVar[bool] = True
 
-    #: For each output: the scale of a log link, and the level of a quantile.
+    #: For each output: an output z stands for center + scale·z on the link's scale.
+    center: Tensor | float = 0.0
     scale: Tensor | float = 1.0
-    levels: Tensor | float = 0.5
-    #: Set if the targets are on the asinh scale, where an output z stands for center + scale·z.
-    asinh_center: Tensor | None = None
+    #: Of each output's quantile.
+    levels: Any = 0.5
+    #: Whether the targets are on the asinh scale.
+    is_asinh: bool = False
     #: The pinball loss clips errors at this size, which doesn't change its gradient. Outliers would
     #: otherwise hide the other rows' progress from early stopping.
     largest_error: float = 100
 
     @classmethod
-    def of(cls, scaler: OutputScaler, like: Tensor, levels: Any = 0.5) -> Self:
+    def from_parameters(cls, parameters: dict[str, Any]) -> Self:
+        """With those of the estimator's parameters that are its own."""
+        return cls()
+
+    def of(self, scaler: OutputScaler, like: Tensor) -> Self:
         """For outputs that this scaler takes, on the device and in the precision of `like`."""
-        center = scaler.center.to(like) if isinstance(scaler.link, Asinh) else None
-        return cls(scale=scaler.scale.to(like), levels=like.new_tensor(levels), asinh_center=center)
+        return replace(
+            self,
+            center=scaler.center.to(like),
+            scale=scaler.scale.to(like),
+            levels=torch.as_tensor(self.levels, dtype=like.dtype, device=like.device),
+            is_asinh=isinstance(scaler.link, Asinh),
+        )
 
     @staticmethod
-    def fault_of(lowest_target: float) -> str:
-        """What the targets would have to be, if they can't be taken."""
+    def fault_of(y: np.ndarray, is_first: bool) -> str:
+        """What it requires, if it can't take these targets. `is_first` if they begin a model."""
         return ""
+
+    @staticmethod
+    def may_be_exact(y: np.ndarray) -> bool:
+        """Whether these targets could be free of noise, so that its `stand_ins` are worth a try."""
+        return False
+
+    def unit_factors(self, scaler: OutputScaler) -> Tensor:
+        """For each output, what turns a loss from `measure` into one in the target's units."""
+        return scaler.scale**self.degree
+
+    def of_predictions(self, predictions: Tensor, rows: Rows) -> Tensor:
+        """Each output's loss, if it has no scaler. All is in the target's units."""
+        loss = replace(self, levels=rows.y.new_tensor(self.levels), largest_error=math.inf)
+        return loss.measure(predictions[None], rows)[0]
 
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         """Each output's loss, summed over members, and the gradient of half their sum."""
@@ -59,6 +96,10 @@ class Loss:
     def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
         """Prediction minus target, in the outputs' units."""
         return outputs - targets
+
+    def least_noise(self, targets: Tensor) -> Tensor:
+        """The std that each output's `errors` are known to have, or 0."""
+        return targets.new_zeros(targets.shape[1])
 
     def first_outputs(self, targets: Tensor) -> Tensor:
         """The starting point of iteratively reweighted least squares."""
@@ -87,6 +128,10 @@ class Pinball(Loss):
 
     estimates_mean, degree = False, 1
 
+    @classmethod
+    def from_parameters(cls, parameters: dict[str, Any]) -> Self:
+        return cls(levels=parameters["quantile"])
+
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         errors = outputs - rows.y
         slopes = ((errors > 0).to(errors.dtype) - self.levels) * rows.weight
@@ -94,12 +139,12 @@ class Pinball(Loss):
         return (errors * slopes).sum((0, 1)), slopes / 2
 
     def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
-        if self.asinh_center is None:
+        if not self.is_asinh:
             return outputs - targets
         # Intervals are symmetric in the target's units, so take the error there and divide it by
         # the slope of sinh.
         ours, theirs = (
-            (self.asinh_center + self.scale * z).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+            (self.center + self.scale * z).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
             for z in (outputs, targets)
         )
         return (ours.sinh() - theirs.sinh()) / (self.scale * ours.cosh())
@@ -116,6 +161,10 @@ class Pinball(Loss):
 
 
 class AbsoluteError(Pinball):
+    @classmethod
+    def from_parameters(cls, parameters: dict[str, Any]) -> Self:
+        return cls()
+
     def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
         return super().measure(outputs, replace(rows, weight=2 * rows.weight))
 
@@ -124,6 +173,20 @@ class Deviance(Loss):
     """The deviance, divided by scale², of a distribution whose variance is a power of its mean."""
 
     link = LogOfMean
+
+    @staticmethod
+    def fault_of(y: np.ndarray, is_first: bool) -> str:
+        if y.min() < 0:
+            return f"non-negative y, and y holds {y.min():g}"
+        return "sum(y) > 0, and y is all zeros" if is_first and not y.any(0).all() else ""
+
+    def unit_factors(self, scaler: OutputScaler) -> Tensor:
+        return scaler.link.target_unit(scaler.center) ** self.degree * scaler.scale**2
+
+    def of_predictions(self, predictions: Tensor, rows: Rows) -> Tensor:
+        unit = predictions.mean(0)  # which keeps the logarithms within their clipping
+        rows = replace(rows, y=rows.y / unit)
+        return unit**self.degree * self.measure((predictions / unit).log()[None], rows)[0]
 
     def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Half of each deviance, and its derivative by the prediction's logarithm."""
@@ -159,10 +222,6 @@ class Deviance(Loss):
 class Poisson(Deviance):
     degree = 1
 
-    @staticmethod
-    def fault_of(lowest_target: float) -> str:
-        return "non-negative" if lowest_target < 0 else ""
-
     def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         excess = logarithms.exp() - targets
         return torch.xlogy(targets, targets) - targets * logarithms + excess, excess
@@ -172,12 +231,100 @@ class Gamma(Deviance):
     degree = 0
 
     @staticmethod
-    def fault_of(lowest_target: float) -> str:
-        return "strictly positive" if lowest_target <= 0 else ""
+    def fault_of(y: np.ndarray, is_first: bool) -> str:
+        return f"strictly positive y, and y holds {y.min():g}" if y.min() <= 0 else ""
 
     def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         slopes = 1 - targets * (-logarithms).exp()
         return logarithms - targets.log() - slopes, slopes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tweedie(Deviance):
+    """For a sum of a Poisson number of gamma amounts, which is 0 where there are none."""
+
+    power: float = 1.5
+
+    @classmethod
+    def from_parameters(cls, parameters: dict[str, Any]) -> Self:
+        return cls(power=parameters["power"])
+
+    @property
+    def degree(self) -> float:  # type: ignore[override]
+        return 2 - self.power
+
+    def halved(self, logarithms: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        # With a = 2 - power, b = 1 - power and r = log(y / μ), the usual three terms are
+        # μᵃ·((y / μ)·(exp(b·r) - 1) / b - (exp(a·r) - 1) / a). Nothing cancels as a or b nears 0.
+        a, b = self.degree, 1 - self.power
+        is_positive, size, ratios = targets > 0, (a * logarithms).exp(), targets / logarithms.exp()
+        r = targets.where(is_positive, 1).log() - logarithms
+        terms = ratios * (b * r).clamp(max=2 * _LARGEST_EXPONENT).expm1() / b - (a * r).expm1() / a
+        return size * terms.where(is_positive, 1 / a), size * (1 - ratios)
+
+    def first_outputs(self, targets: Tensor) -> Tensor:
+        # Halfway to the mean, which is 1. Near a power of 2, a zero weighs as much as any target,
+        # and a start close to it would drag the line down.
+        return ((targets + 1) / 2).log() / self.scale
+
+
+class LogLoss(Loss):
+    """The binomial deviance, divided by scale². For yes/no targets, it is twice the log loss."""
+
+    link, degree = LogitOfMean, 0
+    stand_ins, limits = ("clip", "log", "logit"), (0, 1)
+    has_noise_profiles = False  # the variance follows from the mean
+
+    @staticmethod
+    def fault_of(y: np.ndarray, is_first: bool) -> str:
+        worst = y.min() if y.min() < 0 else y.max()
+        return "" if 0 <= worst <= 1 else f"y from 0 to 1, and y holds {float(worst)!r}"
+
+    @staticmethod
+    def may_be_exact(y: np.ndarray) -> bool:
+        return bool(((y > 0) & (y < 1)).any(0).all())
+
+    def unit_factors(self, scaler: OutputScaler) -> Tensor:
+        return scaler.scale**2 / 2
+
+    def of_predictions(self, predictions: Tensor, rows: Rows) -> Tensor:
+        return self.measure(predictions.logit(1e-15)[None], rows)[0] / 2
+
+    def measure(self, outputs: Tensor, rows: Rows) -> tuple[Tensor, Tensor]:
+        odds, y, weight = self._log_odds(outputs), rows.y, rows.weight / self.scale
+        # Less the least that each target allows, so that an exact fit of shares has a loss of 0.
+        least = torch.special.entr(y) + torch.special.entr(1 - y)
+        halves = y * functional.softplus(-odds) + (1 - y) * functional.softplus(odds) - least
+        return 2 * (halves * weight).sum((0, 1)) / self.scale, (odds.sigmoid() - y) * weight
+
+    def errors(self, outputs: Tensor, targets: Tensor) -> Tensor:
+        # Pearson's residuals, whose variance doesn't depend on the prediction.
+        excess, variance = self._excess_and_variance(outputs, targets)
+        return (excess / variance.sqrt()).clamp(-_LARGEST_RESIDUAL, _LARGEST_RESIDUAL) / self.scale
+
+    def least_noise(self, targets: Tensor) -> Tensor:
+        return ((targets == 0) | (targets == 1)).all(0).to(targets) / self.scale
+
+    def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        # Fisher scoring.
+        excess, variance = self._excess_and_variance(outputs, targets)
+        steps = (excess / variance).clamp(-_LONGEST_STEP, _LONGEST_STEP)
+        return outputs - steps / self.scale, variance
+
+    def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
+        weight, offsets = rows.weight.mean(0), outputs.new_zeros(outputs.shape[1])
+        for _ in range(_NEWTON_STEPS):
+            parts = self._excess_and_variance(outputs + offsets, rows.y)
+            excess, variance = ((weight * part).sum(0) for part in parts)
+            offsets = offsets - (excess / variance).clamp(-1, 1) / self.scale
+        return offsets
+
+    def _log_odds(self, outputs: Tensor) -> Tensor:
+        return self.center + self.scale * outputs
+
+    def _excess_and_variance(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        odds = self._log_odds(outputs).clamp(-_LARGEST_EXPONENT, _LARGEST_EXPONENT)
+        return odds.sigmoid() - targets, odds.sigmoid() * (-odds).sigmoid()
 
 
 #: The values of the `loss` parameter.
@@ -187,4 +334,14 @@ LOSSES: dict[str, type[Loss]] = {
     "quantile": Pinball,
     "poisson": Poisson,
     "gamma": Gamma,
+    "tweedie": Tweedie,
+    "log_loss": LogLoss,
 }
+
+
+def trained_loss(parameters: dict[str, Any], transform: str | None = None) -> Loss:
+    """What training minimises. `transform` is what target_transform="auto" means here."""
+    kind, asked = LOSSES[parameters["loss"]], parameters["target_transform"]
+    if (transform if asked == "auto" else asked) in kind.stand_ins:
+        return SquaredError()
+    return kind.from_parameters(parameters)

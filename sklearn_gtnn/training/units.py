@@ -17,11 +17,7 @@ class Units:
         #: Whether a function of the target is fitted, so that a loss can't just be rescaled.
         self.is_transformed = scaler.is_transformed
         self.loss = replace(loss, largest_error=math.inf)
-        if scaler.link.is_of_mean:  # whose loss is a deviance over scale²
-            factors = scaler.link.target_unit(scaler.center) ** loss.degree * scaler.scale**2
-        else:
-            factors = scaler.scale**loss.degree
-        self.factors = factors.numpy()
+        self.factors = loss.unit_factors(scaler).numpy()
         # Apple's GPUs lack float64.
         self.scaler = copy.deepcopy(scaler).to(like if like.device.type == "mps" else like.device)
 

@@ -1,4 +1,5 @@
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,12 +17,19 @@ MEASURES = {
     "absolute_error": metrics.mean_absolute_error,
     "poisson": metrics.mean_poisson_deviance,
     "gamma": metrics.mean_gamma_deviance,
+    "tweedie": partial(metrics.mean_tweedie_deviance, power=1.5),
     "quantile": lambda *columns, **weights: metrics.mean_pinball_loss(
         *columns, alpha=0.8, **weights
     ),
 }
 # What each loss estimates of an exponential variable, over its mean.
-SHARES = {"absolute_error": np.log(2), "poisson": 1, "gamma": 1, "quantile": np.log(5)}
+SHARES = {
+    "absolute_error": np.log(2),
+    "poisson": 1,
+    "gamma": 1,
+    "tweedie": 1,
+    "quantile": np.log(5),
+}
 
 
 def waits(n_rows, seed=0):
@@ -38,7 +46,7 @@ def model_of(loss, **params):
 @pytest.mark.parametrize("name", LOSSES)
 def test_the_signal_is_half_the_gradient(name):
     rows = random_rows(20, n_outputs=2)
-    rows = Rows(rows.x, rows.y.exp(), rows.weight)
+    rows = Rows(rows.x, rows.y.sigmoid() if name == "log_loss" else rows.y.exp(), rows.weight)
     outputs = rows.x[None, :, :2].clone().requires_grad_()
     loss = LOSSES[name](scale=torch.tensor([0.5, 1]), levels=torch.tensor([0.2, 0.7]))
     losses, signal = loss.measure(outputs, rows)

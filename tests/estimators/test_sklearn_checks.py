@@ -1,6 +1,7 @@
 import inspect
 import re
 
+import numpy as np
 import pytest
 from helpers import CUT_SHORT
 from sklearn.utils.estimator_checks import (
@@ -23,6 +24,27 @@ def with_loss(loss):
     return QTNNRegressor(max_iter=4, n_estimators=2, loss=loss, quantile=0.5)
 
 
+class OnShares(QTNNRegressor):
+    """The checks' targets lie anywhere, and no tag can ask for shares. So this squeezes them."""
+
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, squeezed(y), sample_weight)
+
+    def partial_fit(self, X, y, sample_weight=None):
+        return super().partial_fit(X, squeezed(y), sample_weight)
+
+    def score(self, X, y, sample_weight=None):
+        return super().score(X, squeezed(y), sample_weight)
+
+
+def squeezed(y):
+    """Bad targets pass as they are, for the estimator to refuse."""
+    values = np.asarray(y)
+    if y is None or values.dtype.kind == "c" or not np.isfinite(values.astype(float)).all():
+        return y
+    return np.clip(values.astype(float) / 5, 0, 1)
+
+
 # The classes differ only in their neuron, so each meets one preset.
 CHECKED = [
     (GTNNRegressor(effort=0.05, max_iter=4), ALL),
@@ -37,13 +59,15 @@ CHECKED = [
         BUT_CONTAINERS,
     ),
     (with_loss("poisson"), BUT_CONTAINERS),
-    *((with_loss(loss), TARGETS) for loss in ("gamma", "absolute_error", "quantile")),
+    *((with_loss(loss), TARGETS) for loss in ("gamma", "tweedie", "absolute_error", "quantile")),
+    (OnShares(loss="log_loss", effort=0.05, max_iter=4, n_estimators=2), TARGETS),
 ]
 
 
 def expected_failures(estimator):
     reason = "It passes negative targets, whatever the positive_only tag says."
-    return {"check_regressor_multioutput": reason} if estimator.loss in ("poisson", "gamma") else {}
+    is_positive = estimator.loss in ("poisson", "gamma", "tweedie")
+    return {"check_regressor_multioutput": reason} if is_positive else {}
 
 
 def checks():

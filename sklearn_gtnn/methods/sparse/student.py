@@ -55,7 +55,7 @@ class Student:
         place = 1, settings.dtype, settings.device
         train = plan.preprocessor.rows(plan.samples, *place)
         validation = plan.preprocessor.rows(held, *place) if len(held) else None
-        loss = settings.loss.of(plan.preprocessor.outputs, train.y, settings.levels)
+        loss = settings.loss.of(plan.preprocessor.outputs, train.y)
         # It takes no step. Calibration reads the rows from a solver.
         rng = np.random.default_rng([self.teacher.job.record.seed, 4])
         solver = Solver(settings.training, Split(train, validation), loss, taught.solver.clock, rng)

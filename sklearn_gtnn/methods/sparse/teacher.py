@@ -10,12 +10,13 @@ from sklearn_gtnn.methods.candidate import Candidate, Result
 from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.methods.sparse.examples import Examples, mixed_points
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.nn.links import Link
+from sklearn_gtnn.nn.links import LINKS, Link
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.target_scaling import fit_output_scaler
 from sklearn_gtnn.settings.planning import Plan
 from sklearn_gtnn.settings.sparse import FUNCTION, TABLE
+from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.rows import Rows
 
 #: Up to this many rows are a design, whose whole box new points must fill.
@@ -121,13 +122,15 @@ def _importance(result: Result, z: Tensor) -> Tensor:
 
 
 def _on_plain_scale(plan: Plan) -> Plan:
-    scaling, resolved = replace(plan.settings.scaling, link=Link), plan.settings.resolved
+    resolved = plan.settings.resolved
+    transform = next(iter(LOSSES[resolved["loss"]].stand_ins), None)
+    scaling = replace(plan.settings.scaling, link=LINKS[transform or Link.name])
     settings = replace(
         plan.settings,
         scaling=scaling,
         recenters=False,
         chose_logarithm=False,
-        resolved=resolved | {"target_transform": None},
+        resolved=resolved | {"target_transform": transform},
     )
     outputs = fit_output_scaler(plan.samples, scaling)
     return replace(
