@@ -21,8 +21,10 @@ from sklearn_gtnn.estimators.modes import ordinary_tensors, ordinary_torch
 from sklearn_gtnn.estimators.out_of_bag import quantile_score
 from sklearn_gtnn.export.c_export import c_source
 from sklearn_gtnn.export.torch_export import numeric_module
+from sklearn_gtnn.model.contributions import contributions
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import OutOfBag
+from sklearn_gtnn.model.summarizing import given_background, own_background
 from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.preprocessing.data import Data, without_unweighted
 from sklearn_gtnn.preprocessing.tables import as_table, has_columns
@@ -302,6 +304,36 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         model = self._fitted_model()
         with ordinary_torch():
             return model.predict_gradient(self._checked_table(X, reset=False))
+
+    def predict_contributions(
+        self, X: ArrayLike, *, background: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Split each prediction among the columns, by their interventional Shapley values.
+
+        A row gets the same values in any batch and on every call.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            With the columns of `fit`.
+        background : array-like, sparse matrix or data frame, default=None
+            The rows that predictions are compared with. Each is used, so the time grows with
+            their number. By default, the model's own summary of its weighted training rows.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_features + 1) or (n_samples, n_outputs, n_features + 1)
+            In the target's units. The last entry is the base value, which is the mean prediction
+            on the background. With it, a row sums to its prediction.
+        """
+        model, table = self._fitted_model(), self._checked_table(X, reset=False)
+        with ordinary_tensors():
+            if background is None:
+                rows = own_background(model)
+            else:
+                rows = given_background(model, self._checked_table(background, reset=False))
+            values = contributions(model, table, rows)
+        return values[:, 0] if model.flat else values
 
     def to_torch(self, *, keepdim: bool = False) -> torch.nn.Module:
         """Copy the model into a torch module from raw numeric inputs to raw outputs.

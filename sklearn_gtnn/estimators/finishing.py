@@ -10,6 +10,7 @@ from sklearn_gtnn.methods.calibration import calibrate
 from sklearn_gtnn.methods.candidate import Job, Result, threads_of
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.model.summarizing import with_background
 from sklearn_gtnn.model.tree_search import ROUGH, TreeSearch
 from sklearn_gtnn.model.unknowns import Unknowns, measure_unknowns
 from sklearn_gtnn.nn import Network
@@ -39,7 +40,9 @@ def finished(result: Result, job: Job, earlier: Model | None = None) -> Fitted:
         preprocessor = _with_checked_mean(plan, result, job.data)
         record = replace(record, out_of_bag=out_of_bag(result, preprocessor.outputs, job.data))
     flat = earlier.flat if earlier else job.data.y.ndim == 1 and not plan.settings.scaling.quantiles
-    return Model(preprocessor, network, uncertainty, unknowns, flat, record), result.net
+    model = Model(preprocessor, network, uncertainty, unknowns, flat, record)
+    with threads_of(plan):
+        return with_background(model, job.data), result.net
 
 
 def record_of(result: Result, before: Record) -> Record:

@@ -16,6 +16,7 @@ from sklearn_gtnn.methods.recipes import stream_recipe
 from sklearn_gtnn.methods.selection import best_candidate
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.model.summarizing import with_streamed_background
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.settings.continuing import (
@@ -95,9 +96,9 @@ def _stream(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
     if plan.start and plan.start.neighbors:  # they stay as they are
         network.neighbors = copy.deepcopy(plan.start.neighbors).to(network.any_weight)
     record = replace(record_of(result, record), seen=record.seen.all_trained())
-    return Model(
-        plan.preprocessor, network, uncertainty, unknowns, earlier.flat, record
-    ), result.net
+    model = Model(plan.preprocessor, network, uncertainty, unknowns, earlier.flat, record)
+    with threads_of(plan):
+        return with_streamed_background(model, job.data), result.net
 
 
 def _method(resolved: dict[str, Any]) -> tuple:

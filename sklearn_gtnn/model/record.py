@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from sklearn_gtnn.model.background import Background
 from sklearn_gtnn.preprocessing.samples import SeenRows
 
 
@@ -47,5 +48,9 @@ class Record:
     seen: SeenRows = field(default_factory=SeenRows)
     #: None if the last call left no row out.
     out_of_bag: OutOfBag | None = None
+    #: The rows that stand for the training rows in explanations. None in formats 1 and 2.
+    background: Background | None = None
+    #: A sample of a stream's latest rows, which `background` doesn't stand for yet.
+    waiting: Background | None = None
     #: The solver's and the callbacks' state.
     training_state: dict[str, Any] = field(default_factory=dict)

@@ -16,6 +16,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, RegressorMixin, clon
 from sklearn.model_selection import GroupKFold, ParameterGrid, check_cv
 from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
@@ -214,6 +215,28 @@ class BudgetSearchCV(MetaEstimatorMixin, RegressorMixin, BaseEstimator):
         if is_routing():
             params = process_routing(self, "predict", **params)["estimator"]["predict"]
         return self.best_estimator_.predict(X, **params)
+
+    @available_if(lambda search: hasattr(search.estimator, "predict_contributions"))
+    def predict_contributions(
+        self, X: ArrayLike, *, background: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Split the predictions of `best_estimator_` among the columns.
+
+        A search over a `Pipeline` or a `TransformedTargetRegressor` lacks this method, because
+        the regressor inside has other columns or units.
+
+        Parameters
+        ----------
+        X, background
+            As for its `predict_contributions`.
+
+        Returns
+        -------
+        ndarray
+            What its `predict_contributions` returns.
+        """
+        check_is_fitted(self)
+        return self.best_estimator_.predict_contributions(X, background=background)
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None, **params: Any

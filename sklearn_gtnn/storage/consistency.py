@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from sklearn_gtnn.model.background import Background
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.model.uncertainty import Uncertainty
@@ -49,6 +50,9 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         _check("the out-of-bag predictions", oob.predictions, (len(oob.rows), n_outputs))
         if oob.deviations is not None:
             _check("the out-of-bag deviations", oob.deviations, (len(oob.rows), n_outputs))
+    for rows in (model.record.background, model.record.waiting):
+        if rows is not None:
+            _check_background(rows)
     is_sound = (
         n_names in (None, len(readers))
         and {*encoder.indicators} == {*encoder.schema.columns("category")} - {*encoder.ignored}
@@ -63,6 +67,13 @@ def check_consistency(model: Model, n_names: int | None) -> None:
     )
     if not is_sound:
         raise ValueError("its columns, their names and their scales don't agree.")
+
+
+def _check_background(rows: Background) -> None:
+    _check("the background's cells", rows.cells[~np.isnan(rows.cells)])
+    _check("the background's weight", rows.log_weight, ())
+    if not ((rows.shares >= 0).all() and abs(rows.shares.sum() - 1) < 1e-9):
+        raise ValueError("the shares of its background's rows don't sum to 1.")
 
 
 def _check_positions(network: SparseNetwork) -> None:

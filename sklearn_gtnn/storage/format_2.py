@@ -45,7 +45,7 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         "outputs": outputs,
         "link": {"name": link, "buffers": {}},
         "ranks": ranks,
-        "record": _upgraded_record(state["record"]),
+        "record": _upgraded_record(state["record"]) | {"background": None, "waiting": None},
     }
 
 

@@ -12,6 +12,7 @@ import torch
 
 from sklearn_gtnn.methods.random_features.layer import drawn_layer
 from sklearn_gtnn.methods.random_features.scales import Hyperprior
+from sklearn_gtnn.model.background import MOST_HELD, Background
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.local_noise import Profile
 from sklearn_gtnn.model.posterior import Draw, Posterior, from_grid, to_grid
@@ -77,6 +78,8 @@ def to_state(model: Model) -> State:
             "resolved": pack_neurons(record.resolved),
             "seen": astuple(record.seen),
             "out_of_bag": record.out_of_bag and astuple(record.out_of_bag),
+            "background": _background_state(record.background, encoder),
+            "waiting": _background_state(record.waiting, encoder),
         },
     }
 
@@ -99,6 +102,8 @@ def from_state(state: State) -> Model:
             resolved=unpack_neurons(record["resolved"]),
             seen=SeenRows(*record["seen"]),
             out_of_bag=record["out_of_bag"] and OutOfBag(*record["out_of_bag"]),
+            background=_background(record["background"], preprocessor.encoder),
+            waiting=_background(record["waiting"], preprocessor.encoder),
         ),
     )
 
@@ -131,6 +136,29 @@ def _preprocessor(state: State) -> Preprocessor:
         OutputScaler(**_tensors(state["outputs"]), link=link, ranks=state["ranks"]),
         _tensors(state)["trend_range"],
     )
+
+
+def _background_state(rows: Background | None, encoder: Encoder) -> State | None:
+    """By byte, column and row, so that the zeros at the end of rounded numbers form long runs."""
+    if rows is None:
+        return None
+    numbers = np.c_[np.delete(rows.cells, encoder.ignored, axis=1), rows.shares]
+    by_byte = np.ascontiguousarray(numbers, "<f8")[..., None].view(np.uint8).T
+    return {"bytes": np.ascontiguousarray(by_byte), "log_weight": rows.log_weight}
+
+
+def _background(state: State | None, encoder: Encoder) -> Background | None:
+    if state is None:
+        return None
+    by_byte, is_kept = state["bytes"], ~np.isin(range(len(encoder.schema.readers)), encoder.ignored)
+    if by_byte.dtype != np.uint8 or by_byte.shape[:-1] != (8, is_kept.sum() + 1):
+        raise ValueError(f"The background can't have the shape {by_byte.shape}.")
+    if not 0 < by_byte.shape[-1] <= MOST_HELD:
+        raise ValueError(f"The background can't have {by_byte.shape[-1]} rows.")
+    numbers = np.ascontiguousarray(by_byte.T).view("<f8")[..., 0]
+    cells = np.zeros((len(numbers), len(is_kept)))
+    cells[:, is_kept] = numbers[:, :-1]
+    return Background(cells, numbers[:, -1].astype(float), state["log_weight"])
 
 
 def _uncertainty_state(uncertainty: Uncertainty) -> State:
