@@ -26,7 +26,11 @@ EXAMPLES = {
     ),
     "counts_and_quantiles": ({"effort": 0.3}, 0.86, 0.94),
     "curve_output": ({"effort": 0.2}, 0, 0.003),
-    "explain_frame": ({"effort": 0.3, "preset": "table", "n_estimators": 2}, 0, 0.03),
+    "explain_frame": (
+        {"n_explained": 40, "effort": 0.3, "preset": "table", "n_estimators": 2},
+        0,
+        0.03,
+    ),
     "grid_search": ({"widths": [8], "effort": 0.5}, 0, 0.3),
     "halving_search": ({"max_iter": 2, "n_estimators": 1}, 0.5, 1),
     "inspect_model": ({"effort": 0.15, "preset": "function", "target_transform": None}, 0, 0.02),

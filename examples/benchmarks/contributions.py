@@ -81,11 +81,12 @@ def rms(values: np.ndarray) -> float:
     return float(np.sqrt(np.mean(values**2)))
 
 
-def measure(path: Path | None, problem: str) -> dict:
-    X, y = read_table(path) if path else FUNCTIONS[problem](random_state=0)
+def measure(paths: dict[str, Path], problem: str, n_neighbors: Any) -> dict:
+    X, y = read_table(paths[problem]) if problem in paths else FUNCTIONS[problem](random_state=0)
     train, test, y, _ = train_test_split(pd.DataFrame(X), y, test_size=0.2, random_state=0)
     QTNNRegressor(effort=0.05).fit(train[:100], y[:100])  # a first fit loads parts of torch
-    model, fit_time = cpu_timed(QTNNRegressor(random_state=0).fit, train, y)
+    model = QTNNRegressor(n_neighbors=n_neighbors, random_state=0)
+    fit_time = cpu_timed(model.fit, train, y)[1]
     summary_time = cpu_timed(with_background, model._model, Data.checked(train, y, None))[1]
     ours, seconds = cpu_timed(model.predict_contributions, test[:N_TIMED])
 
@@ -115,13 +116,13 @@ def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("tables", nargs="*", type=Path)
     parser.add_argument("--functions", nargs="*", default=list(FUNCTIONS))
+    parser.add_argument("--neighbors", type=int, help="so many, whether or not they help")
     arguments = parser.parse_args()
     paths = {path.name.split(".")[0]: path for path in arguments.tables}
-    tasks = combinations(problem=[*paths, *arguments.functions])
-    results = run(
-        "contributions", lambda problem: measure(paths.get(problem), problem), tasks, arguments
-    )
-    print(results.set_index("problem").round(3).to_string())
+    problems = [*paths, *arguments.functions]
+    tasks = combinations(problem=problems, n_neighbors=[arguments.neighbors or "auto"])
+    results = run("contributions", partial(measure, paths), tasks, arguments)
+    print(results.set_index("problem").drop(columns="n_neighbors").round(3).to_string())
     print(f"Error over shap's: {geometric_mean(results.error / results.shap_error):.3f}")
     print(f"Time over shap's: {geometric_mean(results.ms / results.shap_ms):.3f}")
 

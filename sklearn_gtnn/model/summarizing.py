@@ -38,7 +38,8 @@ def with_streamed_background(model: Model, data: Data) -> Model:
     rng = np.random.default_rng(model.record.n_streamed)
     order = rng.permutation(len(rows))
     index, shares = drawn(rows.shares[order], 2 * size_for(model.preprocessor), rng.random())
-    return _holding(model, settled, replace(rows, cells=rows.cells[order[index]], shares=shares))
+    waiting = replace(rows, cells=rows.cells[order[index]], shares=shares)
+    return _holding(model, settled, rounded(waiting, model.preprocessor))
 
 
 def own_background(model: Model) -> Background:

@@ -27,7 +27,7 @@ _MOST_COMPRESSED = 2**20
 _MOST_IN_HEADER = 64
 _NPY_HEADER_BYTES = 128
 #: More out-of-bag predictions than this would outweigh a small model, and are left out.
-MOST_OUT_OF_BAG = 500
+MOST_OUT_OF_BAG = 400
 
 
 @contextmanager

@@ -20,6 +20,7 @@ WIDE = {"preset": "paper", "neuron": "affine", "width": 133}
     ("n_rows", "n_inputs", "params"),
     [
         (600, 15, {"preset": "function", "solver": "random_features", "max_params": 400}),
+        (500, 15, {"preset": "function", "solver": "random_features", "max_params": 400}),
         (30, 2, {"preset": "function", "solver": "random_features", "max_params": 49}),
         (700, 15, {"preset": "function", "solver": "lm", "max_params": 400}),
         (300, 15, {"width": "auto", "n_estimators": "auto", "max_params": 400}),
@@ -35,6 +36,15 @@ def test_a_small_model_comes_back_exactly_from_30_kb(n_rows, n_inputs, params, t
     expected = model.predict(1.5 * X[:20], return_std=True)
     for opened in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         np.testing.assert_array_equal(opened.predict(1.5 * X[:20], return_std=True), expected)
+
+
+def test_a_stream_with_rows_that_wait_for_its_background_stays_small(tmp_path):
+    X = np.random.default_rng(0).normal(size=(1300, 15))
+    model = brief(width="auto", n_estimators="auto", max_params=400)
+    model.partial_fit(X[:1000], X[:1000, 0]).partial_fit(X[1000:], X[1000:, 0])
+    assert model._model.record.waiting is not None
+    model.save(tmp_path / "model")
+    assert (tmp_path / "model").stat().st_size < 22_000
 
 
 def layer_sum(neuron):
