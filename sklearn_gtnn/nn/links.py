@@ -62,8 +62,8 @@ class Link(nn.Module):
         """For a link of the mean: what targets are divided by, given the centre of η."""
         return torch.ones_like(center)
 
-    def center(self, mean: np.ndarray, n_rows: int) -> np.ndarray:
-        """For a link of the mean: the centre of η, given the mean of so many targets."""
+    def center(self, mean: np.ndarray) -> np.ndarray:
+        """For a link of the mean: the centre of η, given the mean target."""
         return self.of_array(mean)
 
     def top(self, highest: Tensor, varies: Tensor) -> tuple[Tensor, Tensor]:
@@ -189,10 +189,9 @@ class LogitOfMean(Logit):
 
     name, transforms_targets, is_of_mean = "logit of mean", False, True
 
-    def center(self, mean: np.ndarray, n_rows: int) -> np.ndarray:
-        # Where all rows have one outcome, half a row of the other keeps the odds finite.
-        is_pure = (mean <= 0) | (mean >= 1)
-        return self.of_array(np.where(is_pure, (n_rows * mean + 0.5) / (n_rows + 1), mean))
+    def center(self, mean: np.ndarray) -> np.ndarray:
+        # Rows that all have one outcome have no finite odds.
+        return self.of_array(np.where((mean > 0) & (mean < 1), mean, 0.5))
 
     def top(self, highest: Tensor, varies: Tensor) -> tuple[Tensor, Tensor]:
         # A stream's first rows may well have one outcome, and that must not fix its predictions.

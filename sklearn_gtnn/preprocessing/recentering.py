@@ -1,4 +1,4 @@
-"""Removing the bias of the predictions on the training rows, in each segment.
+"""Removing the bias of the predictions on the training rows, in each segment; and overconfidence.
 
 A segment is a cluster of predictions, and most tables have one. Training leaves a bias of about 1%
 of the target's std. If one segment's targets are a thousand times the others', that bias exceeds
@@ -10,14 +10,20 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.optimize import minimize_scalar
 
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.rows import Rows
 
 # Rows are split at a gap of this many deviations of their predictions, with this many on each side.
 _LEAST_GAP, _FEWEST_ROWS = 0.5, 8
 _MOST_SEGMENTS = 8
+# The std of a normal prior, around 1, on the factor of tempering. On six yes/no tables, the best
+# factor for new rows was from 0.6 to 1.
+_FACTOR_STD = 0.2
 
 
 def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) -> Preprocessor:
@@ -38,6 +44,38 @@ def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) ->
             steps[:, index, output] = start, end, height
     if (is_used := steps[2].any(1)).any():
         scaler.steps = torch.from_numpy(steps[:, is_used].copy())
+    return replace(preprocessor, outputs=scaler)
+
+
+def tempered(
+    preprocessor: Preprocessor, loss: Loss, samples: Samples, outputs: torch.Tensor
+) -> Preprocessor:
+    """With each output's scale cut by the factor that suits the held-out rows, as in Platt scaling.
+
+    Even a network that stopped early is too sure of itself. `outputs` are NaN for the other rows.
+    """
+    is_held, scaler = ~outputs[:, 0].isnan(), copy.deepcopy(preprocessor.outputs)
+    if not is_held.any():
+        return preprocessor
+    held, z = samples.take(is_held.numpy()), scaler.bound(outputs[is_held])
+    y = scaler.scaled_targets(torch.from_numpy(held.y))
+    rows = Rows(y, y, torch.from_numpy(held.weight / held.weight.mean())[None, :, None])
+    loss, middle = loss.of(scaler, y), z.mean(0)
+
+    def cost(factor: float, output: int) -> float:
+        own = slice(output, output + 1)
+        part = replace(loss, center=scaler.center[own], scale=scaler.scale[own])
+        shrunk, its_rows = middle[own].lerp(z[:, own], factor), replace(rows, y=y[:, own])
+        shrunk = shrunk + part.offsets(shrunk, its_rows)
+        deviance = part.measure(shrunk[None], its_rows)[0] * part.scale**2
+        return float(deviance) + ((factor - 1) / _FACTOR_STD) ** 2
+
+    how = {"bounds": (0, 1), "options": {"xatol": 1e-3}}
+    factors = y.new_tensor([minimize_scalar(cost, args=(i,), **how).x for i in range(y.shape[1])])
+    scaler.center, scaler.scale = (
+        scaler.center + (1 - factors) * scaler.scale * middle,
+        factors * scaler.scale,
+    )
     return replace(preprocessor, outputs=scaler)
 
 

@@ -37,7 +37,7 @@ def _center_and_scale(link: Link, samples: Samples, how: Scaling) -> tuple[np.nd
         mean, std = scaling.moments(samples.y, samples.weight)
         # By the delta method, which holds only while the result is small.
         ratio = torch.from_numpy(std) / link.slope(torch.from_numpy(mean))
-        return link.center(mean, len(samples)), ratio.nan_to_num(1).clamp(max=1).numpy()
+        return link.center(mean), ratio.nan_to_num(1).clamp(max=1).numpy()
     values = link.of_array(samples.y)
     center, scale = scaling.moments(values, samples.weight)
     if how.is_quantile and how.statistics == "robust":  # so that outliers move neither

@@ -43,6 +43,8 @@ class Loss:
     limits: ClassVar[tuple[float, float] | None] = None
     #: Whether the size of its `errors` may be learned as a function of the row.
     has_noise_profiles: ClassVar[bool] = True
+    #: Whether a new model's outputs end by being shrunk, as far as its held-out rows ask.
+    is_tempered: ClassVar[bool] = False
 
     #: For each output: an output z stands for center + scale·z on the link's scale.
     center: Tensor | float = 0.0
@@ -267,6 +269,12 @@ class Tweedie(Deviance):
         # and a start close to it would drag the line down.
         return ((targets + 1) / 2).log() / self.scale
 
+    def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
+        logarithms = self._logarithms(outputs)
+        weight = rows.weight.mean(0) * ((1 - self.power) * logarithms).exp()
+        ratios = (weight * rows.y).sum(0) / (weight * logarithms.exp()).sum(0)
+        return ratios.log() / self.scale
+
 
 class LogLoss(Loss):
     """The binomial deviance, divided by scale². For yes/no targets, it is twice the log loss."""
@@ -274,6 +282,7 @@ class LogLoss(Loss):
     link, degree = LogitOfMean, 0
     stand_ins, limits = ("clip", "log", "logit"), (0, 1)
     has_noise_profiles = False  # the variance follows from the mean
+    is_tempered = True
 
     @staticmethod
     def fault_of(y: np.ndarray, is_first: bool) -> str:
@@ -307,17 +316,22 @@ class LogLoss(Loss):
 
     def linearized(self, outputs: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         # Fisher scoring.
-        excess, variance = self._excess_and_variance(outputs, targets)
+        excess, variance = self._excess_and_variance(outputs, self._softened(targets))
         steps = (excess / variance).clamp(-_LONGEST_STEP, _LONGEST_STEP)
         return outputs - steps / self.scale, variance
 
     def offsets(self, outputs: Tensor, rows: Rows) -> Tensor:
         weight, offsets = rows.weight.mean(0), outputs.new_zeros(outputs.shape[1])
         for _ in range(_NEWTON_STEPS):
-            parts = self._excess_and_variance(outputs + offsets, rows.y)
+            parts = self._excess_and_variance(outputs + offsets, self._softened(rows.y))
             excess, variance = ((weight * part).sum(0) for part in parts)
             offsets = offsets - (excess / variance).clamp(-1, 1) / self.scale
         return offsets
+
+    def _softened(self, targets: Tensor) -> Tensor:
+        """With one more row's worth of the centre, so that a line that separates them is finite."""
+        mean = torch.as_tensor(self.center).sigmoid().to(targets)
+        return targets.lerp(mean, 1 / (1 + len(targets)))
 
     def _log_odds(self, outputs: Tensor) -> Tensor:
         return self.center + self.scale * outputs

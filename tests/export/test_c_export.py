@@ -60,6 +60,12 @@ def test_c_equals_predict_and_its_gradient(data, activation, tmp_path):
     assert_c_agrees(model, np.r_[X[:20], 3 * X[:20], X[:5] * [1, np.nan, 1, 1]], tmp_path)
 
 
+@pytest.mark.parametrize("transform", [None, "clip"])
+def test_c_gives_the_same_shares(data, transform, tmp_path):
+    model = brief(loss="log_loss", target_transform=transform).fit(data[0], data[1].clip(0, 1))
+    assert_c_agrees(model, np.r_[data[0][:20], 3 * data[0][:20]], tmp_path)
+
+
 def test_c_corrects_by_the_same_neighbours(data, tmp_path):
     X, y = np.c_[data[0][:, 0] > 0, data[0] * [1, 5, 0.2]], np.c_[data[1] + 4, data[0][:, 0] + 1]
     X[::9, 1] = np.nan

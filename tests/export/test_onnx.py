@@ -10,6 +10,7 @@ import torch
 from helpers import CUT_SHORT, NEURONS, quick, random_network
 
 from sklearn_gtnn.nn import ACTIVATIONS
+from sklearn_gtnn.nn.links import Logit
 from sklearn_gtnn.preprocessing.columns import choose_reader
 
 pytest.importorskip("onnxscript")
@@ -68,7 +69,7 @@ class EveryPart(torch.nn.Module):
     def forward(self, x):
         transforms = [layer.transform(x[None])[0] for layer in self.layers]
         activations = [function(x) for function in ACTIVATIONS.values()]
-        return torch.cat([*transforms, *activations, self.branched(x)], 1)
+        return torch.cat([*transforms, *activations, self.branched(x), Logit().inverse(40 * x)], 1)
 
 
 def test_every_neuron_activation_and_layer_runs_in_float64(tmp_path):

@@ -98,7 +98,9 @@ class PruningSearch:
     def _new_start(self) -> _Start:
         """A sum of terms is sparser on the plain scale, even where the logarithm fits better."""
         teacher, how = self.teacher, self.how
-        lesson = teacher.lesson(self.rng, is_plain=self.settings.chose_logarithm)
+        # Log odds stay, since their terms are what adds up in a logistic response.
+        is_log = self.settings.resolved["target_transform"] == "log"
+        lesson = teacher.lesson(self.rng, is_plain=is_log and self.settings.chose_logarithm)
         periodic = teacher.plan.preprocessor.encoder.periodic
         imitated, largest = teacher.network.architecture, self.budgets[0]
         start = new_start(first_shape(self.asked, imitated, periodic, how, largest), self.rng)

@@ -44,7 +44,7 @@ class Teacher:
 
     def __init__(self, candidate: Candidate) -> None:
         self.result: Result = candidate.result()
-        self.plan, self.network, self.job = candidate.plan, self.result.net.module_, candidate.job
+        self.plan, self.network, self.job = self.result.plan, self.result.net.module_, candidate.job
         self._optimism, outputs = max(candidate.optimism, 1), candidate.held_out_outputs()
         is_held = ~outputs[:, 0].isnan().numpy()
         #: Among the user's validation rows if there are any, and else among the training rows.
