@@ -117,6 +117,7 @@ def _rate_share(model: Model, samples: Samples) -> float:
     share *= min(1, (record.n_streamed + len(samples)) / record.n_fitted)
     if record.resolved["standardize"]:
         outputs = model.module.evaluate(model.network, x)
+        # Errors on the scale that is trained, even if that is asinh.
         loss = replace(trained_loss(record.resolved).of(preprocessor.outputs, x), is_asinh=False)
         errors = loss.errors(
             outputs, preprocessor.outputs.scaled_targets(torch.from_numpy(few.y))

@@ -68,7 +68,7 @@ class Loss:
             self,
             center=scaler.center.to(like),
             scale=scaler.scale.to(like),
-            levels=torch.as_tensor(self.levels, dtype=like.dtype, device=like.device),
+            levels=like.new_tensor(self.levels),
             is_asinh=isinstance(scaler.link, Asinh),
         )
 

@@ -9,6 +9,7 @@ import torch
 from helpers import CUT_SHORT, brief, quick, sparse
 from scipy.special import expit
 from sklearn import metrics
+from stand_in_gpu import StandInGPU
 
 import sklearn_gtnn
 from sklearn_gtnn import BudgetSearchCV, QTNNRegressor, budget_path
@@ -134,6 +135,14 @@ def test_training_goes_on_after_a_file_and_a_pickle(loss, tmp_path):
     loaded = pickle.loads(pickle.dumps(sklearn_gtnn.load(tmp_path / "model.gtnn")))
     np.testing.assert_array_equal(*(m.predict(X, return_std=True) for m in (model, loaded)))
     assert miss(loaded.fit(X, y, weight).partial_fit(X, y, weight).predict(X), mean) < 0.2
+
+
+@pytest.mark.parametrize("loss", CASES)
+def test_on_a_gpu_without_float64(loss):
+    y, _, mean = CASES[loss]
+    with StandInGPU("mps"):
+        model = brief(loss=loss, device="mps", max_iter=1).fit(X[:600], y[:600])
+        assert miss(model.partial_fit(X[:50], y[:50]).predict(X), mean) < 0.4
 
 
 @pytest.mark.parametrize("first", [False, True])

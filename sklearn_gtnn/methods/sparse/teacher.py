@@ -117,7 +117,7 @@ class Teacher:
 
 def _importance(result: Result, z: Tensor) -> Tensor:
     """The loss's curvature at the teacher's outputs: a Poisson error counts more at a high rate."""
-    loss = result.solver.loss.of(result.plan.preprocessor.outputs, z)
+    loss = result.plan.settings.loss.of(result.plan.preprocessor.outputs, z)
     return loss.linearized(z, z)[1]
 
 
