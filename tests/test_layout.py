@@ -21,7 +21,7 @@ LAYERS = {
     "methods": """
         narrowing sparse > selection > race > calibration candidate held_out recipes
         > ensemble growth input_knees neighbors > random_features
-        > search > baseline changing_network greedy""",
+        > search > projection > baseline changing_network greedy mixed_points""",
     "methods.greedy": """
         search > cubing > halving starts tidying > completion grower > placement
         > lifting mirroring proposals pruning
@@ -33,12 +33,12 @@ LAYERS = {
     "methods.sparse": """
         search > choice descent gradual starts student > surgery teacher > examples jacobian""",
     "model": """
-        fitted > uncertainty > drift evaluation local_noise posterior record unknowns
-        > tree_search""",
+        contributions summarizing > fitted > uncertainty
+        > drift evaluation local_noise posterior record unknowns > background tree_search""",
     "model_selection": "_search > _results > _folds > _path _scoring > _grid _wrappers",
     "nn": """
-        scaling sparse > network sparse_layout > architecture neighbors > embedding layers warp
-        > linear links neurons""",
+        scaling sparse > network sparse_layout > monotone > architecture neighbors
+        > embedding layers warp > linear links neurons""",
     "plotting": "_budget _fit _loss _mesh _out_of_bag > _common _search_results",
     "preprocessing": """
         recentering > preprocessor > encoding > effects > category_tables schema
@@ -47,7 +47,7 @@ LAYERS = {
         > calendar date_spellings far_values messages repeats tables zones""",
     "settings": """
         planning sparse > continuing > resolve > combinations neighbors schedule > parameters sizing
-        > devices limits presets""",
+        > devices limits monotone presets""",
     "storage": """
         archive > migration state > consistency > format_1 format_2 format_2_uncertainty packing""",
     "training": """

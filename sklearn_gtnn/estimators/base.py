@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any, Literal, Self
@@ -30,6 +30,7 @@ from sklearn_gtnn.preprocessing.data import Data, without_unweighted
 from sklearn_gtnn.preprocessing.tables import as_table, has_columns
 from sklearn_gtnn.settings.combinations import check_loss, several_quantiles
 from sklearn_gtnn.settings.devices import check_device
+from sklearn_gtnn.settings.monotone import column_signs
 from sklearn_gtnn.settings.parameters import check_parameters
 from sklearn_gtnn.storage.archive import MOST_OUT_OF_BAG, replacing, write_archive
 from sklearn_gtnn.storage.migration import FORMAT_VERSION, check_version, migrated
@@ -81,6 +82,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     loss: str = "squared_error"
     quantile: float | Sequence[float] | None = None
     power: float = 1.5
+    monotonic_cst: ArrayLike | Mapping[str, int] | None = None
     solver: str = "auto"
     effort: float = 1.0
     max_iter: int | Auto = "auto"
@@ -432,6 +434,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         """The parameters, the training data and any validation data."""
         asked = check_parameters(self.get_params(deep=False) | {"neuron": self._neuron()})
         checked, held_out = self._checked_data(data, reset=is_first), None
+        names = vars(self).get("feature_names_in_")
+        asked["monotonic_cst"] = column_signs(self.monotonic_cst, names, self.n_features_in_)
         if any(part is not None for part in validation):
             held_out = self._checked_validation(validation, checked)
         check_loss(asked, [part.y for part in (checked, held_out) if part], is_first)

@@ -32,8 +32,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         sine and cosine.
     n_neighbors : int or "auto", default="auto"
         Under `preset="table"`, how many of the nearest training rows correct a prediction. The
-        model then holds those rows, in files and exports too; 0 holds none. "auto" is 16 if that
-        lowers the held-out error, on 300 to 100,000 rows, with `width="auto"`, the squared
+        model then holds those rows, in files and exports too; 0 turns that off. "auto" is 16 if
+        that lowers the held-out error, on 300 to 100,000 rows, with `width="auto"`, the squared
         error, and room in `max_params` beside a network of the usual size.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
@@ -55,6 +55,10 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         For `loss="quantile"`, between 0 and 1. A sequence gives a column each, which never cross.
     power : float, default=1.5
         For `loss="tweedie"`, above 1 and below 2: the variance grows as this power of the mean.
+    monotonic_cst : array-like of int, or dict by column name, default=None
+        For each column: 1 if the prediction may only rise with it, -1 if it may only fall, and 0
+        if it is free. That holds for every input, by the form of the network. Only numbers can be
+        constrained, and the model then has no neighbours and can't be sparse.
     solver : {"auto", "adam", "muon", "lbfgs", "lm", "random_features"}, default="auto"
         "adam" and "muon" take mini-batches; "lbfgs" and "lm" (Levenberg–Marquardt) don't. Under
         `preset="function"`, "lm" grows the network, and "auto" compares that with
@@ -117,7 +121,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         For each training row, a prediction that wasn't fitted to it, or NaN. Random features leave
         each row out in turn, and the other methods have one for the rows that they held out.
         Growth picked its best round on those rows, so its errors are widened to allow for that.
-        Absent if no row has one, and after `load` if there were over 500 numbers.
+        Absent if no row has one, and after `load` if there were over 400 numbers.
     oob_score_ : float
         The `score` of those predictions, with the weights of `fit`: an estimate of the score on
         new rows. NaN if only one row has a prediction, and absent if none has.

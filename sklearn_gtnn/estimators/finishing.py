@@ -88,7 +88,9 @@ def _with_checked_mean(plan: Plan, result: Result, data: Data) -> Preprocessor:
     if result.left_out is not None and len(samples) == len(plan.samples):
         left_out[result.left_out.index] = preprocessor.outputs(result.left_out.outputs).numpy()
     warn_of_wild_targets(samples, is_extreme, preprocessor.outputs(z).numpy(), left_out)
-    return recentered(preprocessor, samples, z) if settings.recenters else preprocessor
+    if not settings.recenters:
+        return preprocessor
+    return recentered(preprocessor, samples, z, result.net.module_.monotone is not None)
 
 
 @torch.no_grad()

@@ -24,6 +24,7 @@ from sklearn_gtnn.settings.continuing import (
     has_grown,
     must_start_afresh,
 )
+from sklearn_gtnn.settings.monotone import check_columns
 from sklearn_gtnn.settings.planning import continued_plan
 from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.pace import Clock
@@ -79,6 +80,7 @@ def _warm_start(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
 
 def _begin_stream(asked: dict[str, Any], job: Job) -> Fitted:
     recipe = stream_recipe(asked, *fit_encoder(job.data, job.rng(), LOSSES[asked["loss"]].link))
+    check_columns(asked["monotonic_cst"], recipe.encoder.schema, job.data.table)
     return _fitted(Candidate(recipe.plan(asked, streaming=True), job))
 
 

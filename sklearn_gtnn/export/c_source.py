@@ -13,7 +13,7 @@ from sklearn_gtnn.export.c_precision import (
     in_float32,
 )
 
-_TEMPLATES = "model.c.in", "dense.c.in", "sparse.c.in", "neighbors.c.in"
+_TEMPLATES = "model.c.in", "dense.c.in", "monotone.c.in", "sparse.c.in", "neighbors.c.in"
 # The templates' parts begin at lines such as "/* [form] */".
 _PART = re.compile(r"^/\* \[([a-z ]+)\] \*/\n", re.MULTILINE)
 # For scalars, saved registers and padding, in calls that nest five deep. On x86-64, gcc takes

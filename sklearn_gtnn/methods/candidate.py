@@ -13,8 +13,10 @@ from torch import Tensor
 from sklearn_gtnn.methods.ensemble import new_network
 from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.methods.neighbors.correction import Correction, corrections, fit_correction
+from sklearn_gtnn.methods.projection import Projection
 from sklearn_gtnn.methods.random_features.fitting import SCALE_ROWS
 from sklearn_gtnn.methods.random_features.solver import RandomFeatures
+from sklearn_gtnn.methods.search import NetworkSearch
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.links import Log
@@ -235,6 +237,9 @@ class Candidate:
         scaler = plan.preprocessor.outputs
         if isinstance(solver, RandomFeatures) and isinstance(scaler.link, Log):
             solver.log_unit = float(scaler.scale[0]) * (len(scaler.scale) == 1)
+        if isinstance(solver, NetworkSearch) and (shape := settings.projected_shape):
+            categories = plan.preprocessor.encoder.schema.columns("category")
+            solver.projection = Projection(shape, plan.preprocessor.sources, categories)
         network: Network | None = None
         if plan.start is not None:
             network = copy.deepcopy(plan.start)

@@ -19,7 +19,7 @@ class ChangingNetwork(Network):
 
     def become(self, network: Network) -> None:
         self._built_as = network.architecture
-        for name in ("warp", "embedding", "skip", "layers", "output"):
+        for name in ("warp", "embedding", "skip", "layers", "output", "monotone"):
             setattr(self, name, getattr(network, name))
 
     def __reduce__(self) -> tuple:

@@ -49,6 +49,16 @@ class Growth(NetworkSearch):
         outputs, rows = super().validation_outputs()
         return outputs if self.held_out_errors is None else rows.y + self.held_out_errors, rows
 
+    def expected_loss(self) -> float:
+        if self.split.validation is None:
+            return float(self._losses.sum())
+        return float(self.loss.measure(*self.validation_outputs())[0].sum())
+
+    def adopt_projection(self, network: Network, difference: float) -> None:
+        if self.held_out_errors is not None and (rows := self.split.validation):
+            self.held_out_errors += rows.outputs_of(network) - rows.outputs_of(self.network)
+        super().adopt_projection(network, difference)
+
     def optimism(self) -> float:
         return 1 / _FORECAST_ALLOWANCE if self.options.forecasts else super().optimism()
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from sklearn_gtnn.methods.baseline import nearest_neighbour_loss
 from sklearn_gtnn.methods.candidate import Candidate
+from sklearn_gtnn.methods.mixed_points import FEW_ROWS
 from sklearn_gtnn.methods.random_features.fitting import SCALE_ROWS
 from sklearn_gtnn.methods.recipes import Recipe
 from sklearn_gtnn.training.pace import Clock
@@ -141,6 +142,14 @@ class Race:
         self._is_design = self._is_without_ensemble = False
 
     def winner(self, recipes: list[Recipe], candidate: Callable[[Recipe], Candidate]) -> Entry:
+        best, rival = self._last_left(recipes, candidate), self._ensemble
+        if best.candidate.plan.settings.projected_shape and rival and rival.candidate.run.is_done:
+            # It has led without the constraint that the ensemble has kept all along.
+            best.take_turn(len(_SHARES) - 1, Clock())
+            return rival if rival.beats(best) else best
+        return best
+
+    def _last_left(self, recipes: list[Recipe], candidate: Callable[[Recipe], Candidate]) -> Entry:
         n_rows, n_inputs = recipes[-1].samples.x.shape
         has_features = any(recipe.solver == "random_features" for recipe in recipes)
         self._is_design = has_features and _ROWS_PER_INPUT * n_inputs <= n_rows <= _DESIGN_ROWS
@@ -158,6 +167,8 @@ class Race:
         for rung in range(1, len(_SHARES)):
             if _SHARES[rung - 1] == _TRANSFORM_SHARE:
                 self._start_waiting(rung)
+            if self._ensemble and self._outdoes_projections(self._ensemble):
+                return self._ensemble
             leader = self._leader()
             for entry in sorted(self._field, key=lambda each: each.over(leader)):
                 if self._is_decided() or self._clock.left <= 0:
@@ -168,6 +179,16 @@ class Race:
                 else:
                     self._give_turn(entry, rung)
         return self._leader()
+
+    def _outdoes_projections(self, ensemble: Entry) -> bool:
+        """On a long, noisy table, a free search leads only by what its projection would lose."""
+        plan = ensemble.candidate.plan
+        n_rows, n_outputs = plan.samples.y.shape
+        is_noisy = ensemble.candidate.run.is_done and ensemble.loss > _NOISY_LOSS * n_outputs
+        rivals = (each.candidate.plan.settings for each in self._field if each is not ensemble)
+        return (
+            is_noisy and n_rows > FEW_ROWS and {bool(s.projected_shape) for s in rivals} == {True}
+        )
 
     def _is_clean(self) -> bool:
         """Whether random features already leave so little that an ensemble wouldn't beat them."""
@@ -203,6 +224,7 @@ class Race:
         except ValueError as error:  # it diverged, or would not fit in memory
             self._errors.append(error)
             self._field.remove(entry)
+            self._ensemble = None if entry is self._ensemble else self._ensemble
 
     def _leader(self) -> Entry:
         if not self._field:

@@ -10,6 +10,7 @@ from sklearn_gtnn.methods.race import Race
 from sklearn_gtnn.methods.recipes import Recipe, recipes
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.settings.monotone import check_columns
 from sklearn_gtnn.settings.sizing import FEWEST_TO_SPLIT
 from sklearn_gtnn.training.callbacks import load_checkpoint
 from sklearn_gtnn.training.losses import LOSSES
@@ -24,6 +25,7 @@ def best_candidate(asked: dict[str, Any], job: Job) -> tuple[Recipe, Candidate]:
 
 def allowed_recipes(asked: dict[str, Any], job: Job) -> list[Recipe]:
     encoder, samples = fit_encoder(job.data, job.rng(), LOSSES[asked["loss"]].link)
+    check_columns(asked["monotonic_cst"], encoder.schema, job.data.table)
     return recipes(asked, encoder, samples, job.extremes, job.clock)
 
 

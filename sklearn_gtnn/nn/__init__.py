@@ -4,6 +4,7 @@ from sklearn_gtnn.nn.architecture import Architecture, count_params
 from sklearn_gtnn.nn.embedding import PeriodicEmbedding
 from sklearn_gtnn.nn.layers import ACTIVATIONS, Branches, GeneralLayer
 from sklearn_gtnn.nn.linear import Constant, Linear
+from sklearn_gtnn.nn.monotone import MonotoneLayer
 from sklearn_gtnn.nn.neighbors import Neighbors
 from sklearn_gtnn.nn.network import Network
 from sklearn_gtnn.nn.sparse import SparseNetwork
@@ -17,6 +18,7 @@ __all__ = [
     "Constant",
     "GeneralLayer",
     "Linear",
+    "MonotoneLayer",
     "Neighbors",
     "Network",
     "PeriodicEmbedding",

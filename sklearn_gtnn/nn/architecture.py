@@ -10,6 +10,9 @@ import numpy as np
 from sklearn_gtnn.nn.layers import ACTIVATIONS
 from sklearn_gtnn.nn.neurons import Neuron, as_neuron, is_count
 
+# A constrained input gets a step for every two terms, up to so many each and so many in all.
+_MOST_STEPS, _MOST_STEPS_IN_ALL = 6, 36
+
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
@@ -37,6 +40,10 @@ class Architecture:
         Those inputs, if they aren't the leading ones.
     warped : bool
         Whether a `Warp` bends each input first.
+    signs : tuple of int
+        Empty, or 1, 0 or -1 for each input: whether the outputs may only rise or only fall with it.
+        The parts above then read the free inputs alone, and `periodic_inputs` counts among those. A
+        `MonotoneLayer` reads the others, with as many terms as the last width.
     """
 
     n_inputs: int
@@ -51,6 +58,7 @@ class Architecture:
     n_waves: int = 0
     periodic_inputs: tuple[int, ...] = ()
     warped: bool = False
+    signs: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         sizes = [("n_features", self.n_inputs), ("n_outputs", self.n_outputs)]
@@ -60,8 +68,15 @@ class Architecture:
                 raise ValueError(f"{name} must be an int >= 1, got {size!r}.")
         if self.activation not in ACTIVATIONS:
             raise ValueError(f"activation must be in {list(ACTIVATIONS)}, got {self.activation!r}.")
+        if self.signs and (len(self.signs) != self.n_inputs or {*self.signs} - {0} - {-1, 1}):
+            raise ValueError(f"signs must be 1, 0 or -1 for each input, got {self.signs}.")
+        if not self.n_free and self.depth != 2:
+            raise ValueError(
+                f"monotonic_cst constrains every input, which leaves one hidden layer, so it can't "
+                f"take depth={self.depth}."
+            )
         if (listed := self.periodic_inputs) and (
-            len(listed) != self.n_periodic or not all(0 <= i < self.n_inputs for i in listed)
+            len(listed) != self.n_periodic or not all(0 <= i < self.n_free for i in listed)
         ):
             raise ValueError(f"periodic_inputs must list {self.n_periodic} inputs, got {listed}.")
         if self.branched and self.depth != 3:
@@ -80,6 +95,29 @@ class Architecture:
         return "branched" if self.branched else "stacked"
 
     @property
+    def constrained_inputs(self) -> list[int]:
+        return [index for index, sign in enumerate(self.signs) if sign]
+
+    @property
+    def free_inputs(self) -> list[int]:
+        return [index for index, sign in enumerate(self.signs or [0] * self.n_inputs) if not sign]
+
+    @property
+    def n_free(self) -> int:
+        return self.signs.count(0) if self.signs else self.n_inputs
+
+    @property
+    def n_last(self) -> int:
+        """The values that the output layer reads. Without free inputs there are none."""
+        return self.widths[-1] if self.n_free else 0
+
+    @property
+    def n_steps(self) -> int:
+        """Of each constrained input."""
+        share = _MOST_STEPS_IN_ALL // max(self.n_inputs - self.n_free, 1)
+        return min(self.widths[-1] // 2, _MOST_STEPS, share)
+
+    @property
     def wave_inputs(self) -> list[int]:
         """The input of each cosine."""
         return list(self.periodic_inputs or range(self.n_periodic)) * self.n_waves
@@ -87,7 +125,9 @@ class Architecture:
     @property
     def general_layers(self) -> list[tuple[Neuron, int, int]]:
         """The neuron, the number of inputs and the width of each layer of general neurons."""
-        n_features = self.n_inputs + self.n_periodic * self.n_waves
+        if not self.n_free:
+            return []
+        n_features = self.n_free + self.n_periodic * self.n_waves
         widths = (self.widths[0] * self.widths[1],) if self.branched else self.widths
         return list(zip(self.neurons, (n_features, *widths), widths, strict=False))
 
@@ -95,15 +135,21 @@ class Architecture:
     def n_params(self) -> int:
         """Every trainable number, in all members."""
         count = sum(width * neuron.n_params(n) for neuron, n, width in self.general_layers)
-        count += self.widths[-1] * self.n_outputs
+        count += self.n_last * self.n_outputs
         count += (self.widths[0] + 1) * self.widths[1] if self.branched else self.n_outputs
         if self.embedded:
-            count += self.n_inputs * (1 + self.n_outputs) + 3 * self.n_periodic * self.n_waves
-        return self.n_members * (count + self.n_inputs * self.warped)
+            count += self.n_free * (1 + self.n_outputs) + 3 * self.n_periodic * self.n_waves
+        if n_constrained := self.n_inputs - self.n_free:
+            n_terms, n_steps = self.widths[-1], n_constrained * self.n_steps
+            count += 2 * n_steps + n_terms * (2 * self.n_last + 1 + self.n_outputs)
+            count += (n_constrained + n_steps) * (n_terms + self.n_outputs)
+        return self.n_members * (count + self.n_free * self.warped)
 
 
 def with_waves(shape: Architecture, inputs: tuple[int, ...], n_waves: int) -> Architecture:
-    """With so many cosines of each of these inputs."""
+    """With so many cosines of each of these inputs, unless it is constrained."""
+    if shape.signs:
+        inputs = tuple(np.flatnonzero(np.isin(shape.free_inputs, inputs)).tolist())
     inputs = inputs if n_waves else ()
     listed = () if inputs == tuple(range(len(inputs))) else inputs
     return replace(shape, n_periodic=len(inputs), n_waves=n_waves, periodic_inputs=listed)

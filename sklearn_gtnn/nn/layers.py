@@ -7,13 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from sklearn_gtnn.nn.linear import Constant, Linear, fill_uniform
+from sklearn_gtnn.nn.linear import Constant, Linear, fill_uniform, softplus
 from sklearn_gtnn.nn.neurons import Neuron
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
-    # Past the threshold torch returns z. At its default of 20, that jump shows in float64.
-    "softplus": lambda z: functional.softplus(z, threshold=40),
+    "softplus": softplus,
     "elu": functional.elu,
     "gelu": functional.gelu,
     "silu": functional.silu,

@@ -1,9 +1,15 @@
-"""The only two modules with parameters. Jacobians are computed from their inputs and outputs."""
+"""The only modules with parameters. Jacobians are computed from their inputs and outputs."""
 
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
+
+
+def softplus(z: Tensor) -> Tensor:
+    # Past the threshold torch returns z. At its default of 20, that jump shows in float64.
+    return functional.softplus(z, threshold=40)
 
 
 class _Resizable(nn.Module):
@@ -36,8 +42,23 @@ class Linear(_Resizable):
         self.bias = nn.Parameter(torch.zeros(n_members, 1, n_outputs, **place)) if bias else None
 
     def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.weight.to(x.dtype), self.bias
+        weight, bias = self.matrix(x.dtype), self.bias
         return torch.bmm(x, weight) if bias is None else torch.baddbmm(bias.to(x.dtype), x, weight)
+
+    def matrix(self, dtype: torch.dtype) -> Tensor:
+        """What the inputs are multiplied by."""
+        return self.weight.to(dtype)
+
+
+class PositiveLinear(Linear):
+    """Its matrix is softplus(`weight`), so each output rises with each input."""
+
+    def matrix(self, dtype: torch.dtype) -> Tensor:
+        return softplus(self.weight.to(dtype))
+
+    def set_matrix(self, values: Tensor) -> None:
+        """To these positive values."""
+        self.weight.detach().copy_(values + (-(-values).expm1()).log())
 
 
 class Constant(_Resizable):

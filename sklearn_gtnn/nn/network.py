@@ -10,6 +10,7 @@ from sklearn_gtnn.nn.architecture import Architecture
 from sklearn_gtnn.nn.embedding import PeriodicEmbedding
 from sklearn_gtnn.nn.layers import Branches, GeneralLayer
 from sklearn_gtnn.nn.linear import Linear, fill_uniform
+from sklearn_gtnn.nn.monotone import MonotoneLayer
 from sklearn_gtnn.nn.neighbors import Neighbors, Search
 from sklearn_gtnn.nn.warp import Warp
 
@@ -60,24 +61,25 @@ class Network(nn.Module):
         super().__init__()
         self._built_as = shape = architecture
         options: dict[str, Any] = {"n_members": shape.n_members, "device": device, "dtype": dtype}
-        self.warp = Warp(shape.n_inputs, **options) if shape.warped else None
+        self.warp = Warp(shape.n_free, **options) if shape.warped else None
         self.embedding = self.skip = None
-        if shape.embedded:
-            sizes = shape.n_inputs, shape.n_periodic, shape.n_waves, shape.periodic_inputs
+        if shape.embedded and shape.n_free:
+            sizes = shape.n_free, shape.n_periodic, shape.n_waves, shape.periodic_inputs
             self.embedding = PeriodicEmbedding(*sizes, **options)
-            self.skip = Linear(shape.n_inputs, shape.n_outputs, bias=False, **options)
+            self.skip = Linear(shape.n_free, shape.n_outputs, bias=False, **options)
         hidden = {"activation": shape.activation, **options}
         self.layers: Any = nn.ModuleList(GeneralLayer(*s, **hidden) for s in shape.general_layers)
         if shape.branched:
             self.layers.append(Branches(*shape.widths, **hidden))
-        self.output = Linear(shape.widths[-1], shape.n_outputs, bias=not shape.branched, **options)
+        self.output = Linear(shape.n_last, shape.n_outputs, bias=not shape.branched, **options)
+        self.monotone = MonotoneLayer(shape, **options) if shape.constrained_inputs else None
         self.neighbors = None
         if start != "zero":
             self.reset_parameters(start, generator)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # Older pickles lack these.
-        absent = {"warp", "neighbors"} - state["_modules"].keys()
+        absent = {"warp", "monotone", "neighbors"} - state["_modules"].keys()
         super().__setstate__(dict.fromkeys(absent) | state)
 
     def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:  # type: ignore[override]
@@ -93,7 +95,7 @@ class Network(nn.Module):
     @property
     def architecture(self) -> Architecture:
         """The shape as it is now: layers can gain and lose neurons."""
-        widths = [layer.width for layer in self.layers]
+        widths = [layer.width for layer in self.layers] or [*self._built_as.widths]
         if self._built_as.branched:
             widths[0] //= widths[1]
         return replace(self._built_as, widths=tuple(widths))
@@ -126,15 +128,29 @@ class Network(nn.Module):
     def member_outputs(self, x: Tensor) -> Tensor:
         """(rows, inputs) or (members, rows, inputs) → (members, rows, outputs)."""
         x = x.expand(self._built_as.n_members, -1, -1)
-        outputs = self.output(self.features(x))
-        return outputs if self.skip is None else outputs + self.skip(x)
+        outputs = self.output(hidden := self.features(x))
+        is_plain = self.skip is None and self.monotone is None
+        return outputs if is_plain else outputs + self.added_to_output(x, hidden)
+
+    def added_to_output(self, x: Tensor, hidden: Tensor) -> Tensor | float:
+        """The linear path and the monotone layer, given the inputs and their `features`."""
+        line = 0.0 if self.skip is None else self.skip(self._free(x))
+        return line if self.monotone is None else line + self.monotone(x, hidden)
 
     def linear_path(self, x: Tensor) -> Tensor | float:
         """The part of `forward` that skips the hidden layers."""
-        return 0.0 if self.skip is None else x @ self.skip.weight.to(x.dtype).mean(0)
+        return 0.0 if self.skip is None else self._free(x) @ self.skip.weight.to(x.dtype).mean(0)
+
+    def _free(self, x: Tensor) -> Tensor:
+        if self.monotone is None:
+            return x
+        # Members that share their rows still do afterwards.
+        rows = x[:1] if x.ndim == 3 and x.stride(0) == 0 else x
+        return rows[..., self._built_as.free_inputs].expand(*x.shape[:-1], -1)
 
     def features(self, x: Tensor, n_layers: int | None = None) -> Tensor:
         """(members, rows, inputs) → the values after `n_layers` hidden layers, by default all."""
+        x = self._free(x)
         if self.warp is not None:
             x = self.warp(x)
         if self.embedding is not None:
@@ -169,12 +185,14 @@ class Network(nn.Module):
                 nn.init.zeros_(parameter)
         if self.embedding is not None:
             self.embedding.reset_parameters(generator)
+        if self.monotone is not None:
+            self.monotone.reset_parameters(generator)
         if start == "stable":
             for layer in self.layers:
                 layer.reset_parameters(generator)
         elif start == "paper":
             widths = self.architecture.widths
-            for part, width in zip([*self.layers, self.output], [*widths, widths[-1]], strict=True):
+            for part, width in [*zip(self.layers, widths, strict=False), (self.output, widths[-1])]:
                 for parameter in part.parameters():
                     fill_uniform(parameter, width**-0.5, generator)
         else:

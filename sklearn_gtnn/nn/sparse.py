@@ -38,7 +38,7 @@ class SparseNetwork(Network):
     ) -> None:
         nn.Module.__init__(self)
         self._built_as, self._resting = architecture, architecture.resting_terms()
-        self.weights, self.neighbors = nn.Parameter(weights), None
+        self.weights, self.monotone, self.neighbors = nn.Parameter(weights), None, None
         self.register_buffer("positions", positions)
         self.register_buffer("pairs", pairs)
 

@@ -66,6 +66,8 @@ class MeshDisplay:
         """
         module, grid = estimator.to_torch(), make_slice(X, features, resolution)
         shape = module.network.architecture
+        if not shape.general_layers:
+            raise ValueError("monotonic_cst constrains every input, so this model has no neurons.")
         for name, index, count in (
             ("layer", layer, len(shape.neurons)),
             ("member", member, shape.n_members),

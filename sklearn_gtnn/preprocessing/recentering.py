@@ -24,10 +24,17 @@ _MOST_SEGMENTS = 8
 # The std of a normal prior, around 1, on the factor of tempering. On six yes/no tables, the best
 # factor for new rows was from 0.6 to 1.
 _FACTOR_STD = 0.2
+# Short of 1, so that rounding can't turn a level ramp into a falling one.
+_STEEPEST_FALL = 0.99
 
 
-def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) -> Preprocessor:
-    """`z` are the network's outputs for the samples."""
+def recentered(
+    preprocessor: Preprocessor, samples: Samples, z: torch.Tensor, keeps_order: bool = False
+) -> Preprocessor:
+    """`z` are the network's outputs for the samples.
+
+    With `keeps_order`, no ramp is so steep that a higher output would give a lower prediction.
+    """
     scaler = copy.deepcopy(preprocessor.outputs)
     predictions, bounded = scaler(z).numpy(), scaler.bound(z).numpy()
     # Laid out as `OutputScaler.steps`. An unused ramp has height 0.
@@ -41,7 +48,8 @@ def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) ->
             # The ramp spans the middle half of the gap, so rows near a segment get its shift.
             gap = values[segments[index][-1]], values[segments[index + 1][0]]
             start, end = np.interp([0.25, 0.75], [0, 1], gap)
-            steps[:, index, output] = start, end, height
+            least = _STEEPEST_FALL * (start - end) if keeps_order else -np.inf
+            steps[:, index, output] = start, end, max(height, least)
     if (is_used := steps[2].any(1)).any():
         scaler.steps = torch.from_numpy(steps[:, is_used].copy())
     return replace(preprocessor, outputs=scaler)

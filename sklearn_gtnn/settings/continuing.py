@@ -47,6 +47,9 @@ def must_start_afresh(model: Model, data: Data, is_positive: bool) -> bool:
     # Which weights to keep depends on the rows, and an exact fit needs its teacher again.
     if record.resolved["architecture"] == "sparse":
         return record.resolved["preset"] != "table" or has_grown(record, data)
+    # Growth can't go on from its projection.
+    if model.network.monotone and record.resolved["solver"] == "lm":
+        return record.resolved["preset"] == "function"
     # Random features have no weights to keep.
     return record.resolved["solver"] == "random_features" and has_grown(record, data)
 
@@ -89,8 +92,8 @@ def continued_settings(
     if settings.solver.has_learning_rate:
         share = _rate_share(model, settings.scaling.targets(samples))
         settings = resolve_settings(asked, preset, problem, shape, share, transform)
-    # A random layer is drawn afresh, and is no start for growth.
-    elif settings.solver is RandomSearch or (settings.solver.grows and was_random):
+    # A random layer is drawn afresh. Neither it nor a monotone network is a start for growth.
+    elif settings.solver is RandomSearch or (settings.solver.grows and (was_random or shape.signs)):
         return resolve_settings(asked, preset, problem, transform=transform), None
     if model.network.neighbors is None or asked["n_neighbors"] != 0:
         return settings, model.network

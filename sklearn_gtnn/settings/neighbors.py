@@ -62,6 +62,8 @@ def _obstacle(asked: dict[str, Any], preset: Preset, solver: type[Solver], probl
         return "too few rows or groups to hold any out"
     if asked["architecture"] == "sparse":
         return "architecture='sparse'"
+    if asked["monotonic_cst"]:
+        return "monotonic_cst, since neighbours correct in either direction"
     if asked["loss"] != "squared_error":
         return f"loss={asked['loss']!r}, since neighbours average their errors"
     if problem.streaming:

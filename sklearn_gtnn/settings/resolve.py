@@ -14,6 +14,7 @@ from sklearn_gtnn.preprocessing.scaling import BULK_LIMIT, Scaling
 from sklearn_gtnn.settings.combinations import check_combination, ignored_values, several_quantiles
 from sklearn_gtnn.settings.devices import choose_device
 from sklearn_gtnn.settings.limits import check_size
+from sklearn_gtnn.settings.monotone import free, input_signs
 from sklearn_gtnn.settings.neighbors import NeighborOptions, neighbor_options
 from sklearn_gtnn.settings.presets import PRESETS, Preset
 from sklearn_gtnn.settings.schedule import (
@@ -34,12 +35,14 @@ from sklearn_gtnn.training.solvers import SOLVERS, RandomSearch, Solver
 ARCHITECTURE = (
     *("neuron", "width", "depth", "max_params", "architecture", "preset"),
     *("activation", "n_estimators", "embedding", "standardize", "target_transform"),
-    *("loss", "quantile", "power"),
+    *("loss", "quantile", "power", "monotonic_cst"),
 )
 # In interquartile ranges. An embedding clips for itself, and so can take more.
 _INPUT_LIMIT = 2.5
 # In a stream the learning rate never falls, so it starts at this share.
 _STREAM_RATE = 0.3
+# Of the monotone network that a free one is projected onto. A wider one gains nothing.
+_PROJECTED_WIDTH = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,6 +65,8 @@ class Settings:
     solver: type[Solver]
     training: Options
     neighbors: NeighborOptions | None
+    #: If the solver can't keep `monotonic_cst`, the shape that its network is projected onto.
+    projected_shape: Architecture | None
     device: str
     dtype: torch.dtype
     #: For the record: the parameters that a warm start may not change, and all as resolved.
@@ -109,13 +114,18 @@ def resolve_settings(
     neighbors, room = neighbor_options(asked, preset, solver, problem, fitted_shape), asked
     if neighbors and asked["max_params"] is not None:
         room = asked | {"max_params": asked["max_params"] - neighbors.size}
+    projected = None
+    if solver.grows and input_signs(asked["monotonic_cst"], problem.sources, problem.n_inputs):
+        projected, room, fitted_shape = _projected_shape(asked, preset, problem), free(asked), None
     shapes = [fitted_shape] if fitted_shape else _shapes(room, preset, solver, problem)
     is_watched = resolved["early_stopping"] == "auto" and need_validation(asked["callbacks"] or ())
     early_stopping = resolved.settle("early_stopping", preset.early_stopping and problem.can_split)
     enough = solver.enough_validation_rows / problem.n_rows
     fraction = resolved.settle("validation_fraction", min(preset.validation_fraction, enough))
     scaling = _scaling(resolved, preset, shapes[0], transform)
-    training = _options(asked, resolved, preset, solver, shapes, problem, rate_share)
+    training = _options(
+        room if projected else asked, resolved, preset, solver, shapes, problem, rate_share
+    )
     dtype = resolved.settle("dtype", solver.default_dtype or preset.dtype)
     check_combination(resolved, solver, shapes, problem)
     device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
@@ -136,6 +146,7 @@ def resolve_settings(
         solver=solver,
         training=replace(training, ignored_values=ignored),
         neighbors=neighbors,
+        projected_shape=projected,
         device=device,
         dtype=getattr(torch, dtype),
         asked_architecture=copy.deepcopy({name: asked[name] for name in ARCHITECTURE}),
@@ -233,6 +244,14 @@ def default_solver(
         return "adam"
     is_squared = isinstance(trained_loss(asked, transform), SquaredError)
     return "lbfgs" if usual.needs_squared_error and not is_squared else preset.solver
+
+
+def _projected_shape(asked: dict, preset: Preset, problem: Problem) -> Architecture:
+    """As with growth, a budget is a ceiling that needn't be reached."""
+    preset = replace(preset, width=_PROJECTED_WIDTH)
+    rooms = asked, asked | {"max_params": None}
+    shapes = [_shapes(room, preset, SOLVERS["lm"], problem)[0] for room in rooms]
+    return min(shapes, key=lambda shape: shape.n_params)
 
 
 def _shapes(

@@ -18,6 +18,7 @@ from sklearn_gtnn.nn.neurons import Affine, Cubic, Neuron
 from sklearn_gtnn.preprocessing.encoding import Encoder
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import flagged_columns
+from sklearn_gtnn.settings.monotone import input_signs
 from sklearn_gtnn.settings.presets import Preset
 
 FEWEST_TO_SPLIT = 10
@@ -44,6 +45,8 @@ class Problem:
     #: None if the user gave no groups.
     n_groups: int | None = None
     has_derivatives: bool = False
+    #: The user's column of each feature.
+    sources: tuple[int, ...] = ()
 
     @property
     def can_split(self) -> bool:
@@ -61,6 +64,7 @@ class Problem:
             n_rows=len(samples),
             n_inputs=n_features + n_flags,
             periodic=encoder.periodic,
+            sources=tuple(encoder.sources.tolist()),
             n_outputs=samples.y.shape[1],
             streaming=streaming,
             has_derivatives=samples.gradient is not None,
@@ -121,6 +125,9 @@ def _shapes_by_preference(
 ) -> Iterator[Architecture]:
     """Every way to settle what is "auto", richest first."""
     activation = preset.activations[0] if asked["activation"] == "auto" else asked["activation"]
+    signs = input_signs(asked["monotonic_cst"], problem.sources, problem.n_inputs)
+    if signs and all(signs):  # so there are no hidden layers before the monotone one
+        preset = replace(preset, depths=(2,))
     depths = _depths(asked, preset)
     for n_members, n_waves in _extras(asked, preset, problem):
         for depth in depths:
@@ -137,6 +144,7 @@ def _shapes_by_preference(
                 branched=branched,
                 n_members=n_members,
                 embedded=n_waves is not None,
+                signs=signs,
             )
             shape = with_waves(shape, problem.periodic, n_waves or 0)
             yield from _with_ranks(shape, preset, widths_known=asked["width"] != "auto")
@@ -194,7 +202,7 @@ def _with_ranks(shape: Architecture, preset: Preset, widths_known: bool) -> Iter
         limit = 2 if frugal and preset.full_rank_inputs < float("inf") else preset.full_rank_inputs
         return Cubic("full" if n_inputs <= limit else 1)
 
-    n_inputs: list[float] = [n for _, n, _ in shape.general_layers]
+    n_inputs: list[float] = [n for _, n, _ in shape.general_layers] or [0]
     if not widths_known:
         n_inputs[1:] = [float("inf")] * len(n_inputs[1:])
     for frugal in (False, True):

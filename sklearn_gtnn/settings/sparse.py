@@ -89,6 +89,11 @@ def check_sparse(asked: dict[str, Any], budget: int | None, n_outputs: int) -> N
             f"architecture='sparse' is one network, and can't take "
             f"n_estimators={asked['n_estimators']}."
         )
+    if asked["monotonic_cst"]:
+        raise ValueError(
+            "architecture='sparse' can't keep monotonic_cst, as it joins any input to any neuron. "
+            "Use architecture='auto', which takes max_params too."
+        )
     if (n_neighbors := asked["n_neighbors"]) not in ("auto", 0):
         raise ValueError(f"architecture='sparse' holds no rows, and can't take {n_neighbors=}.")
     layer_neurons(asked["neuron"], asked_depth(asked) or 3, branched=False)

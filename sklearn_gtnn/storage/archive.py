@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from sklearn_gtnn.nn.neurons import Neuron
+from sklearn_gtnn.settings.monotone import is_by_name
 from sklearn_gtnn.storage.migration import check_version, migrated
 from sklearn_gtnn.storage.packing import pack_neurons, unpack_neurons
 
@@ -69,6 +70,7 @@ def write_archive(
         values["callbacks"] = None
         if isinstance(values["random_state"], np.random.RandomState):
             values["random_state"] = None
+    parameters["monotonic_cst"] = _plain_constraints(parameters["monotonic_cst"])
     names = state.get("feature_names_in_")
     arrays: dict[str, Any] = {}
     header = {
@@ -83,6 +85,13 @@ def write_archive(
     size = sum(array.nbytes + _NPY_HEADER_BYTES for array in arrays.values())
     with replacing(path) as draft, draft.open("wb") as file:
         (np.savez_compressed if size <= _MOST_COMPRESSED else np.savez)(file, **arrays)
+
+
+def _plain_constraints(given: Any) -> Any:
+    """Names go in as values, since a column may be named like one of the header's own keys."""
+    if is_by_name(given):
+        return {"by_name": list(dict(given).items())}
+    return given if isinstance(given, tuple | None) else list(given)
 
 
 def read_archive(file: Any) -> dict[str, Any]:
@@ -166,6 +175,8 @@ def _decode(value: Any, arrays: dict[str, np.ndarray], neurons: bool = False) ->
         if np.dtype(dtype).kind not in "biuf":  # any other kind can declare items of any size
             raise ValueError(f"an array in its header has the type {dtype!r}.")
         return np.array(numbers, dtype).reshape(shape)
+    if "by_name" in value:
+        return dict(_decode(value["by_name"], arrays))
     if "tuple" in value:
         return tuple(_decode(value["tuple"], arrays, neurons))
     decoded = {key: _decode(item, arrays, neurons) for key, item in value.items()}

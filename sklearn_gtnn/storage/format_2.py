@@ -65,7 +65,8 @@ def _upgraded_record(record: dict[str, Any]) -> dict[str, Any]:
     # Its scales were other ones, so a warm start finds them afresh.
     return record | {
         "training_state": {} if renamed else record["training_state"],
-        "resolved": record["resolved"] | renamed | {"n_neighbors": 0},
+        "asked": record["asked"] | {"monotonic_cst": None},
+        "resolved": record["resolved"] | renamed | {"n_neighbors": 0, "monotonic_cst": None},
         "n_compared": solver.get("searched", 0),
         # Its rows were hashed in another way, so only their number is of use.
         "seen": (record["n_seen"],),

@@ -51,14 +51,19 @@ class Backpropagation:
     def __init__(self, shape: Architecture, gradients: Arrays, n_rows: int) -> None:
         self.layers = [
             _Layer(f"layers.{index}", neuron, gradients, n_rows)
-            for index, neuron in enumerate(shape.neurons)
+            for index, (neuron, _, _) in enumerate(shape.general_layers)
         ]
         self.maps = [*(layer.map for layer in self.layers), _Map("output", gradients, n_rows)]
-        self.waves = _Waves(shape, self.maps[0], gradients) if shape.embedded else None
+        has_waves = shape.embedded and shape.n_free
+        self.waves = _Waves(shape, self.maps[0], gradients) if has_waves else None
+        self.monotone = _Monotone(shape, gradients, n_rows) if shape.signs else None
+        self.free = shape.free_inputs
 
     def forward(self, weights: Arrays, x: np.ndarray) -> np.ndarray:
         """As `Network.member_outputs`."""
-        x = np.ascontiguousarray(x.T)
+        x = whole = np.ascontiguousarray(x.T)
+        if self.monotone:
+            x = whole[self.free]
         for part in self.maps:
             part.load(weights)
         if self.waves:
@@ -68,14 +73,20 @@ class Backpropagation:
         for layer, following in zip(self.layers, self.maps[1:], strict=True):
             layer.forward(weights, following.given)
         line = _transposed(weights["skip.weight"]) @ x if self.waves else 0
+        if self.monotone:
+            line = line + self.monotone.forward(weights, whole, self.maps[-1].given)
         return _transposed(self.maps[-1].forward() + line)
 
     def backward(self, weights: Arrays, by_outputs: np.ndarray) -> None:
         """The gradients of all but the linear path."""
         self.maps[-1].by_result[:] = _transposed(by_outputs)
+        by_hidden = self.monotone and self.monotone.backward(self.maps[-1].by_result)
         for layer, following in zip(self.layers[::-1], self.maps[:0:-1], strict=True):
             following.differentiate()
-            layer.backward(following.given, following.backward())
+            gradient = following.backward()
+            if by_hidden is not None and following is self.maps[-1]:
+                gradient += by_hidden
+            layer.backward(following.given, gradient)
         self.maps[0].differentiate()
         if self.waves:
             self.waves.backward(weights)
@@ -164,8 +175,8 @@ class _Waves:
     def __init__(self, shape: Architecture, first: _Map, gradients: Arrays) -> None:
         self.first = first
         self.by_frequencies, self.by_phases, self.by_scales = _of_embedding(gradients)
-        self.clipped, self.cosines = np.split(first.given, [shape.n_inputs], 1)
-        self.weight = first.weight[:, shape.n_inputs :]
+        self.clipped, self.cosines = np.split(first.given, [shape.n_free], 1)
+        self.weight = first.weight[:, shape.n_free :]
         self.angles, self.spare = np.empty((2, *self.cosines.shape), first.given.dtype)
         # torch's sine is the faster.
         self.tensors = torch.from_numpy(self.angles), torch.from_numpy(self.spare)
@@ -190,6 +201,69 @@ class _Waves:
         np.einsum("mwr,wr->mw", by_angles, self.inputs, out=self.by_frequencies[:, 0])
         np.einsum("mio,mio->mi", first.by_weight, weights[first.names[0]], out=self.by_scales[:, 0])
         first.by_weight *= _transposed(_of_embedding(weights)[2])
+
+
+class _Monotone:
+    """A `MonotoneLayer`."""
+
+    def __init__(self, shape: Architecture, gradients: Arrays, n_rows: int) -> None:
+        self.gradients, self.inputs = _of_monotone(gradients), shape.constrained_inputs
+        by_total, n_terms = self.gradients["total.weight"], shape.widths[-1]
+        self.signs = np.array(shape.signs, by_total.dtype)[self.inputs, None]
+        self.sources = np.tile(np.arange(len(self.inputs)), shape.n_steps)
+        self.values = np.empty((*by_total.shape[:2], n_rows), by_total.dtype)
+        self.terms, self.rising = np.split(self.values, [n_terms], 1)
+        self.plain, self.steps = np.split(self.rising, [len(self.inputs)], 1)
+
+    def forward(self, weights: Arrays, x: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+        self.weights = own = _of_monotone(weights)
+        self.plain[:] = x = x[self.inputs] * self.signs
+        self.hidden, self.slopes = hidden, _transposed(np.exp(own["log_slopes.value"]))
+        self.distances = x[self.sources] - _transposed(own["centers.value"])
+        self.distances *= self.slopes
+        np.tanh(self.distances, out=self.steps)
+        self.inner, self.outer = _softplus(own["terms.weight"]), _softplus(own["total.weight"])
+        self.context = _transposed(own["context.weight"]) @ hidden
+        gates, sums = np.split(self.context, 2, 1)
+        sums += _transposed(self.inner) @ self.rising
+        sums += _transposed(own["terms.bias"])
+        self.gates, self.tanh = _softplus(gates), np.tanh(sums)
+        np.multiply(self.gates, self.tanh, out=self.terms)
+        return _transposed(self.outer) @ self.values
+
+    def backward(self, by_outputs: np.ndarray) -> np.ndarray:
+        """Returns the gradient by the last hidden layer."""
+        by, n_terms, n_steps = self.gradients, self.terms.shape[1], self.steps.shape[1]
+        by["total.weight"][:] = self.values @ _transposed(by_outputs) * _softplus_slope(self.outer)
+        is_outer = by_outputs.shape[1] == 1
+        by_values = self.outer * by_outputs if is_outer else self.outer @ by_outputs
+        by_gates, by_sums = np.split(by_context := self.context, 2, 1)
+        np.multiply(_softplus_slope(self.gates), self.tanh, out=by_gates)
+        by_gates *= by_values[:, :n_terms]
+        np.subtract(self.gates, self.terms * self.tanh, out=by_sums)
+        by_sums *= by_values[:, :n_terms]
+        by["terms.weight"][:] = self.rising @ _transposed(by_sums) * _softplus_slope(self.inner)
+        np.einsum("mkr->mk", by_sums, out=by["terms.bias"][:, 0])
+        by["context.weight"][:] = self.hidden @ _transposed(by_context)
+        by_distances = self.inner[:, len(self.inputs) :] @ by_sums
+        by_distances += by_values[:, by_values.shape[1] - n_steps :]
+        by_distances *= 1 - self.steps * self.steps
+        np.einsum("msr,msr->ms", by_distances, self.distances, out=by["log_slopes.value"][:, 0])
+        by["centers.value"][:, 0] = np.einsum("msr->ms", by_distances) * -self.slopes[..., 0]
+        return self.weights["context.weight"] @ by_context
+
+
+def _softplus(z: np.ndarray) -> np.ndarray:
+    return np.maximum(z, 0) + np.log(1 + np.exp(-np.abs(z)))
+
+
+def _softplus_slope(value: np.ndarray) -> np.ndarray:
+    """As a function of its value."""
+    return 1 - np.exp(-value)
+
+
+def _of_monotone(arrays: Arrays) -> Arrays:
+    return {name.removeprefix("monotone."): values for name, values in arrays.items()}
 
 
 def _of_embedding(arrays: Arrays) -> list[np.ndarray]:

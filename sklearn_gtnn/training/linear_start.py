@@ -49,7 +49,8 @@ def start_from_ridge(network: Network, rows: Rows, loss: Loss, seconds: float) -
         # The members of a team have the same rows.
         if member == 0 or (weight != weights[member - 1]).any():
             slopes, intercept = ridge(x, y, weight, alpha)
-        network.skip.weight[member] = torch.tensor(slopes)
+        # A fixed slope would keep a constrained input's effect from ever levelling off.
+        network.skip.weight[member] = torch.tensor(slopes[network.architecture.free_inputs])
         if network.output.bias is not None:
             network.output.bias[member] = offsets.new_tensor(intercept) + offsets
 

@@ -9,8 +9,11 @@ from sklearn_gtnn.nn import Network
 
 
 def is_penalised(name: str) -> bool:
-    """Whether `alpha` acts on a parameter: on matrices, but not on biases, scalars or waves."""
-    return name.endswith("weight")
+    """Whether `alpha` acts on a parameter: on matrices, but not on biases, scalars or waves.
+
+    Nor does it on the weights of a positive matrix, where 0 stands for softplus(0).
+    """
+    return name.endswith("weight") and not name.startswith(("monotone.terms", "monotone.total"))
 
 
 @dataclass(frozen=True)

@@ -82,6 +82,7 @@ class Run:
             self.is_done = net.stop_reason_ is not None
             if self.is_done:
                 _check_divergence(self.solver, self._first_loss, net.scaled_curves_["train_loss"])
+                self.solver.conclude()
 
     def finish(self) -> dict[str, Any]:
         """Train to the end, give this fit's warnings, and return the state to go on from."""

@@ -66,6 +66,21 @@ def test_c_gives_the_same_shares(data, transform, tmp_path):
     assert_c_agrees(model, np.r_[data[0][:20], 3 * data[0][:20]], tmp_path)
 
 
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"monotonic_cst": [1, 0, -1], "loss": "quantile", "quantile": [0.4, 0.6]},
+        {"monotonic_cst": [1, -1, 1], "width": 1},
+        {"monotonic_cst": [0, 0, 1], "preset": "paper", "depth": 3, "width": 4},
+    ],
+)
+def test_c_keeps_the_same_constraints(data, params, tmp_path):
+    X = data[0].copy()
+    X[::7, 2] = -999
+    X[::9, 0] *= 1 if all(params["monotonic_cst"]) else np.nan
+    assert_c_agrees(brief(**params).fit(X, data[1]), np.r_[X[:20], 3 * X[:20]], tmp_path)
+
+
 def test_c_corrects_by_the_same_neighbours(data, tmp_path):
     X, y = np.c_[data[0][:, 0] > 0, data[0] * [1, 5, 0.2]], np.c_[data[1] + 4, data[0][:, 0] + 1]
     X[::9, 1] = np.nan

@@ -65,11 +65,14 @@ class EveryPart(torch.nn.Module):
         layers = (random_network([neuron], (2,)).layers[0] for neuron in NEURONS)
         self.layers = torch.nn.ModuleList(layers)
         self.branched = random_network(NEURONS[:1], (2, 2), branched=True, warped=True)
+        self.monotone = random_network(NEURONS[:1], (4,), embedded=True, signs=(1, 0, -1))
+        self.all_monotone = random_network(NEURONS[:1], (1,), signs=(1, 1, -1))
 
     def forward(self, x):
         transforms = [layer.transform(x[None])[0] for layer in self.layers]
         activations = [function(x) for function in ACTIVATIONS.values()]
-        return torch.cat([*transforms, *activations, self.branched(x), Logit().inverse(40 * x)], 1)
+        networks = [each(x) for each in (self.branched, self.monotone, self.all_monotone)]
+        return torch.cat([*transforms, *activations, *networks, Logit().inverse(40 * x)], 1)
 
 
 def test_every_neuron_activation_and_layer_runs_in_float64(tmp_path):

@@ -20,11 +20,20 @@ KNOWN = [
 @pytest.mark.parametrize("neuron", KNOWN, ids=repr)
 @pytest.mark.parametrize(
     "shape",
-    [{}, {"embedded": True}, {"embedded": True, "n_periodic": 2, "n_waves": 3, "n_outputs": 2}],
+    [
+        {},
+        {"embedded": True},
+        {"embedded": True, "n_periodic": 2, "n_waves": 3, "n_outputs": 2},
+        {"embedded": True, "n_periodic": 1, "n_waves": 3, "n_outputs": 2, "signs": (1, 0, -1)},
+        {"embedded": True, "signs": (1, 1, -1)},
+    ],
     ids=str,
 )
 def test_gradients_are_autograds(neuron, shape):
-    network = random_network([neuron] * 2, (4, 5), activation="silu", n_members=3, **shape)
+    widths = (4, 5) if 0 in shape.get("signs", [0]) else (5,)
+    network = random_network(
+        [neuron] * len(widths), widths, activation="silu", n_members=3, **shape
+    )
     rows, loss = random_rows(17, shape.get("n_outputs", 1)), SquaredError()
     rows = Rows(rows.x, rows.y, torch.cat([rows.weight.roll(k) for k in range(3)]))
     outputs = network.member_outputs(rows.x)

@@ -19,6 +19,7 @@ FORMS = {
     "stacked": (2, {}),
     "branched": (1, {"branched": True}),
     "embedded": (2, {"embedded": True, "n_periodic": 2, "n_waves": 2}),
+    "monotone": (2, {"embedded": True, "signs": (1, 0, -1)}),
 }
 
 

@@ -66,6 +66,13 @@ class RandomFeatures(NetworkSearch):
         rows = self.rows.take(index)
         return rows.outputs_of(self.network) + self.fit.left_out_shifts[index].to(rows.y), rows
 
+    def expected_loss(self) -> float:
+        return self.fit.loss
+
+    def adopt_projection(self, network: Network, difference: float) -> None:
+        self.fit = replace(self.fit, imitation=network, imitation_loss=difference)
+        super().adopt_projection(network, difference)
+
     def optimism(self) -> float:
         return 1.0  # its errors already allow for the scales
 

@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from sklearn_gtnn.methods.candidate import Job
+from sklearn_gtnn.methods.mixed_points import FEW_ROWS
 from sklearn_gtnn.methods.recipes import Recipe
 from sklearn_gtnn.methods.selection import allowed_recipes, choose
-from sklearn_gtnn.methods.sparse.teacher import FEW_ROWS, Teacher
+from sklearn_gtnn.methods.sparse.teacher import Teacher
 from sklearn_gtnn.settings.sparse import unbounded
 
 

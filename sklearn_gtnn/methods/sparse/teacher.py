@@ -8,7 +8,8 @@ from torch import Tensor
 
 from sklearn_gtnn.methods.candidate import Candidate, Result
 from sklearn_gtnn.methods.growth import Growth
-from sklearn_gtnn.methods.sparse.examples import Examples, mixed_points
+from sklearn_gtnn.methods.mixed_points import FEW_ROWS, mixed_points
+from sklearn_gtnn.methods.sparse.examples import Examples
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.links import LINKS, Link
 from sklearn_gtnn.nn.scaling import OutputScaler
@@ -19,8 +20,6 @@ from sklearn_gtnn.settings.sparse import FUNCTION, TABLE
 from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.rows import Rows
 
-#: Up to this many rows are a design, whose whole box new points must fill.
-FEW_ROWS = 600
 _MOST_ROWS = 32_000
 # Rows count as exact below this median held-out error, in deviations of the target.
 _EXACT_ERROR = 0.005

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from sklearn_gtnn.nn import Constant, Linear, Network
+from sklearn_gtnn.nn.linear import PositiveLinear
 from sklearn_gtnn.training.gauss_newton.matrices import add_gram
 from sklearn_gtnn.training.rows import Rows
 
@@ -30,7 +31,8 @@ class Trace:
 
 def owners(network: Network) -> list[nn.Module]:
     """The modules that hold parameters, in the order of `network.parameters()`."""
-    return [module for module in network.modules() if isinstance(module, Linear | Constant)]
+    modules = (module for module in network.modules() if isinstance(module, Linear | Constant))
+    return [module for module in modules if any(p.numel() for p in module.parameters())]
 
 
 @torch.enable_grad()
@@ -78,6 +80,10 @@ class Jacobian:
         self.parameters = [(m, name, p) for m in self.modules for name, p in m.named_parameters()]
         per_row = sum(p.shape[1] + rows.y.shape[1] * p.shape[2] for _, _, p in self.parameters)
         self.is_fixed = len(rows) * per_row <= _KEPT_NUMBERS
+        #: The weights of a positive matrix act through softplus, and this is its slope.
+        self._slopes: dict[nn.Module, Tensor] = {
+            m: m.weight.detach()[0].sigmoid() for m in self.modules if isinstance(m, PositiveLinear)
+        }
         self._kept = list(self._traced()) if self.is_fixed else []
 
     def normal_equations(self, columns: Tensor | None = None) -> tuple[Tensor, Tensor]:
@@ -103,6 +109,9 @@ class Jacobian:
                 for (module, name, _), block, pick in blocks:
                     inputs = factors.inputs[module] if name == "weight" else None
                     _fill(block, factors.signals[module][output], inputs, pick)
+                    if name == "weight" and module in self._slopes:
+                        slopes = self._slopes[module].view(-1, 1)
+                        block *= slopes if pick is None else slopes[pick]
                 add_gram(curvature, transposed)
         return curvature, descent if columns is None else descent[columns]
 
@@ -114,7 +123,7 @@ class Jacobian:
     def _pull(self, factors: _Factors, residual: Tensor) -> Tensor:
         signals = {m: (signal * residual[:, None]).sum(0) for m, signal in factors.signals.items()}
         parts = [
-            factors.inputs[module] @ signals[module].T
+            factors.inputs[module] @ signals[module].T * self._slopes.get(module, 1)
             if name == "weight"
             else signals[module].sum(1)
             for module, name, _ in self.parameters

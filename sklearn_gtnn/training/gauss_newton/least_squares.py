@@ -46,11 +46,11 @@ def solve_output(
     def weighted_chunks() -> Iterable[tuple[Tensor, Tensor]]:
         for chunk in rows.chunks(network.chunk_rows // 4):
             x, root = chunk.x[None], chunk.weight[0].sqrt()
-            features = network.features(x)[0]
+            features = network.features(x)
+            target = chunk.y - network.added_to_output(x, features)
             if output.bias is not None:
                 features = with_bias(features)
-            target = chunk.y if network.skip is None else chunk.y - network.skip(x)[0]
-            yield features * root, target * root
+            yield features[0] * root, target.view_as(chunk.y) * root
 
     width = output.weight.shape[1]
     weights = torch.cat([parameter[0] for parameter in output.parameters()])
@@ -65,6 +65,6 @@ def solve_output(
     if n_free is not None:
         penalty[n_free:width] = torch.finfo(gram.dtype).max ** 0.5
     weights += solve(factorize(gram, penalty), descent)
-    for parameter, values in zip(output.parameters(), weights.split(width), strict=True):
+    for parameter, values in zip(output.parameters(), weights.tensor_split([width]), strict=False):
         parameter[0] = values
     return torch.cat([target - f @ weights for f, target in kept or weighted_chunks()])

@@ -18,6 +18,7 @@ from sklearn_gtnn.training.rows import Rows
 DENSE_LIMIT = 2048
 
 _FIRST_DAMPING = 1e-3
+_EVEN_METRIC = 100
 _ATTEMPTS = 8
 _CORRECTIONS = 3
 _GOOD_AGREEMENT = 0.8
@@ -155,7 +156,10 @@ class LevenbergMarquardt:
             diagonal.new_full([p.numel()], 1e-6 if name.startswith("output") else 1)
             for name, p in self.network.named_parameters()
         ]
-        return damping_metric(diagonal) * torch.cat(shares)[moving]
+        # A small positive weight has little effect. Damped by that effect, it would take a long
+        # step to where softplus is flat, and never come back.
+        metric = _EVEN_METRIC if self.network.monotone else damping_metric(diagonal)
+        return metric * torch.cat(shares)[moving]
 
     def _adapt_damping(self, agreement: float) -> None:
         # Nielsen's rule: the better the linear model predicted the gain, the less damping.
@@ -208,7 +212,7 @@ class LevenbergMarquardt:
             return None
         # A neuron's parameters and outgoing weights share one random key, so they move together.
         keys = {id(p): self.rng.random(p.shape) for p in parameters}
-        incoming = None
+        incoming, drawn = None, np.empty(0)
         for layer in self.network.layers:
             drawn = self.rng.random(layer.width)
             for p in layer.parameters():

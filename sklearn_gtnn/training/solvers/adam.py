@@ -21,8 +21,9 @@ from sklearn_gtnn.training.threads import allowed_threads
 _MOST_WRITTEN_OUT_WORK = 2e7
 # On smaller batches, threads spend what they gain on waiting for each other.
 _THREADED_BATCH = 1000
-# An embedding's scales select its features, and must do so before the matrices fit noise with them.
-_EMBEDDING_PACE = 3
+# Factors on the learning rate. An embedding's scales select its features, and must do so before the
+# matrices fit noise with them. Positive weights have further to go, as they act through softplus.
+_PACES = {"embedding": 3, "monotone": 2}
 
 
 class Adam(Solver):
@@ -54,7 +55,7 @@ class Adam(Solver):
         )
 
     def group_options(self, name: str) -> dict[str, Any]:
-        pace = _EMBEDDING_PACE if name.startswith("embedding") else 1
+        pace = _PACES.get(name.partition(".")[0], 1)
         return {"weight_decay": self.options.alpha * is_penalised(name), "pace": pace}
 
     def begin(self) -> None:

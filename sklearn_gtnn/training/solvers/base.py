@@ -170,6 +170,9 @@ class Solver:
     def finish(self) -> None:
         """Called after the last step."""
 
+    def conclude(self) -> None:
+        """Called after `finish` and the callbacks' last hook, which may load other weights."""
+
     def progress(self, n_epochs: int) -> float:
         """The share of its planned work that it has done."""
         return n_epochs / self.options.max_iter

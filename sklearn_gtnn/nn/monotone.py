@@ -1,0 +1,82 @@
+"""The part of a network that reads the constrained inputs, and can only rise with them."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sklearn_gtnn.nn.architecture import Architecture
+from sklearn_gtnn.nn.linear import Constant, Linear, PositiveLinear, fill_uniform, softplus
+
+# At the start: the sum of an output's weights, and of a term's for the root of each input.
+_OUTPUT_SUM, _TERM_SUM = 2, 3
+# A step's argument changes by this much between its neighbours, taken as at least so far apart.
+_STEP_RISE, _LEAST_SPAN = 5, 0.3
+
+
+class MonotoneLayer(nn.Module):
+    """Σₖ vₖ · softplus(aₖ·h) · tanh(wₖ·s + bₖ + cₖ·h) + u·s, where v, w and u are positive.
+
+    h is the last hidden layer, which sees only the free inputs. s holds each constrained input x,
+    times its sign, and then steps tanh(eʳ(x - m)) of it. So every factor that depends on x rises
+    with it, and every other is positive, whatever the parameters are.
+
+    (members, rows, inputs) and (members, rows, width) → (members, rows, outputs).
+    """
+
+    def __init__(self, shape: Architecture, **options: Any) -> None:
+        super().__init__()
+        self.inputs = shape.constrained_inputs
+        self.signs = [shape.signs[index] for index in self.inputs]
+        self.n_steps, n_terms = shape.n_steps, shape.widths[-1]
+        n_rising = len(self.inputs) * (1 + self.n_steps)
+        #: m and r: of every input's first step, then of its second, and so on.
+        self.centers = Constant(len(self.inputs) * self.n_steps, **options)
+        self.log_slopes = Constant(len(self.inputs) * self.n_steps, **options)
+        #: a and then c; w and b; v and then u.
+        self.context = Linear(shape.n_last, 2 * n_terms, bias=False, **options)
+        self.terms = PositiveLinear(n_rising, n_terms, **options)
+        self.total = PositiveLinear(n_terms + n_rising, shape.n_outputs, bias=False, **options)
+
+    def forward(self, x: Tensor, hidden: Tensor) -> Tensor:
+        rising = x = self._upward(x)
+        if self.n_steps:
+            distances = x.repeat(1, 1, self.n_steps) - self.centers(x)
+            rising = torch.cat([x, (distances * self.log_slopes(x).exp()).tanh()], -1)
+        gates, shifts = self.context(hidden).chunk(2, -1)
+        terms = softplus(gates) * (self.terms(rising) + shifts).tanh()
+        return self.total(torch.cat([terms, rising], -1))
+
+    def _upward(self, x: Tensor) -> Tensor:
+        return x[..., self.inputs] * x.new_tensor(self.signs)
+
+    @torch.no_grad()
+    def reset_parameters(self, generator: torch.Generator | None = None) -> None:
+        """Terms that each favour a few parts of s, and steps that suit inputs of unit scale."""
+        fill_uniform(self.centers.value, 1.5, generator)
+        self.log_slopes.value.fill_(1)
+        self.context.weight.zero_()
+        shares = fill_uniform(self.terms.weight, 2, generator).softmax(1)
+        self.terms.set_matrix(_TERM_SUM * len(self.inputs) ** 0.5 * shares)
+        assert self.terms.bias is not None
+        fill_uniform(self.terms.bias, 1, generator)
+        outer = self.total.weight
+        self.total.set_matrix(torch.full_like(outer, _OUTPUT_SUM / outer.shape[1]))
+
+    @torch.no_grad()
+    def place_steps(self, x: Tensor, generator: torch.Generator | None = None) -> None:
+        """At quantiles of the rows (rows, inputs), each as wide as its share of them."""
+        if not self.n_steps:
+            return
+        ordered, centers = self._upward(x).sort(0).values, self.centers.value
+        draws = fill_uniform(torch.empty_like(centers), 0.5, generator)
+        draws = draws.view(-1, self.n_steps, len(self.inputs))
+        levels = (draws + 0.5 + torch.arange(self.n_steps).to(draws)[:, None]) / self.n_steps
+
+        def quantiles(shift: float) -> Tensor:
+            places = ((levels + shift).clamp(0, 1) * (len(x) - 1)).round().long()
+            return ordered.gather(0, places.flatten(0, 1)).view_as(centers)
+
+        low, high = quantiles(-1 / self.n_steps), quantiles(1 / self.n_steps)
+        centers.copy_((low + 2 * quantiles(0) + high) / 4)
+        self.log_slopes.value.copy_((_STEP_RISE / (high - low).clamp(min=_LEAST_SPAN)).log())
