@@ -77,7 +77,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
     embedding: Literal["auto", "periodic"] | None = "auto"
     n_neighbors: int | Auto = "auto"
     standardize: bool | Auto = "auto"
-    target_transform: Literal["auto", "log", "asinh"] | None = "auto"
+    target_transform: Literal["auto", "log", "asinh", "logit", "clip"] | None = "auto"
     extrapolation: Literal["bounded", "free"] = "bounded"
     loss: str = "squared_error"
     quantile: float | Sequence[float] | None = None

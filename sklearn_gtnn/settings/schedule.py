@@ -16,6 +16,8 @@ _SAFE_RATE = 0.02
 _MOST_GROWTH = 4
 # On seven tables this lowers the error by 3 to 4%, and a higher power gains no more.
 _MEMBERS_POWER = 0.5
+# On seven tables, 1.4 lowers the error by 1%, but can take twice the time of a free fit.
+_MONOTONE_STEPS = 1.25
 
 
 def enlarged(preset: Preset, effort: float) -> Preset:
@@ -38,12 +40,14 @@ def default_rate(preset: Preset, problem: Problem, loss: str) -> float:
 
 
 def extra_steps(preset: Preset, shape: Architecture, max_params: int | None) -> float:
-    """The factor on the steps of a budgeted model that has fewer members than its preset.
+    """The factor on the steps of a model that underfits for longer than its preset's usual one.
 
-    A small network underfits for longer than a large one, and each of its steps costs less.
+    That is a monotone one, or one with fewer members under a budget, whose steps also cost less.
     """
-    is_cut = max_params is not None and preset.enlarges
-    return max(preset.n_estimators / shape.n_members, 1) ** _MEMBERS_POWER if is_cut else 1
+    if not preset.enlarges:
+        return 1
+    cut = 1 if max_params is None else max(preset.n_estimators / shape.n_members, 1)
+    return cut**_MEMBERS_POWER * (_MONOTONE_STEPS if shape.signs else 1)
 
 
 def default_schedule(
