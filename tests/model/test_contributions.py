@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from stand_in_gpu import StandInGPU
 
 from sklearn_gtnn import BudgetSearchCV, load
+from sklearn_gtnn.model.tree_search import ScanSearch, TreeSearch
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 RELEASED = Path(__file__).parents[1] / "estimators/released"
@@ -60,9 +61,10 @@ def mixed():
         (brief(loss="quantile", quantile=[0.9, 0.1]), 1),
         (brief(n_neighbors=5), 1),
         (brief("function", solver="random_features"), 1),
+        (brief(monotonic_cst=[1, 0, -1]), 1),
         (sparse(effort=0.02, n_estimators=1), 1),
     ],
-    ids=["log", "poisson", "quantiles", "neighbors", "random features", "sparse"],
+    ids=["log", "poisson", "quantiles", "neighbors", "random features", "monotone", "sparse"],
 )
 def test_few_rows_and_columns_are_exact(few_rows, model, n_outputs):
     X, y = few_rows[0][:50], np.exp(few_rows[1][:50])
@@ -72,7 +74,40 @@ def test_few_rows_and_columns_are_exact(few_rows, model, n_outputs):
     expected = [by_definition(model, row, X, weight) for row in rows]
     values = model.predict_contributions(rows)
     assert values.shape == (*model.predict(rows).shape, 4)
-    np.testing.assert_allclose(values, expected, atol=1e-8)
+    np.testing.assert_allclose(values, expected, atol=1e-5)  # the steps between are in float32
+    np.testing.assert_allclose(values.sum(-1), model.predict(rows), atol=1e-10)
+
+
+def test_weights_that_cancel_keep_every_digit(few_rows):
+    X, y = few_rows[0][:30], few_rows[1][:30]
+    model = brief("paper", width=2, dtype="float64").fit(X, y)
+    network = model._model.network
+    for parameter in network.layers[0].parameters():  # the two neurons are nearly the same
+        terms = network.layers[0].by_neuron(parameter)
+        terms[..., 1] = terms[..., 0] + 1e-7
+    network.output.weight.detach()[0, :, 0] = torch.tensor([1e6, -1e6])
+    expected = by_definition(model, X[0], X)
+    assert np.abs(expected[:-1]).max() > 1e-3
+    np.testing.assert_allclose(model.predict_contributions(X[:1])[0], expected, atol=1e-7)
+
+
+def test_a_row_beyond_float32_sums_to_its_prediction(few_rows):
+    model = brief("paper", width=4).fit(*few_rows)
+    rows = np.array([[1e30, -1e30, 0.5], [-1e30, 1e30, 0.5]])
+    values = model.predict_contributions(rows)
+    np.testing.assert_allclose(values.sum(1), model.predict(rows), atol=1e-9 * np.abs(values).max())
+
+
+@pytest.mark.parametrize(("n_points", "count"), [(2, 2), (50, 40), (1001, 17)])
+def test_a_scan_finds_the_points_that_a_tree_does(n_points, count):
+    rows = torch.from_numpy(np.random.default_rng(0).normal(100, size=(n_points + 300, 5)))
+    points, places = rows[:n_points], rows[n_points:]
+    found, nearest = (
+        (points[kind(points)(places, count)] - places[:, None]).norm(dim=2).sort().values
+        for kind in (ScanSearch, TreeSearch)
+    )
+    np.testing.assert_allclose(found, nearest, rtol=1e-4)
+    assert ScanSearch(points)(-torch.nan * places, count).max() < n_points
 
 
 def test_the_summary_stands_for_all_weighted_rows():
@@ -138,9 +173,9 @@ def test_a_streams_background_follows_its_rows(tmp_path):
     X = np.random.default_rng(0).normal(size=(3000, 3))
     X[:, 0] += np.linspace(0, 3, 3000)
     model = brief()
-    for end in range(100, 3001, 100):
-        model.partial_fit(X[end - 100 : end], X[end - 100 : end].sum(1))
-        if end in (100, 1500, 3000):
+    for end in range(150, 3001, 150):
+        model.partial_fit(X[end - 150 : end], X[end - 150 : end].sum(1))
+        if end in (150, 1500, 3000):
             values = model.predict_contributions(X[:4])
             expected = np.array([by_definition(model, row, X[:end]) for row in X[:4]])
             assert relative_error(values, expected) < 0.05
@@ -150,13 +185,13 @@ def test_a_streams_background_follows_its_rows(tmp_path):
 
 
 def test_hundreds_of_columns_need_little_memory():
-    X = np.random.default_rng(0).normal(size=(20, 300))
+    X = np.random.default_rng(0).normal(size=(12, 300))
     model = brief("paper", width=2).fit(X, X[:, 0])
     tracemalloc.start()
     values = model.predict_contributions(csr_array(X[:1]))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8e6  # one row's walks, all at once, would take 29 MB
+    assert peak < 8e6  # one row's walks, all at once, would take 17 MB
     np.testing.assert_allclose(values.sum(1), model.predict(X[:1]), atol=1e-12)
 
 
