@@ -31,6 +31,7 @@ from sklearn_gtnn.preprocessing.data import Data
 FUNCTIONS = {
     "friedman1": partial(datasets.make_friedman1, 300, n_features=8),
     "friedman1-15": partial(datasets.make_friedman1, 2000, n_features=15, noise=1),
+    "friedman1-15-exact": partial(datasets.make_friedman1, 600, n_features=15),
     "friedman2": partial(datasets.make_friedman2, 500),
     "friedman3": partial(datasets.make_friedman3, 500),
 }
