@@ -33,18 +33,16 @@ def measure_table(path: Path, signs: dict, split: int) -> dict:
         models[name] = HistGradientBoostingRegressor(
             monotonic_cst=signs, early_stopping=stops, random_state=split, **steps
         )
-    for_boosting = for_peers(X).apply(lambda c: c if c.dtype != "category" else pooled(c))
+    for_boosting = for_peers(X)
+    for name, levels in for_boosting.select_dtypes("category").items():
+        is_common = levels.isin(levels.value_counts().index[:254])  # it takes at most 255
+        for_boosting[name] = levels.astype(str).where(is_common, "rare").astype("category")
     for name, model in models.items():
         table = for_boosting if name.startswith("HGB") else X
         train, test, y_train, y_test = train_test_split(table, y, test_size=0.2, random_state=split)
         result[f"{name}_seconds"] = timed(model.fit, train, y_train)
         result[name] = root_mean_squared_error(y_test, model.predict(test))
     return result
-
-
-def pooled(levels):
-    """Boosting takes at most 255 levels."""
-    return levels.cat.set_categories(levels.value_counts().index[:254])
 
 
 def measure_design(function: str, runs: int, seed: int) -> dict:

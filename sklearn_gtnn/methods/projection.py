@@ -21,7 +21,7 @@ from sklearn_gtnn.training.work import WorkBudget, step_cost
 
 _NEW_POINTS, _MOST_ROWS = 1000, 2000
 # The prior keeps the network tame between the points. It is this share of the free one's loss.
-_PRIOR_SHARE = 1e-5
+_PRIOR_SHARE = 1e-4
 # Steps come in rounds of so many, until a round cuts the expected error by less than this share.
 _ROUND, _LEAST_GAIN = 8, 0.003
 

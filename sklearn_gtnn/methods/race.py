@@ -143,7 +143,8 @@ class Race:
 
     def winner(self, recipes: list[Recipe], candidate: Callable[[Recipe], Candidate]) -> Entry:
         best, rival = self._last_left(recipes, candidate), self._ensemble
-        if best.candidate.plan.settings.projected_shape and rival and rival.candidate.run.is_done:
+        is_projected = best.candidate.plan.settings.projected_shape is not None
+        if is_projected and rival and rival.candidate.run.is_done:
             # It has led without the constraint that the ensemble has kept all along.
             best.take_turn(len(_SHARES) - 1, Clock())
             return rival if rival.beats(best) else best
@@ -156,7 +157,7 @@ class Race:
         if self._is_design:
             recipes = sorted(recipes, key=lambda recipe: recipe.solver != "random_features")
         for recipe in recipes:
-            if recipe.preset == "table" and self._is_design and self._is_clean():
+            if recipe.preset == "table" and self._is_design and self._needs_no_ensemble():
                 self._is_without_ensemble = True
                 continue
             entry = Entry(recipe, candidate(recipe), self._is_design)
@@ -190,8 +191,13 @@ class Race:
             is_noisy and n_rows > FEW_ROWS and {bool(s.projected_shape) for s in rivals} == {True}
         )
 
-    def _is_clean(self) -> bool:
-        """Whether random features already leave so little that an ensemble wouldn't beat them."""
+    def _needs_no_ensemble(self) -> bool:
+        """On a design: whether random features leave so little that an ensemble wouldn't beat them.
+
+        A monotone ensemble wins there only by chance.
+        """
+        if any(each.candidate.plan.settings.projected_shape for each in self._field):
+            return True
         losses = [each.loss for each in self._field if each.recipe.solver == "random_features"]
         return bool(losses) and min(losses) < _NOISY_LOSS * self._field[0].recipe.samples.y.shape[1]
 
