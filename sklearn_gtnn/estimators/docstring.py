@@ -34,7 +34,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         Under `preset="table"`, how many of the nearest training rows correct a prediction. The
         model then holds those rows, in files and exports too; 0 turns that off. "auto" is 16 if
         that lowers the held-out error, on 300 to 100,000 rows, with `width="auto"`, the squared
-        error, and room in `max_params` beside a network of the usual size.
+        error, no `monotonic_cst`, and room in `max_params` beside a dense network of usual size.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
     target_transform : {"auto", "log", "asinh", "logit", "clip", None}, default="auto"
@@ -81,7 +81,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         The relative fall of the watched loss that counts as an improvement.
     warm_start : bool, default=False
         Whether `fit` goes on from the fitted model, with its encoding and scaling. Once the rows
-        have grown by a quarter, the method is chosen again.
+        have grown by a quarter, the method is chosen again. The network's shape, the loss and
+        `monotonic_cst` can't change.
     early_stopping : bool or "auto", default="auto"
         Whether to hold rows out, watch their loss, and end on the best weights.
     validation_fraction : float or "auto", default="auto"

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from sklearn_gtnn.estimators.out_of_bag import out_of_bag
+from sklearn_gtnn.estimators.out_of_bag import out_of_bag, warn_of_perfect_score
 from sklearn_gtnn.methods.calibration import calibrate
 from sklearn_gtnn.methods.candidate import Job, Result, threads_of
 from sklearn_gtnn.model.fitted import Model
@@ -39,6 +39,7 @@ def finished(result: Result, job: Job, earlier: Model | None = None) -> Fitted:
         record = record_of(result, job.record)
         preprocessor = _with_checked_mean(plan, result, job.data)
         record = replace(record, out_of_bag=out_of_bag(result, preprocessor.outputs, job.data))
+    warn_of_perfect_score(record.out_of_bag, job.data)
     flat = earlier.flat if earlier else job.data.y.ndim == 1 and not plan.settings.scaling.quantiles
     model = Model(preprocessor, network, uncertainty, unknowns, flat, record)
     with threads_of(plan):
@@ -87,7 +88,8 @@ def _with_checked_mean(plan: Plan, result: Result, data: Data) -> Preprocessor:
     left_out = np.full_like(samples.y, np.nan)
     if result.left_out is not None and len(samples) == len(plan.samples):
         left_out[result.left_out.index] = preprocessor.outputs(result.left_out.outputs).numpy()
-    warn_of_wild_targets(samples, is_extreme, preprocessor.outputs(z).numpy(), left_out)
+    predictions = preprocessor.outputs(z).numpy()
+    warn_of_wild_targets(samples, is_extreme, predictions, left_out, settings.loss.link.is_of_mean)
     if not settings.recenters:
         return preprocessor
     return recentered(preprocessor, samples, z, result.net.module_.monotone is not None)

@@ -1,5 +1,6 @@
 """The predictions that weren't fitted to their rows, in the user's order and units."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,6 +14,8 @@ from sklearn_gtnn.preprocessing.data import Data
 
 # In units of the largest target. A prediction is scored as if no larger, so its square is finite.
 _LARGEST = 1e100
+# So good a score on so many yes/no rows is seldom honest.
+_PERFECT_SCORE, _FEWEST_ROWS = 0.98, 100
 
 
 def out_of_bag(result: Result, scaler: OutputScaler, data: Data) -> OutOfBag | None:
@@ -43,6 +46,19 @@ def out_of_bag(result: Result, scaler: OutputScaler, data: Data) -> OutOfBag | N
     if data.is_kept is None:
         return OutOfBag(score, len(data.y), rows, values, deviations)
     return OutOfBag(score, len(data.is_kept), data.is_kept.nonzero()[0][rows], values, deviations)
+
+
+def warn_of_perfect_score(found: OutOfBag | None, data: Data) -> None:
+    """A subject's other rows give its outcome away, so training doesn't stop where it should."""
+    if found is None or data.groups is not None or len(data.y) < _FEWEST_ROWS:
+        return
+    if found.score > _PERFECT_SCORE and np.array_equal(np.unique(data.y), [0, 1]):
+        warnings.warn(
+            f"Held-out rows of this yes/no target are predicted almost perfectly (oob_score_ is "
+            f"{found.score:.3f}). If several rows belong to one subject, pass groups to fit, or "
+            "the model will be far too sure of new subjects.",
+            stacklevel=2,
+        )
 
 
 def quantile_score(y: Any, predictions: np.ndarray, weight: Any, levels: Sequence[float]) -> float:

@@ -23,7 +23,7 @@ from sklearn_gtnn.nn.links import Log
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import Encoder, encode
 from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows, hold_out
-from sklearn_gtnn.preprocessing.recentering import tempered
+from sklearn_gtnn.preprocessing.recentering import tempered, within_evidence
 from sklearn_gtnn.preprocessing.repeats import replicate_codes
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import moments
@@ -118,7 +118,8 @@ class Candidate:
         # Once only, or each warm start would shrink the scale further.
         if (loss := plan.settings.loss).is_tempered and plan.start is None:
             held = self.validation_samples, self.held_out_outputs()
-            plan = replace(plan, preprocessor=tempered(plan.preprocessor, loss, *held))
+            shrunk = tempered(plan.preprocessor, loss, *held)
+            plan = replace(plan, preprocessor=within_evidence(shrunk, plan.samples))
             run.solver.loss = loss.of(plan.preprocessor.outputs, run.solver.split.train.y)
         return Result(
             plan, run.net, run.solver, state, positions, self._left_out(), self._correction

@@ -20,7 +20,7 @@ from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.work import WorkBudget, step_cost
 
 _NEW_POINTS, _MOST_ROWS = 1000, 2000
-# The prior keeps the network tame between the points. It is this share of the free one's loss.
+# The prior keeps the network tame between the points. It is at least this share of the free loss.
 _PRIOR_SHARE = 1e-4
 # Steps come in rounds of so many, until a round cuts the expected error by less than this share.
 _ROUND, _LEAST_GAIN = 8, 0.003
@@ -66,8 +66,11 @@ class Projection:
         assert network.monotone is not None
         network.monotone.place_steps(points.x, generator)
         optimizer = LevenbergMarquardt(network, rng)
-        optimizer.start(points, Penalty(prior=_PRIOR_SHARE * loss))
+        optimizer.start(points, Penalty())
         while True:
+            # What a constraint rules out acts as noise, which the network mustn't learn by heart.
+            prior = _PRIOR_SHARE * loss + float(optimizer.losses.sum()) / len(points)
+            optimizer.start(points, Penalty(prior=prior))
             before = optimizer.objective
             for _ in range(_ROUND):
                 optimizer.step()

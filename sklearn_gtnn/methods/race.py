@@ -36,6 +36,8 @@ _UNFINISHED = 1.2
 _FEW_ROWS, _UNINFORMED_LOSS, _UNINFORMED_SHARE = 30, 0.8, 1 / 4
 # On up to so many rows, and at least so many for each input, random features are the likely winner.
 _DESIGN_ROWS, _ROWS_PER_INPUT = 120, 4
+# On tables, `monotonic_cst` raises the loss by up to 1.7 times, so a search must lead by more.
+_CLEAR_LEAD = 0.5
 
 
 @dataclass(eq=False)
@@ -182,13 +184,16 @@ class Race:
         return self._leader()
 
     def _outdoes_projections(self, ensemble: Entry) -> bool:
-        """On a long, noisy table, a free search leads only by what its projection would lose."""
+        """On a long, noisy table, a search's small lead is what its projection would lose."""
         plan = ensemble.candidate.plan
         n_rows, n_outputs = plan.samples.y.shape
-        is_noisy = ensemble.candidate.run.is_done and ensemble.loss > _NOISY_LOSS * n_outputs
-        rivals = (each.candidate.plan.settings for each in self._field if each is not ensemble)
-        return (
-            is_noisy and n_rows > FEW_ROWS and {bool(s.projected_shape) for s in rivals} == {True}
+        is_monotone = bool(plan.settings.training.shapes[0].signs)
+        if not (is_monotone and ensemble.candidate.run.is_done) or n_rows <= FEW_ROWS:
+            return False
+        rivals = [each for each in self._field if each is not ensemble]
+        return ensemble.loss > _NOISY_LOSS * n_outputs and all(
+            each.candidate.plan.settings.projected_shape and each.over(ensemble) > _CLEAR_LEAD
+            for each in rivals
         )
 
     def _needs_no_ensemble(self) -> bool:

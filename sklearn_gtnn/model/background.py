@@ -21,10 +21,11 @@ _BITS, _FEWEST_BITS = 9600, 8
 _MOST_CANDIDATES = 1024
 # The moments are those of a line and of a few cosines in each input, and of their products.
 _N_COSINES, _LINE, _MOST_TERMS = 6, 0.7, 256
-# The targets count like a column with this share of the importance. They settle the base value.
-_TARGET_SHARE = 0.3
+# The predictions count like a column with this share of the importance. They settle the base value.
+_PREDICTION_SHARE = 0.3
 # Importances are rough, so they are evened out by this power.
 _EVENING = 0.75
+_SHARE_GRID = 2**15
 
 
 @dataclass(frozen=True)
@@ -73,18 +74,33 @@ def drawn(weight: np.ndarray, size: int, start: float = 0.5) -> tuple[np.ndarray
 
 
 def summarized(
-    rows: Background, targets: np.ndarray, preprocessor: Preprocessor, importances: np.ndarray
+    rows: Background, predictions: np.ndarray, preprocessor: Preprocessor, importances: np.ndarray
 ) -> Background:
-    """At most `size_for` of the rows. `targets` (rows, outputs) may be predictions."""
+    """At most `size_for` of the rows. `predictions` are (rows, outputs)."""
     size = size_for(preprocessor)
     if len(distinct := rows.distinct()) <= size:
         return distinct
-    order = np.lexsort([*targets.T, hashes(rows.cells)])
+    order = np.lexsort([*predictions.T, hashes(rows.cells)])
     cells, shares = rows.cells[order], rows.shares[order]
-    terms = _terms(cells, shares, targets[order], preprocessor, importances)
-    return replace(
-        rows, cells=cells[_herded(terms, shares, size)], shares=np.full(size, 1 / size)
-    ).distinct()
+    terms = _terms(cells, shares, predictions[order], preprocessor, importances)
+    picks = _herded(terms, shares, size)
+    own = _calibrated(predictions[order][picks], shares @ predictions[order])
+    return replace(rows, cells=cells[picks], shares=own).distinct()
+
+
+def _calibrated(predictions: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    """The most even shares under which the predictions (rows, outputs) have this mean.
+
+    Equal shares miss the mean of a long tail, in which one row more or less makes a difference.
+    """
+    size, unit = len(predictions), np.abs(predictions).max(0).clip(1e-300)
+    own = (predictions / unit).mean(0)
+    # Directions in which the outputs hardly vary would ask for wild shares.
+    changes = np.linalg.lstsq((predictions / unit - own).T, mean / unit - own, rcond=0.1)[0]
+    shares = (1 / size + changes).clip(0.1 / size, 10 / size)
+    # On a grid, so that they compress well and still sum to exactly 1.
+    edges = np.round(_SHARE_GRID * shares.cumsum() / shares.sum())
+    return np.diff(edges, prepend=0) / _SHARE_GRID
 
 
 def rounded(rows: Background, preprocessor: Preprocessor) -> Background:
@@ -112,20 +128,20 @@ def rounded(rows: Background, preprocessor: Preprocessor) -> Background:
 def _terms(
     cells: np.ndarray,
     shares: np.ndarray,
-    targets: np.ndarray,
+    predictions: np.ndarray,
     preprocessor: Preprocessor,
     importances: np.ndarray,
 ) -> np.ndarray:
     """(rows, terms): centred functions of single inputs, as large as their columns matter."""
     sources = preprocessor.sources
     z = preprocessor.inputs(torch.from_numpy(preprocessor.encoder.transform(cells))).numpy()
-    values = np.c_[z, targets / (np.abs(targets).max() or 1)]
+    values = np.c_[z, predictions / (np.abs(predictions).max() or 1)]
     values -= shares @ values
     variances = shares @ values**2 + 1e-300
     # The inputs of one column, and the outputs, divide its share by their variances.
-    owners = np.r_[sources, np.full(targets.shape[1], len(importances))]
+    owners = np.r_[sources, np.full(predictions.shape[1], len(importances))]
     evened = importances**_EVENING if importances.any() else np.ones(len(importances))
-    by_owner = np.r_[evened / evened.sum(), _TARGET_SHARE]
+    by_owner = np.r_[evened / evened.sum(), _PREDICTION_SHARE]
     sizes = np.sqrt(by_owner[owners] * variances / np.bincount(owners, variances)[owners])
     amplitudes = np.outer(sizes, np.r_[_LINE, 1 / np.arange(1, _N_COSINES + 1)])
     largest = np.argsort(-amplitudes, axis=None, stable=True)[:_MOST_TERMS]

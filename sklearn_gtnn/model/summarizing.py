@@ -21,8 +21,7 @@ _WAITING_SHARE = 0.5
 
 def with_background(model: Model, data: Data) -> Model:
     """For a model that was fitted to just these rows."""
-    rows, targets = _read(model, data)
-    return _holding(model, _summary(model, rows, targets), None)
+    return _holding(model, _summary(model, _read(model, data)), None)
 
 
 def with_streamed_background(model: Model, data: Data) -> Model:
@@ -30,7 +29,7 @@ def with_streamed_background(model: Model, data: Data) -> Model:
     settled, waiting = model.record.background, model.record.waiting
     if settled is None:
         return with_background(model, data)
-    rows = _read(model, data)[0]
+    rows = _read(model, data)
     rows = rows if waiting is None else waiting.joined(rows)
     if rows.log_weight >= settled.log_weight + np.log(_WAITING_SHARE):
         return _holding(model, _summary(model, settled.joined(rows)), None)
@@ -62,27 +61,25 @@ def _holding(model: Model, background: Background, waiting: Background | None) -
     return model
 
 
-def _read(model: Model, data: Data) -> tuple[Background, np.ndarray]:
-    """Rows and their targets: all, or some that are drawn evenly over the range of the target."""
+def _read(model: Model, data: Data) -> Background:
+    """All rows, or some that are drawn evenly over the range of the target."""
     y, table, encoder = data.y.reshape(len(data.y), -1), data.table, model.preprocessor.encoder
     rows = Background.of(np.empty(0), data.weight)
     if len(y) > (size := int(np.clip(_MOST_CELLS // table.shape[1], _FEWEST_ROWS, _MOST_ROWS))):
         order = np.random.default_rng(0).permutation(len(y))  # so that ties follow no pattern
         order = order[y[order, 0].argsort(stable=True)]
         index, shares = drawn(data.weight[order], size)
-        y, table = y[order[index]], take_rows(table, order[index])
+        table = take_rows(table, order[index])
         rows = replace(rows, shares=shares)
     with warnings.catch_warnings(action="ignore"):  # which the fit has given already
         cells = np.array(encoder.schema.read(table))
     cells[:, encoder.ignored] = 0  # a column that gives no feature isn't kept
-    return replace(rows, cells=cells), y
+    return replace(rows, cells=cells)
 
 
 @torch.no_grad()
-def _summary(model: Model, rows: Background, targets: np.ndarray | None = None) -> Background:
-    """No targets are stored, so a stream has predictions in their place."""
-    if targets is None:
-        targets = np.nan_to_num(model.module.predictions(torch.from_numpy(rows.cells)).numpy())
+def _summary(model: Model, rows: Background) -> Background:
+    predictions = np.nan_to_num(model.module.predictions(torch.from_numpy(rows.cells)).numpy())
     assert model.unknowns.importances is not None
-    chosen = summarized(rows, targets, model.preprocessor, model.unknowns.importances)
+    chosen = summarized(rows, predictions, model.preprocessor, model.unknowns.importances)
     return rounded(chosen, model.preprocessor)

@@ -87,6 +87,21 @@ def tempered(
     return replace(preprocessor, outputs=scaler)
 
 
+def within_evidence(preprocessor: Preprocessor, samples: Samples) -> Preprocessor:
+    """For log odds: with a yes/no output bounded as if one more light row had the mean outcome.
+
+    A network that separates its rows would otherwise be certain of every new one.
+    """
+    scaler, y = copy.deepcopy(preprocessor.outputs), samples.y
+    share = samples.weight.min() / (samples.weight.sum() + samples.weight.min())
+    mean = scaler.link.inverse(scaler.center)
+    low, high = (scaler.standardize(scaler.link(mean.lerp(0 * mean + k, 1 - share))) for k in (0, 1))
+    is_yes_no = torch.from_numpy(((y == 0) | (y == 1)).all(0))
+    scaler.low = scaler.low.maximum(low).where(is_yes_no, scaler.low)
+    scaler.high = scaler.high.minimum(high).where(is_yes_no, scaler.high)
+    return replace(preprocessor, outputs=scaler)
+
+
 def _segments(values: np.ndarray) -> list[np.ndarray]:
     """The rows of each cluster, from the lowest value to the highest."""
     whole, pending = list[np.ndarray](), [np.argsort(values, kind="stable")]

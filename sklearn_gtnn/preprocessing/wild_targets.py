@@ -21,9 +21,16 @@ def extreme_targets(y: np.ndarray) -> np.ndarray:
 
 
 def warn_of_wild_targets(
-    samples: Samples, is_extreme: np.ndarray, predictions: np.ndarray, left_out: np.ndarray
+    samples: Samples,
+    is_extreme: np.ndarray,
+    predictions: np.ndarray,
+    left_out: np.ndarray,
+    needs_mean: bool,
 ) -> None:
-    """`left_out` holds predictions that weren't fitted to their rows, or NaN."""
+    """`left_out` holds predictions that weren't fitted to their rows, or NaN.
+
+    With `needs_mean`, as for counts and claims, a median is no remedy.
+    """
     y, typical = samples.y, np.median(predictions, axis=0)
     # A network can learn one or two rows by heart, which is no sign that X explains them.
     predictions = np.where(is_extreme & (is_extreme.sum(0) <= 2), typical, predictions)
@@ -39,11 +46,12 @@ def warn_of_wild_targets(
     if shares.max() > _ERROR_SHARE:
         output = shares.argmax()
         example = y[(losses * is_wild)[:, output].argmax(), output]
+        remedy = "drop their rows" + ("" if needs_mean else " or use loss='absolute_error'")
         warnings.warn(
             f"y holds extreme values that X doesn't explain, such as {example:g} "
             f"({is_wild[:, output].sum()} in all). They make up {shares[output]:.0%} of the "
-            "squared error, and pull the predictions towards them. If they are mistakes, drop "
-            "their rows or use loss='absolute_error'.",
+            "squared error, and pull the predictions towards them. If they are mistakes, "
+            f"{remedy}.",
             stacklevel=2,
         )
 

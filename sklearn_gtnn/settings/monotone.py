@@ -42,7 +42,8 @@ def _by_name(given: dict, names: Any, n_columns: int) -> list:
     if names is None and given:
         raise ValueError(
             f"monotonic_cst names the column {next(iter(given))!r}, but X has no column names. "
-            f"Pass a data frame with names as text, or a list of {n_columns} values."
+            f"Pass a list of {n_columns} values, or a data frame with names as text. A Pipeline "
+            "keeps them with set_output(transform='pandas')."
         )
     names = [None] * n_columns if names is None else list(names)
     if unknown := [name for name in given if name not in names]:

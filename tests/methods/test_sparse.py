@@ -5,7 +5,8 @@ import pytest
 import torch
 from helpers import NEURONS, random_network
 
-from sklearn_gtnn.methods.sparse.examples import Examples, mixed_points
+from sklearn_gtnn.methods.mixed_points import mixed_points
+from sklearn_gtnn.methods.sparse.examples import Examples
 from sklearn_gtnn.methods.sparse.jacobian import SparseJacobian
 from sklearn_gtnn.methods.sparse.starts import as_sparse
 from sklearn_gtnn.methods.sparse.surgery import pruned, regrown

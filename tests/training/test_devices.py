@@ -48,6 +48,8 @@ def test_the_stand_in_refuses_what_a_gpu_would(misuse, message):
         *((preset, {}) for preset in PRESETS),
         ("table", {"architecture": "sparse", "max_params": 40, "n_estimators": 1, "effort": 0.05}),
         ("table", {"n_neighbors": 8}),
+        ("table", {"monotonic_cst": [1, 0, 0]}),
+        ("function", {"monotonic_cst": [1, 0, 0], "width": 2}),
     ],
 )
 def test_a_model_does_everything_on_a_gpu(data, preset, params, kind, tmp_path):
@@ -85,6 +87,7 @@ def test_a_model_does_everything_on_a_gpu(data, preset, params, kind, tmp_path):
         {"solver": "lbfgs", "target_transform": "log"},
         {"loss": "poisson", "callbacks": [EpochScoring("r2")]},
         {"loss": "quantile", "quantile": [0.1, 0.9]},
+        {"loss": "tweedie", "monotonic_cst": [1, 0, -1]},
     ],
     ids=lambda options: str({k: v for k, v in options.items() if k != "callbacks"}),
 )
