@@ -95,7 +95,9 @@ def within_evidence(preprocessor: Preprocessor, samples: Samples) -> Preprocesso
     scaler, y = copy.deepcopy(preprocessor.outputs), samples.y
     share = samples.weight.min() / (samples.weight.sum() + samples.weight.min())
     mean = scaler.link.inverse(scaler.center)
-    low, high = (scaler.standardize(scaler.link(mean.lerp(0 * mean + k, 1 - share))) for k in (0, 1))
+    low, high = (
+        scaler.standardize(scaler.link(mean.lerp(0 * mean + k, 1 - share))) for k in (0, 1)
+    )
     is_yes_no = torch.from_numpy(((y == 0) | (y == 1)).all(0))
     scaler.low = scaler.low.maximum(low).where(is_yes_no, scaler.low)
     scaler.high = scaler.high.minimum(high).where(is_yes_no, scaler.high)

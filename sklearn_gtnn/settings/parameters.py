@@ -67,7 +67,11 @@ _RULES: dict[str, list[Rule]] = {
             lambda v: is_per_layer(v) and len(v) > 0 and all(map(_LEVEL[1], v)),
         ),
     ],
-    "power": [_number("strictly between 1 (loss='poisson') and 2 (loss='gamma')", lambda value: 1 < value < 2)],
+    "power": [
+        _number(
+            "strictly between 1 (loss='poisson') and 2 (loss='gamma')", lambda value: 1 < value < 2
+        )
+    ],
     "solver": [
         _AUTO,
         (_words(*SOLVERS)[0], lambda value: isinstance(value, str) and value in SOLVERS),

@@ -165,6 +165,14 @@ def test_the_verdict_shows_a_constraint_that_the_data_contradicts():
     assert coverage(model, X, X[:, 0] + X[:, 1]) > 0.8
 
 
+def test_a_far_better_function_is_projected_on_a_long_table_too():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.lognormal(0, 3, 650), rng.normal(size=650)]
+    truth = np.log(X[:, 0]) + X[:, 1]
+    model = QTNNRegressor(monotonic_cst=[1, 0], effort=0.3, random_state=0)
+    assert np.std(model.fit(X, truth + rng.normal(0, 0.2, 650)).predict(X) - truth) < 0.1
+
+
 def test_signs_of_zero_are_no_constraint(data):
     models = brief(), brief(monotonic_cst=[0, 0, 0]), brief(monotonic_cst={})
     assert len({model.fit(*data).predict(data[0]).tobytes() for model in models}) == 1

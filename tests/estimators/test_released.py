@@ -60,6 +60,22 @@ def test_format_2_keeps_effects_losses_local_noise_and_importances(name, suffix)
     assert list(model.feature_types_) == expected["types"]
 
 
+FORMAT_3 = json.loads((RELEASED / "format_3" / "expected.json").read_text())
+
+
+@pytest.mark.parametrize("suffix", ["npz", "pickle"])
+@pytest.mark.parametrize("name", FORMAT_3)
+def test_format_3_keeps_every_kind_of_network_with_its_std_and_background(name, suffix):
+    model, expected = opened("format_3", name, suffix), FORMAT_3[name]
+    frame = pd.DataFrame(**expected["X"])
+    found = model.predict(frame, return_std=True)
+    np.testing.assert_allclose(found[0], expected["y"], rtol=1e-6)
+    np.testing.assert_allclose(found[1], expected["std"], rtol=1e-3)
+    assert model.n_params_ == expected["n_params"]
+    base = model.predict_contributions(frame[:1])[..., -1]
+    np.testing.assert_allclose(base, expected["base"], rtol=1e-6)
+
+
 def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
     @dataclass(kw_only=True, repr=False, eq=False)
     class Later(QTNNRegressor):
@@ -72,12 +88,20 @@ def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
     assert later.set_params(warm_start=True).fit(*data).n_iter_ == 4
 
 
-@pytest.mark.parametrize("release", ["format_1", "format_2"])
+@pytest.mark.parametrize("release", ["format_1", "format_2", "format_3"])
 def test_a_released_torch_module_opens(release):
     expected = json.loads((RELEASED / release / "torch_module.json").read_text())
     module = opened(release, "torch_module", "pickle")
     x = torch.tensor(np.array(expected["X"], dtype=float))
     np.testing.assert_allclose(module(x), expected["y"], rtol=1e-7)
+
+
+def test_a_released_model_can_take_no_constraint_in_a_warm_start():
+    expected = json.loads((RELEASED / "format_2" / "expected.json").read_text())
+    model = opened("format_2", "table", "npz")
+    model.set_params(warm_start=True, monotonic_cst=[1] + [0] * (model.n_features_in_ - 1))
+    with pytest.raises(ValueError, match="monotonic_cst was None"):
+        model.fit(expected["X"], expected["table"][0])
 
 
 def test_a_pickled_module_names_only_public_classes(data):

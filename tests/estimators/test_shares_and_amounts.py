@@ -197,11 +197,36 @@ def test_an_exact_line_from_0_to_1_is_clipped():
         ({"loss": "log_loss", "solver": "lm"}, 1, "solver='lm' needs the squared error"),
         ({"loss": "tweedie"}, -2, "loss='tweedie' requires non-negative y, and y holds -2"),
         ({"loss": "tweedie"}, 0, "loss='tweedie' requires sum.y. > 0"),
-        ({"loss": "tweedie", "power": 1}, 1, "'power' parameter must be .* between 1 and 2"),
-        ({"loss": "tweedie", "power": 2}, 1, "'power' parameter must be .* between 1 and 2"),
+        ({"loss": "tweedie", "power": 1}, 1, "'power' parameter must be .* between 1 .* and 2"),
+        ({"loss": "tweedie", "power": 2}, 1, "'power' parameter must be .* between 1 .* and 2"),
         ({"target_transform": "logit"}, 1, "target_transform='logit' needs loss='log_loss'"),
     ],
 )
 def test_what_is_out_of_range_is_named(params, target, message):
     with pytest.raises(ValueError, match=message):
         brief(**params).fit(X[:20], np.r_[np.zeros(19), target])
+
+
+def test_rows_that_a_line_separates_give_no_certainty():
+    is_right = X[:8, 0] > 0
+    chances = quick(loss="log_loss", max_iter=100).fit(X[:8], is_right).predict(X)
+    assert 0.005 < chances.min() < 0.1
+    assert 0.9 < chances.max() < 0.995
+
+
+def test_large_counts_in_a_frequency_table_still_show_a_rare_outcome():
+    x, y, counts = [[0], [0], [1], [1]], [0, 1, 0, 1], [9990, 10, 5000, 5000]
+    model = quick(loss="log_loss", early_stopping=False, max_iter=200).fit(x, y, counts)
+    np.testing.assert_allclose(model.predict([[0], [1]]), [0.001, 0.5], rtol=0.3)
+
+
+def test_subjects_that_give_their_outcome_away_get_a_warning():
+    subjects = np.arange(200) // 20
+    table, y = np.eye(10)[subjects] + X[:200, :1] / 100, subjects % 2
+    with pytest.warns(UserWarning, match="almost perfectly .* pass groups"):
+        quick(loss="log_loss").fit(table, y)
+
+
+def test_a_wild_claim_gets_no_advice_to_fit_the_median():
+    with pytest.warns(UserWarning, match=r"If they are mistakes, drop their rows\.$"):
+        brief(loss="tweedie").fit(X[:300], np.r_[1e7, AMOUNT[1:300]])

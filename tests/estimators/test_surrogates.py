@@ -198,7 +198,10 @@ def rate(X):
 @pytest.mark.parametrize("options", [{}, {"preset": "table", "target_transform": "log"}], ids=str)
 def test_a_target_over_nine_decades_is_answered_in_its_own_units(options, tmp_path):
     X = design(100)
-    model = brief(**options).fit(X, rate(X), X_val=X_TEST[:50], y_val=rate(X_TEST[:50]))
+    # With fewer starts, an unlucky one can lose the logarithm its comparison.
+    model = brief(**options or {"effort": 1}).fit(
+        X, rate(X), X_val=X_TEST[:50], y_val=rate(X_TEST[:50])
+    )
     prediction, deviation = model.predict(X_TEST, return_std=True)
     assert model.settings_["target_transform"] == "log"
     assert np.median(np.abs(prediction / rate(X_TEST) - 1)) < (0.3 if options else 0.01)

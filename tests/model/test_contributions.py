@@ -241,3 +241,10 @@ def test_a_search_asks_its_best_model(few_rows):
         expected = search.best_estimator_.predict_contributions(X[:2], **options)
         np.testing.assert_array_equal(search.predict_contributions(X[:2], **options), expected)
     assert not hasattr(BudgetSearchCV(make_pipeline(brief()), [60]), "predict_contributions")
+
+
+def test_the_base_value_is_the_mean_of_long_tailed_predictions():
+    X = np.random.default_rng(0).normal(size=(1500, 3))
+    model = brief(loss="gamma").fit(X, np.exp(2 * X[:, 0]))
+    base = model.predict_contributions(X[:1])[0, -1]
+    assert base == pytest.approx(model.predict(X).mean(), rel=0.005)

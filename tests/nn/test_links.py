@@ -10,7 +10,7 @@ Y = np.geomspace([1e-3, 2], [50, 1e6], 30)
 
 @pytest.mark.parametrize("name", LINKS)
 def test_the_inverse_and_the_slope_belong_to_the_link(name):
-    link, y = LINKS[name].fitted(Y), torch.tensor(Y)
+    link, y = LINKS[name].fitted(Y), torch.tensor(Y / (1 + Y) if "logit" in name else Y)
     eta = link(y).clone().requires_grad_()
     torch.testing.assert_close(link.inverse(eta), y)
     torch.testing.assert_close(link.slope(y), torch.autograd.grad(link.inverse(eta).sum(), eta)[0])
