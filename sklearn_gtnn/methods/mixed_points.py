@@ -24,6 +24,7 @@ def mixed_points(
 
     `columns` has each input's column, whose inputs move together. A category comes whole from one
     of the rows. `is_local` mixes near neighbours, which keeps to where a table's rows are.
+    Other points may lie a little outside the rows' range.
     """
     first, second = rng.integers(len(x), size=(2, count))
     if is_local:
@@ -34,4 +35,4 @@ def mixed_points(
     shares = rng.uniform(-reach, 1 + reach, (count, max([*columns, *categories]) + 1))
     shares[:, categories] = shares[:, categories] > 0.5
     points = x[first].lerp(x[second], torch.from_numpy(shares[:, columns]).to(x))
-    return points.clamp(x.amin(0), x.amax(0)), first
+    return points, first

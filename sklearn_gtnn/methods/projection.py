@@ -52,7 +52,10 @@ class Projection:
         return network, float(losses_on(network, others).sum())
 
     def _points(self, free: Network, rows: Rows, rng: np.random.Generator) -> Rows:
-        """The rows and then new points, which fill a design's box and stay near a table's rows."""
+        """The rows and then new points, which fill a design's box and stay near a table's rows.
+
+        Some lie outside the box, or a steep step could hide just past its edge.
+        """
         x, weight = rows.x.cpu().double(), rows.weight.mean(0).cpu().double()
         is_local = len(x) > FEW_ROWS
         new, first = mixed_points(x, self.columns, self.categories, _NEW_POINTS, is_local, rng)

@@ -73,10 +73,12 @@ def test_regrowth_passes_over_a_weight_that_another_pick_explains(x):
 
 
 @pytest.mark.parametrize("is_local", [True, False])
-def test_new_points_keep_levels_whole_and_stay_in_range(is_local):
+def test_new_points_keep_levels_whole_and_stay_near_the_range(is_local):
     rng = np.random.default_rng(0)
     x = torch.tensor(np.c_[rng.random(12), np.eye(3)[rng.integers(3, size=12)]])
     points, _ = mixed_points(x, np.array([0, 1, 1, 1]), [1], 300, is_local, rng)
     assert {tuple(row) for row in points[:, 1:].tolist()} == {(1, 0, 0), (0, 1, 0), (0, 0, 1)}
-    assert x[:, 0].min() <= points[:, 0].min() < points[:, 0].max() <= x[:, 0].max()
+    low, high = x[:, 0].aminmax()
+    beyond = torch.maximum(low - points[:, 0], points[:, 0] - high).max() / (high - low)
+    assert beyond <= 0 if is_local else 0 < beyond <= 0.3
     assert len(points[:, 0].unique()) > 200

@@ -103,7 +103,7 @@ class Teacher:
         for count, is_local, factor in kinds:
             if count > 0:
                 points, first = mixed_points(rows.x, columns, categories, count, is_local, rng)
-                x.append(points)
+                x.append(points.clamp(rows.x.amin(0), rows.x.amax(0)))
                 weights.append(factor * rows.weight[0, first])
         return torch.cat(x), torch.cat(weights)
 
