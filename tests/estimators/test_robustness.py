@@ -115,7 +115,8 @@ def test_a_warm_start_with_one_more_row_keeps_its_coverage(preset, tmp_path):
     for later in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         later.fit(X, y)
         assert coverage(later, *test) > min(coverage(model, *test), 0.9) - 0.1
-        assert rmse(later, *test) < 1.5 * rmse(model, *test)
+        # Among nearly exact fits, the error varies severalfold with the processor's rounding.
+        assert rmse(later, *test) < max(1.5 * rmse(model, *test), 0.002 * y.std())
 
 
 def test_intervals_narrow_as_a_warm_start_improves_the_model():

@@ -185,7 +185,7 @@ def test_training_on_with_known_levels_and_gaps_gets_none(first, later):
 @pytest.mark.parametrize("method", ["fit", "partial_fit"])
 def test_an_estimator_names_a_new_level_but_not_a_new_id(method):
     X = pd.DataFrame({"id": [f"r{i}" for i in range(200)], "shop": ["a", "b"] * 99 + ["a", "c"]})
-    y = np.arange(200.0) % 2
+    y = 10 + np.arange(200.0) % 2
     model = getattr(quick(max_iter=1, warm_start=True), method)(X[:100], y[:100])
     with pytest.warns(UserWarning, match="Fit afresh") as caught:
         getattr(pickle.loads(pickle.dumps(model)), method)(X, y)
