@@ -33,9 +33,8 @@ def warn_of_wild_targets(
     """
     y, typical = samples.y, np.median(predictions, axis=0)
     # A network can learn one or two rows by heart, which is no sign that X explains them.
-    predictions = np.where(is_extreme & (is_extreme.sum(0) <= 2), typical, predictions)
-    is_foreseen = np.abs(left_out - y) < _EXPLAINED_SHARE * np.abs(y - typical)
-    predictions = np.where(is_foreseen, left_out, predictions)
+    unseen = np.where(np.isnan(left_out), typical, left_out)
+    predictions = np.where(is_extreme & (is_extreme.sum(0) <= 2), unseen, predictions)
     distances = np.abs(y - np.median(y, axis=0))
     is_wild = is_extreme & (np.abs(predictions - typical) < _EXPLAINED_SHARE * distances)
     if samples.variance is not None:  # an error bar may explain it instead

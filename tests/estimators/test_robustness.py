@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 import torch
 from helpers import CUT_SHORT, PRESETS, brief, coverage, quick
+from scipy.stats import qmc
 
-from sklearn_gtnn import QTNNRegressor, load
+from sklearn_gtnn import QTNNRegressor, TTNNRegressor, load
+from sklearn_gtnn.preprocessing.wild_targets import extreme_targets
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -70,6 +72,14 @@ def test_a_dear_segment_with_its_own_noise_gets_no_warning():
     is_dear = np.arange(1000) < 30
     y = (5 + y) * np.where(is_dear, 200, 1)
     assert quick(max_iter=10).fit(np.c_[X, is_dear], y).score(np.c_[X, is_dear], y) > 0.95
+
+
+@pytest.mark.filterwarnings("error:y holds extreme values")
+def test_an_extreme_that_the_other_runs_predict_gets_no_warning():
+    X, t = qmc.LatinHypercube(2, seed=0).random(30), np.linspace(0, 5, 150)
+    curves = np.exp(-X[:, :1] * t) * np.cos((1 + X[:, 1:]) * t)
+    assert extreme_targets(curves).any()
+    assert TTNNRegressor(random_state=0).fit(X, curves).oob_score_ > 0.9
 
 
 @pytest.mark.parametrize(
