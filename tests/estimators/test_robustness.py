@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 import torch
 from helpers import CUT_SHORT, PRESETS, brief, coverage, quick
-from scipy.stats import qmc
 
-from sklearn_gtnn import QTNNRegressor, TTNNRegressor, load
-from sklearn_gtnn.preprocessing.wild_targets import extreme_targets
+from sklearn_gtnn import QTNNRegressor, load
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -74,14 +72,6 @@ def test_a_dear_segment_with_its_own_noise_gets_no_warning():
     assert quick(max_iter=10).fit(np.c_[X, is_dear], y).score(np.c_[X, is_dear], y) > 0.95
 
 
-@pytest.mark.filterwarnings("error:y holds extreme values")
-def test_an_extreme_that_the_other_runs_predict_gets_no_warning():
-    X, t = qmc.LatinHypercube(2, seed=0).random(30), np.linspace(0, 5, 150)
-    curves = np.exp(-X[:, :1] * t) * np.cos((1 + X[:, 1:]) * t)
-    assert extreme_targets(curves).any()
-    assert TTNNRegressor(random_state=0).fit(X, curves).oob_score_ > 0.9
-
-
 @pytest.mark.parametrize(
     "wild",
     [[-9999], [999] * 90, 10.0 ** np.arange(3, 43, 5), np.linspace(-100, 100, 20)],
@@ -125,7 +115,7 @@ def test_a_warm_start_with_one_more_row_keeps_its_coverage(preset, tmp_path):
     for later in (load(tmp_path / "model"), pickle.loads(pickle.dumps(model))):
         later.fit(X, y)
         assert coverage(later, *test) > min(coverage(model, *test), 0.9) - 0.1
-        # Among nearly exact fits, the error varies severalfold with the processor's rounding.
+        # Among nearly exact fits, the error varies severalfold by chance, as between seeds.
         assert rmse(later, *test) < max(1.5 * rmse(model, *test), 0.002 * y.std())
 
 

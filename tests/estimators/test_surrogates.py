@@ -11,6 +11,7 @@ from scipy.stats import qmc
 
 from sklearn_gtnn import GTNNRegressor, TTNNRegressor, load
 from sklearn_gtnn.methods.random_features.fitting import Task
+from sklearn_gtnn.preprocessing.wild_targets import extreme_targets
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -85,6 +86,14 @@ def test_a_curve_as_output():
 
     model = brief().fit(design(120, 2), curves(design(120, 2)))
     assert error(model, curves, X_TEST[:, :2]) < 0.01
+
+
+@pytest.mark.filterwarnings("error:y holds extreme values")
+def test_an_extreme_that_the_other_runs_predict_gets_no_warning():
+    X, t = design(30, 2), np.linspace(0, 5, 150)
+    curves = np.exp(-X[:, :1] * t) * np.cos((1 + X[:, 1:]) * t)
+    assert extreme_targets(curves).any()
+    assert TTNNRegressor(random_state=0).fit(X, curves).oob_score_ > 0.9
 
 
 def test_known_derivatives_cut_the_error_in_any_units():
