@@ -74,6 +74,11 @@ def test_format_3_keeps_every_kind_of_network_with_its_std_and_background(name, 
     assert model.n_params_ == expected["n_params"]
     base = model.predict_contributions(frame[:1])[..., -1]
     np.testing.assert_allclose(base, expected["base"], rtol=1e-6)
+    if "cov" in expected:
+        doubt = model.predict(frame, return_std=True, include_noise=False)[1]
+        np.testing.assert_allclose(doubt, expected["doubt"], rtol=1e-3)
+        covariance, largest = model.predict(frame, return_cov=True)[1], np.max(expected["cov"])
+        np.testing.assert_allclose(covariance, expected["cov"], rtol=1e-3, atol=1e-6 * largest)
 
 
 def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
@@ -88,10 +93,13 @@ def test_a_model_opens_in_a_release_that_has_a_new_parameter(data):
     assert later.set_params(warm_start=True).fit(*data).n_iter_ == 4
 
 
-@pytest.mark.parametrize("release", ["format_1", "format_2", "format_3"])
-def test_a_released_torch_module_opens(release):
-    expected = json.loads((RELEASED / release / "torch_module.json").read_text())
-    module = opened(release, "torch_module", "pickle")
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [(path.parent.name, path.stem) for path in sorted(RELEASED.glob("*/torch_*.json"))],
+)
+def test_a_released_torch_module_opens(release, name):
+    expected = json.loads((RELEASED / release / f"{name}.json").read_text())
+    module = opened(release, name, "pickle")
     x = torch.tensor(np.array(expected["X"], dtype=float))
     np.testing.assert_allclose(module(x), expected["y"], rtol=1e-7)
 
