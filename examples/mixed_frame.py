@@ -35,9 +35,9 @@ def main(**options) -> float:
     model = QTNNRegressor(random_state=0, **options).fit(frame, y)
     print(f"As it is: R² {model.score(frame_test, y_test):.3f}, by {model.settings_['preset']!r}")
 
-    rent, deviation = model.predict(frame_test, return_std=True)
+    rent, bounds = model.predict(frame_test), model.predict_interval(frame_test)
     figure, ax = pyplot.subplots(figsize=(7, 3.6), layout="constrained")
-    ax.vlines(rent, -1.645 * deviation, 1.645 * deviation, alpha=0.2, label="90% interval")
+    ax.vlines(rent, *(bounds.T - rent), alpha=0.2, label="90% interval")
     ax.plot(rent, y_test - rent, "k.", markersize=3, label="test row")
     ax.set(xlabel="predicted rent", ylabel="true less predicted")
     ax.legend()

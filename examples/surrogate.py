@@ -19,10 +19,9 @@ def main(**options) -> float:
     ):
         model = TTNNRegressor(random_state=0, **options)
         model.fit(x[:, None], response(x), y_gradient=gradient)
-        mean, deviation = model.predict(grid[:, None], return_std=True)
+        mean, band = model.predict(grid[:, None]), model.predict_interval(grid[:, None]).T
         error = np.sqrt(np.mean((mean - response(grid)) ** 2))
         print(title := f"{name}: RMSE {error:.1e}")
-        band = mean - 1.645 * deviation, mean + 1.645 * deviation
         ax.fill_between(grid, *band, alpha=0.25, linewidth=0, label="90% band")
         ax.plot(grid, response(grid), "--", color="0.3", linewidth=1, label="truth")
         ax.plot(grid, mean, label="fit")

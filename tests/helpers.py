@@ -17,6 +17,8 @@ from sklearn_gtnn.neurons import (
     Wavelet,
 )
 from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.samples import as_samples, ranges_of
 from sklearn_gtnn.training.rows import Rows
 
 PRESETS = ["paper", "function", "table"]
@@ -81,6 +83,12 @@ def random_rows(n_rows, n_outputs=1, n_inputs=3):
     rng = np.random.default_rng(1)
     x, y = rng.normal(size=(n_rows, n_inputs)), rng.normal(size=(n_rows, n_outputs))
     return Rows(*map(torch.tensor, (x, y, rng.uniform(0.5, 2, (1, n_rows, 1))))).normalized()
+
+
+def samples_of(x, y, weight=None, **options):
+    """Numeric rows as a fit sees them."""
+    data = Data.checked(x, y, weight, **options)
+    return as_samples(x, data, ranges_of(x, data.y))
 
 
 def coverage(model, X, y):

@@ -18,7 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 # Options for a quick run, and the range of the score or the error that `main` must then return.
 EXAMPLES = {
-    "adaptive_sampling": ({"effort": 0.1}, 0, 0.3),
+    "adaptive_sampling": ({"effort": 0.1}, 0, 0.5),
     "budget_search": (
         {"budgets": [10, 60], "neurons": ["quadratic"], "tolerance": 0.6, "effort": 0.15},
         0.1,

@@ -19,8 +19,8 @@ LAYERS = {
         c_export onnx_export > c_dense c_sparse > c_source
         > c_equations c_precision local_clocks onnx_columns torch_export""",
     "methods": """
-        narrowing sparse > selection > race > calibration candidate held_out recipes
-        > ensemble growth input_knees neighbors > random_features
+        narrowing sparse > selection > race > calibration > candidate recipes
+        > ensemble growth input_knees neighbors > predictions random_features
         > search > projection > baseline changing_network greedy mixed_points""",
     "methods.greedy": """
         search > cubing > halving starts tidying > completion grower > placement
@@ -29,12 +29,12 @@ LAYERS = {
     "methods.neighbors": "correction > tuning > directions store",
     "methods.random_features": """
         solver > derivative_check search > average sizes starts > fitting
-        > distance evidence regression > distillation layer observations > scales""",
+        > evidence regression > distillation layer observations > scales""",
     "methods.sparse": """
         search > choice descent gradual starts student > surgery teacher > examples jacobian""",
     "model": """
-        contributions summarizing > fitted > uncertainty
-        > drift evaluation local_noise posterior record unknowns > background tree_search""",
+        contributions > fitted > distance uncertainty
+        > drift evaluation local_noise posterior record summary unknowns > tree_search""",
     "model_selection": "_search > _results > _folds > _path _scoring > _grid _wrappers",
     "nn": """
         scaling sparse > network sparse_layout > monotone > architecture neighbors
@@ -43,13 +43,14 @@ LAYERS = {
     "preprocessing": """
         recentering > preprocessor > encoding > effects > category_tables schema
         > columns screening tails > additive readers target_scaling
-        > cells hold_out level_spellings merges scaling wild_targets > data samples spellings
-        > calendar date_spellings far_values messages repeats tables zones""",
+        > cells hold_out level_spellings merges pooling scaling wild_targets > samples spellings
+        > data groups > calendar date_spellings far_values messages tables zones""",
     "settings": """
         planning sparse > continuing > resolve > combinations neighbors schedule > parameters sizing
         > devices limits monotone presets""",
     "storage": """
-        archive > migration state > consistency > format_1 format_2 format_2_uncertainty packing""",
+        archive > migration > format_3 > state > consistency
+        > format_1 format_2 format_2_uncertainty packing""",
     "training": """
         run > net > progress > callbacks > solvers > linear_start member_groups units work
         > gauss_newton losses monitors

@@ -25,8 +25,6 @@ from sklearn.model_selection import train_test_split
 from tables import read_table
 
 from sklearn_gtnn import QTNNRegressor
-from sklearn_gtnn.model.summarizing import with_background
-from sklearn_gtnn.preprocessing.data import Data
 
 FUNCTIONS = {
     "friedman1": partial(datasets.make_friedman1, 300, n_features=8),
@@ -87,8 +85,7 @@ def measure(paths: dict[str, Path], problem: str, n_neighbors: Any) -> dict:
     train, test, y, _ = train_test_split(pd.DataFrame(X), y, test_size=0.2, random_state=0)
     QTNNRegressor(effort=0.05).fit(train[:100], y[:100])  # a first fit loads parts of torch
     model = QTNNRegressor(n_neighbors=n_neighbors, random_state=0)
-    fit_time = cpu_timed(model.fit, train, y)[1]
-    summary_time = cpu_timed(with_background, model._model, Data.checked(train, y, None))[1]
+    model.fit(train, y)
     ours, seconds = cpu_timed(model.predict_contributions, test[:N_TIMED])
 
     codes, predict = coded(model, pd.concat([train, test[:N_EXPLAINED]]))
@@ -109,7 +106,6 @@ def measure(paths: dict[str, Path], problem: str, n_neighbors: Any) -> dict:
         "shap_error": rms(theirs.values - expected) / spread,
         "ms": 1000 * seconds / len(ours),
         "shap_ms": 1000 * peer_seconds / len(rows),
-        "fit_share": summary_time / fit_time,
     }
 
 

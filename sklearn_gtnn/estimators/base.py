@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -24,7 +24,6 @@ from sklearn_gtnn.export.torch_export import numeric_module
 from sklearn_gtnn.model.contributions import contributions
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import OutOfBag
-from sklearn_gtnn.model.summarizing import given_background, own_background
 from sklearn_gtnn.nn.architecture import is_per_layer
 from sklearn_gtnn.preprocessing.data import Data, without_unweighted
 from sklearn_gtnn.preprocessing.tables import as_table, has_columns
@@ -129,7 +128,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             Counts, exposures, survey weights or precisions, in any unit. Not negative.
         groups : array-like of shape (n_samples,), default=None
             Rows of one group, such as a subject, stay on one side of every internal split. Give
-            it if new rows will come from new groups.
+            it if new rows will come from new groups. By default, only copies and near-copies of a
+            row share a group.
         y_gradient : array-like of shape (n_samples, [n_outputs,] n_features), default=None
             Known derivatives of `y`, like those of `predict_gradient`; NaN where one is unknown.
         y_std : float or array-like of the shape of y, default=None
@@ -213,6 +213,32 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
                 return model.predict_with_std(table, include_noise)
             return model.predict(table)
 
+    def predict_interval(self, X: ArrayLike, confidence_level: float = 0.9) -> np.ndarray:
+        """Predict lower and upper bounds for a new observation.
+
+        They are quantiles of the distribution that `sample_y` draws from, and so are skewed under
+        a link. They stay at 0 or above if the loss demands it, or if all training targets did and
+        some lay near 0.
+
+        Parameters
+        ----------
+        X : array-like, sparse matrix or data frame of shape (n_samples, n_features)
+            With the columns of `fit`.
+        confidence_level : float, default=0.9
+            The share of new observations that should lie within the bounds, or on them.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2) or (n_samples, n_outputs, 2)
+        """
+        model = self._fitted_model()
+        if not (isinstance(confidence_level, Real) and 0 < confidence_level < 1):
+            raise ValueError(
+                f"confidence_level must be a number between 0 and 1, got {confidence_level!r}."
+            )
+        with ordinary_tensors():
+            return model.interval(self._checked_table(X, reset=False), float(confidence_level))
+
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R² or, for a sequence of quantiles, their mean `sklearn.metrics.d2_pinball_score`.
 
@@ -282,7 +308,8 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_rows, n_samples) or (n_rows, n_outputs, n_samples)
-            With the covariance that `predict` gives for the same `include_noise`.
+            With the covariance that `predict` gives for the same `include_noise`, except where
+            they are cut off at 0, as `predict_interval` is.
         """
         model, include_noise = self._fitted_model(), _checked_flag(include_noise, "include_noise")
         check_scalar(n_samples, "n_samples", Integral, min_val=1)
@@ -320,7 +347,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             With the columns of `fit`.
         background : array-like, sparse matrix or data frame, default=None
             The rows that predictions are compared with. Each is used, so the time grows with
-            their number. By default, the model's own summary of its weighted training rows.
+            their number. By default, the model's own summary of its training rows.
 
         Returns
         -------
@@ -329,12 +356,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
             on the background. With it, a row sums to its prediction.
         """
         model, table = self._fitted_model(), self._checked_table(X, reset=False)
+        given = None if background is None else self._checked_table(background, reset=False)
         with ordinary_tensors():
-            if background is None:
-                rows = own_background(model)
-            else:
-                rows = given_background(model, self._checked_table(background, reset=False))
-            values = contributions(model, table, rows)
+            values = contributions(model, table, given)
         return values[:, 0] if model.flat else values
 
     def to_torch(self, *, keepdim: bool = False) -> torch.nn.Module:

@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn_gtnn.estimators.finishing import Fitted, finished
 from sklearn_gtnn.methods.candidate import Job
-from sklearn_gtnn.methods.held_out import HeldOut
 from sklearn_gtnn.methods.narrowing import dense_candidates
+from sklearn_gtnn.methods.predictions import Predictions
 from sklearn_gtnn.methods.selection import allowed_recipes
 from sklearn_gtnn.methods.sparse.choice import best_teacher
 from sklearn_gtnn.methods.sparse.search import PruningSearch, handover_size
@@ -17,7 +17,7 @@ from sklearn_gtnn.training.threads import one_thread
 # Of a time limit, for the model that sparse networks imitate.
 _TEACHER_SHARE = 0.4
 
-Path = Iterator[tuple[Fitted, HeldOut]]
+Path = Iterator[tuple[Fitted, Predictions]]
 
 
 def check_budget(asked: dict[str, Any], job: Job, budget: int | None) -> None:
@@ -43,8 +43,7 @@ def fit_budgets(asked: dict[str, Any], job: Job, budgets: list[int]) -> list[Fit
 def _dense_path(asked: dict[str, Any], job: Job, budgets: list[int]) -> Path:
     for candidate in dense_candidates(asked, job, budgets):
         fitted = finished(candidate.result(), candidate.job)
-        predictions = fitted[0].preprocessor.outputs(candidate.held_out_outputs())
-        yield fitted, HeldOut(predictions, candidate.validation_samples, candidate.plan.settings)
+        yield _as_finished(fitted, candidate.held_out())
 
 
 def _sparse_path(asked: dict[str, Any], job: Job, budgets: list[int]) -> Path:
@@ -56,4 +55,9 @@ def _sparse_path(asked: dict[str, Any], job: Job, budgets: list[int]) -> Path:
     for budget, student in zip(budgets, students, strict=True):
         with one_thread():
             fitted = finished(student.result(asked | {"max_params": budget}), teacher.job)
-        yield fitted, student.held_out(fitted[0].preprocessor.outputs)
+        yield _as_finished(fitted, student.compared)
+
+
+def _as_finished(fitted: Fitted, held: Predictions) -> tuple[Fitted, Predictions]:
+    """With the finished model's scaler, which may have been recentred."""
+    return fitted, replace(held, plan=replace(held.plan, preprocessor=fitted[0].preprocessor))

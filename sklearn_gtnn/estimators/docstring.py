@@ -12,7 +12,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     depth : int or "auto", default="auto"
         Layers, counting the output layer: 2 is one hidden layer.
     max_params : int, default=None
-        A hard ceiling on `n_params_`: members, embeddings and stored rows included.
+        A hard ceiling on `n_params_`: members, embeddings and neighbours included.
     architecture : {"auto", "stacked", "branched", "sparse"}, default="auto"
         "stacked" has general neurons in every hidden layer. "branched", for depth 3, is the
         paper's equation 4.1, which "auto" picks only for `preset="paper"`. "sparse" fits the
@@ -31,10 +31,11 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         and a linear path to the output. It doesn't make an input periodic: give an angle as its
         sine and cosine.
     n_neighbors : int or "auto", default="auto"
-        Under `preset="table"`, how many of the nearest training rows correct a prediction. The
-        model then holds those rows, in files and exports too; 0 turns that off. "auto" is 16 if
-        that lowers the held-out error, on 300 to 100,000 rows, with `width="auto"`, the squared
-        error, no `monotonic_cst`, and room in `max_params` beside a dense network of usual size.
+        Under `preset="table"`, how many of the nearest training rows correct a prediction. With a
+        number above 0, the model holds all rows, in files and exports too. "auto" holds only means
+        of five or more rows, and uses the nearest 8 if that lowers the held-out error: on 300 to
+        100,000 rows, with `width="auto"`, the squared error, no `monotonic_cst`, and room in
+        `max_params` beside a dense network of usual size.
     standardize : bool or "auto", default="auto"
         Whether to centre and scale X and y.
     target_transform : {"auto", "log", "asinh", "logit", "clip", None}, default="auto"
@@ -108,7 +109,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     net_ : skorch.NeuralNetRegressor
         The skorch net that holds it. It predicts as the estimator does.
     n_params_ : int
-        All numbers in `module_`: the weights, and any rows that it holds.
+        All numbers in `module_`: the weights, and the points of any neighbours.
     width_ : tuple of int
         One width per hidden layer. In a sparse network, the neurons that remain.
     settings_ : dict
@@ -116,12 +117,12 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     loss_curve_ : list of float
         The weighted mean training loss of each epoch or step, in the target's units.
     validation_loss_curve_ : list of float or None
-        The same on the validation rows, if there were any, held out or left out in turn. Rows that
-        an earlier fit has learned don't count.
+        The same on the validation rows, if there were any, held out or left out in turn. There is
+        no entry if an earlier fit has learned them.
     oob_prediction_ : ndarray of shape (n_samples,) or (n_samples, n_outputs)
         For each training row, a prediction that wasn't fitted to it, or NaN. Random features leave
         each row out in turn, and the other methods have one for the rows that they held out.
-        Growth picked its best round on those rows, so its errors are widened to allow for that.
+        Some choices rest on those rows, so their errors are inflated to allow for that.
         Absent if no row has one, and after `load` if there were over 400 numbers.
     oob_score_ : float
         The `score` of those predictions, with the weights of `fit`: an estimate of the score on

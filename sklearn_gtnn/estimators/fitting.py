@@ -1,6 +1,5 @@
 """A fresh fit, a warm start and a stream, each from the user's data to a model."""
 
-import copy
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -9,14 +8,12 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from sklearn_gtnn.estimators.budgets import fit_budgets
-from sklearn_gtnn.estimators.finishing import Fitted, finished, record_of, unknowns_of
-from sklearn_gtnn.methods.calibration import recalibrate
-from sklearn_gtnn.methods.candidate import Candidate, Job, threads_of
+from sklearn_gtnn.estimators.finishing import Fitted, finished
+from sklearn_gtnn.methods.candidate import Candidate, Job
 from sklearn_gtnn.methods.recipes import stream_recipe
 from sklearn_gtnn.methods.selection import best_candidate
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
-from sklearn_gtnn.model.summarizing import with_streamed_background
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
 from sklearn_gtnn.settings.continuing import (
@@ -28,9 +25,6 @@ from sklearn_gtnn.settings.monotone import check_columns
 from sklearn_gtnn.settings.planning import continued_plan
 from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.pace import Clock
-
-# A stream's intervals rest on about this many of its latest rows.
-_STREAM_MEMORY = 500
 
 
 def fit_model(
@@ -85,22 +79,8 @@ def _begin_stream(asked: dict[str, Any], job: Job) -> Fitted:
 
 
 def _stream(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
-    plan, record = continued_plan(asked, earlier, job.data, True, job.rng()), job.record
-    result, n_new = Candidate(plan, job).result(), len(plan.samples)
-    network, n_before = result.net.module_, record.n_fitted + record.n_streamed
-    share = n_new / (n_new + min(n_before, _STREAM_MEMORY))
-    seen = record.seen.includes(plan.samples).mean()
-    with threads_of(plan):
-        unknowns = earlier.unknowns.blended(unknowns_of(result), share)
-        uncertainty = recalibrate(
-            earlier.uncertainty, network, result.solver, seen, share, n_before + n_new
-        )
-    if plan.start and plan.start.neighbors:  # they stay as they are
-        network.neighbors = copy.deepcopy(plan.start.neighbors).to(network.any_weight)
-    record = replace(record_of(result, record), seen=record.seen.all_trained())
-    model = Model(plan.preprocessor, network, uncertainty, unknowns, earlier.flat, record)
-    with threads_of(plan):
-        return with_streamed_background(model, job.data), result.net
+    plan = continued_plan(asked, earlier, job.data, True, job.rng())
+    return _fitted(Candidate(plan, job), earlier)
 
 
 def _method(resolved: dict[str, Any]) -> tuple:

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import d2_pinball_score, r2_score
+from torch import Tensor
 
 from sklearn_gtnn.methods.candidate import Result
 from sklearn_gtnn.model.record import OutOfBag
@@ -20,39 +22,45 @@ _PERFECT_SCORE, _FEWEST_ROWS = 0.98, 100
 
 def out_of_bag(result: Result, scaler: OutputScaler, data: Data) -> OutOfBag | None:
     """`scaler` is the finished model's."""
-    if (left_out := result.left_out) is None or not len(left_out.index):
+    if not (result.has_own_rows and (held := result.held_out)):
         return None
-    samples, predictions = result.plan.samples, scaler(left_out.outputs)
-    assert samples.places is not None
+    samples, predictions = result.plan.samples, scaler(held.inflated(result.net.module_))
+    places = samples.places
+    assert places is not None
     # A row of a frequency table is a run of samples, and gets the mean of those that were held out.
-    is_first = np.zeros(len(samples), dtype=bool)
-    is_first[samples.places] = True
-    owners = np.flatnonzero(is_first)[is_first.cumsum()[left_out.index] - 1]
-    owners, starts, counts = np.unique(owners, return_index=True, return_counts=True)
-    slots = np.full(len(samples), -1)
-    slots[owners] = np.arange(len(owners))
-    rows = np.flatnonzero(slots[samples.places] >= 0)
-    own_slots = slots[samples.places[rows]]
+    firsts = np.unique(places)
+    owners = firsts[firsts.searchsorted(held.index, "right") - 1]
+    rows = np.flatnonzero(np.isin(places, owners))
 
-    def by_row(values: np.ndarray) -> np.ndarray:
-        return (np.add.reduceat(values, starts) / counts[:, None])[own_slots]
+    def by_row(values: Tensor) -> np.ndarray:
+        return pd.DataFrame(values.numpy()).groupby(owners).mean().loc[places[rows]].to_numpy()
 
-    values, deviations = by_row(predictions.numpy()), None
-    if left_out.deviations is not None:
-        deviations = _rounded(by_row((scaler.slopes_at(predictions) * left_out.deviations).numpy()))
+    values, deviations = by_row(predictions), None
+    if (fit := result.features) and len(fit.errors) == len(samples) == len(held):
+        deviations = by_row(scaler.slopes_at(predictions) * fit.deviations(held.inflation))
         deviations = deviations if np.isfinite(deviations).all() else None
     levels = result.plan.settings.scaling.quantiles
     score = _score(data.y[rows].reshape(len(rows), -1), values, data.weight[rows], levels)
-    if data.is_kept is None:
-        return OutOfBag(score, len(data.y), rows, values, deviations)
     return OutOfBag(score, len(data.is_kept), data.is_kept.nonzero()[0][rows], values, deviations)
 
 
-def warn_of_perfect_score(found: OutOfBag | None, data: Data) -> None:
-    """A subject's other rows give its outcome away, so training doesn't stop where it should."""
-    if found is None or data.groups is not None or len(data.y) < _FEWEST_ROWS:
+def warn_of_subjects(result: Result, found: OutOfBag | None, data: Data) -> None:
+    """Only the user knows whether new rows will come from new subjects."""
+    if found is None or data.groups is not None:
         return
-    if found.score > _PERFECT_SCORE and np.array_equal(np.unique(data.y), [0, 1]):
+    # Random features learn each group in any case, but a network that stops early doesn't.
+    if (
+        2 * (n_groups := result.plan.samples.n_groups) <= len(result.plan.samples)
+        and not result.features
+    ):
+        warnings.warn(
+            f"The rows are copies or near-copies of {n_groups} inputs, so the model was validated "
+            "for new inputs, as of new subjects. If new rows will repeat these inputs, pass "
+            "groups=np.arange(len(y)) to fit, which can then be far more accurate.",
+            stacklevel=2,
+        )
+    # A subject's rows may also be too unlike to be grouped, and still give its outcome away.
+    if len(data.y) >= _FEWEST_ROWS and found.score > _PERFECT_SCORE and set(data.y.flat) == {0, 1}:
         warnings.warn(
             f"Held-out rows of this yes/no target are predicted almost perfectly (oob_score_ is "
             f"{found.score:.3f}). If several rows belong to one subject, pass groups to fit, or "
@@ -81,9 +89,3 @@ def _score(
         if levels:
             return quantile_score(y[:, 0], predictions, weight, levels)
         return float(r2_score(y, predictions, sample_weight=weight))
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
-    """To eight bits, which are plenty for a deviation. The zeros after them compress."""
-    digits, exponents = np.frexp(values)
-    return np.ldexp(np.round(256 * digits) / 256, exponents)

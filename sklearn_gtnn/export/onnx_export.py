@@ -16,7 +16,7 @@ try:
     from onnxscript import ir
     from onnxscript import opset18 as op
 
-    from sklearn_gtnn.export.onnx_columns import with_named_inputs
+    from sklearn_gtnn.export.onnx_columns import with_inputs
 except ImportError as error:
     raise ImportError("export_onnx needs the 'onnx' extra: pip install onnx onnxscript") from error
 
@@ -26,9 +26,10 @@ def onnx_bytes(model: Model, names: Sequence[str]) -> bytes:
     schema = model.preprocessor.encoder.schema
     module = torch.nn.Sequential(LocalClocks(schema.readers), frozen_module(model))
     proto = traced(module.eval(), len(names))
-    if not schema.is_numeric:
-        proto = with_named_inputs(proto, schema.readers, names)
-    return proto.SerializeToString()
+    inputs = (
+        (schema.readers[:1], ["X"], len(names)) if schema.is_numeric else (schema.readers, names, 1)
+    )
+    return with_inputs(proto, *inputs).SerializeToString()
 
 
 def traced(module: torch.nn.Module, n_features: int) -> Any:

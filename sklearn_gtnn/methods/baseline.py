@@ -3,9 +3,9 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from sklearn_gtnn.preprocessing.repeats import hashes
+from sklearn_gtnn.preprocessing.groups import replicate_codes
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import moments
+from sklearn_gtnn.preprocessing.scaling import standardized
 
 # The loss is estimated on this many rows.
 _MOST_ROWS = 500
@@ -13,16 +13,11 @@ _MOST_ROWS = 500
 
 def nearest_neighbour_loss(samples: Samples) -> float:
     """Of predicting a row by the nearest one with other inputs, in variances of the target."""
-    distinct = samples.take(np.unique(hashes(samples.x), return_index=True)[1])
+    distinct = samples.take(np.unique(replicate_codes(samples.x), return_index=True)[1])
     if len(distinct) < 2:
         return np.inf
-    x, y = (_standardized(values, distinct.weight) for values in (distinct.x, distinct.y))
+    x, y = (standardized(values, distinct.weight) for values in (distinct.x, distinct.y))
     some = slice(_MOST_ROWS)  # in the order of their hashes, which is random
     # A row's very nearest is itself.
     nearest = NearestNeighbors(algorithm="brute").fit(x).kneighbors(x[some], 2)[1][:, 1]
     return float(np.average(np.square(y[some] - y[nearest]).mean(1), weights=distinct.weight[some]))
-
-
-def _standardized(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    mean, deviation = moments(values, weight)
-    return np.nan_to_num((values - mean) / np.where(deviation > 0, deviation, 1))

@@ -13,7 +13,9 @@ from torch import Tensor
 from sklearn_gtnn.methods.ensemble import new_network
 from sklearn_gtnn.methods.growth import Growth
 from sklearn_gtnn.methods.neighbors.correction import Correction, corrections, fit_correction
+from sklearn_gtnn.methods.predictions import Predictions, finite_outputs
 from sklearn_gtnn.methods.projection import Projection
+from sklearn_gtnn.methods.random_features.average import Fit
 from sklearn_gtnn.methods.random_features.fitting import SCALE_ROWS
 from sklearn_gtnn.methods.random_features.solver import RandomFeatures
 from sklearn_gtnn.methods.search import NetworkSearch
@@ -21,10 +23,9 @@ from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.links import Log
 from sklearn_gtnn.preprocessing.data import Data
-from sklearn_gtnn.preprocessing.encoding import Encoder, encode
-from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows, hold_out
+from sklearn_gtnn.preprocessing.encoding import encode
+from sklearn_gtnn.preprocessing.hold_out import Folds, hold_out, positions_of
 from sklearn_gtnn.preprocessing.recentering import tempered, within_evidence
-from sklearn_gtnn.preprocessing.repeats import replicate_codes
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import moments
 from sklearn_gtnn.settings.planning import Plan
@@ -71,31 +72,21 @@ class Job:
 
 
 @dataclass(frozen=True)
-class LeftOut:
-    """A network's outputs for some of its plan's samples, each from a fit that never learned it."""
-
-    #: In rising order.
-    index: np.ndarray
-    outputs: Tensor
-    #: The std expected of each error, if the method knows it.
-    deviations: Tensor | None = None
-
-
-@dataclass(frozen=True)
 class Result:
     """What every method returns."""
 
     plan: Plan
     net: GTNNNet
-    #: It has the held-out errors and, for random features, the posterior.
-    solver: Solver
     #: What training needs to go on later.
     state: dict[str, Any]
-    #: Of the rows, if the held-out ones stay unseen.
-    positions: np.ndarray | None
-    left_out: LeftOut | None
-    #: The network's neighbours, once it has been calibrated without them.
-    correction: Correction | None = None
+    #: Empty if the network has learned every row.
+    held_out: Predictions
+    #: Whether those are training rows, and not the user's validation rows.
+    has_own_rows: bool
+    #: None unless the held-out rows stay unseen.
+    folds: Folds | None = None
+    #: Of random features, which have a posterior.
+    features: Fit | None = None
 
 
 @dataclass(eq=False)
@@ -114,32 +105,33 @@ class Candidate:
         """Train to the end."""
         with threads_of(self.plan):
             state = self.run.finish()
-        plan, run, positions = self.plan, self.run, self._split[1]
+        plan, run, (split, folds) = self.plan, self.run, self._split
+        network, solver = run.net.module_, run.solver
+        features = solver.fit if isinstance(solver, RandomFeatures) else None
+        has_own_rows = bool(features) or self.job.validation is None
+        held = self._held_out(has_own_rows, _MOST_LEFT_OUT)
         # Once only, or each warm start would shrink the scale further.
         if (loss := plan.settings.loss).is_tempered and plan.start is None:
-            held = self.validation_samples, self.held_out_outputs()
-            shrunk = tempered(plan.preprocessor, loss, *held)
+            shrunk = tempered(plan.preprocessor, loss, held.samples, held.outputs)
             plan = replace(plan, preprocessor=within_evidence(shrunk, plan.samples))
-            run.solver.loss = loss.of(plan.preprocessor.outputs, run.solver.split.train.y)
-        return Result(
-            plan, run.net, run.solver, state, positions, self._left_out(), self._correction
-        )
+        if self._correction:
+            network.neighbors = self._correction.module
+        elif plan.start and plan.settings.training.streaming:  # A stream keeps its neighbours.
+            network.neighbors = copy.deepcopy(plan.start).to(network.any_weight).neighbors
+        folds = folds if split.is_unseen and not split.whole else None
+        return Result(plan, run.net, state, replace(held, plan=plan), has_own_rows, folds, features)
 
-    @torch.no_grad()
-    def held_out_outputs(self) -> Tensor:
-        """For each of the `validation_samples`, from a fit that left it out; else NaN."""
-        solver = self.run.solver
-        with threads_of(self.plan), nullcontext() if self.run.is_done else solver.current_best():
-            if self.job.validation is not None:
-                return finite_outputs(self._validation_outputs()[0][0])
-            return self._unfitted_outputs(_LEFT_OUT_ROWS, is_widened=False)[0]
+    def held_out(self) -> Predictions:
+        """For a comparison, which uses the user's validation rows if there are any."""
+        with nullcontext() if self.run.is_done else self.run.solver.current_best():
+            return self._held_out(self.job.validation is None, _LEFT_OUT_ROWS)
 
-    def held_out_losses(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's loss where it was held out, and its weight, which is 0 where it wasn't."""
-        outputs, samples = self.held_out_outputs(), self.validation_samples
-        losses, is_held = np.zeros(len(samples)), ~outputs[:, 0].isnan().numpy()
-        losses[is_held] = self._row_losses(outputs[is_held], torch.from_numpy(samples.y[is_held]))
-        return losses, samples.weight * is_held
+    def row_losses(self, held: Predictions) -> np.ndarray:
+        """The loss and the weight of each of the `validation_samples`; 0 unless it was held out."""
+        found = np.zeros((2, len(self.validation_samples)))
+        losses = self._row_losses(held.outputs, torch.from_numpy(held.samples.y))
+        found[:, held.index] = losses, held.samples.weight
+        return found
 
     @cached_property
     def validation_samples(self) -> Samples:
@@ -147,11 +139,6 @@ class Candidate:
         if (given := self.job.validation) is None:
             return self.plan.samples
         return self.plan.settings.scaling.targets(encode(self.plan.preprocessor.encoder, given))
-
-    @property
-    def optimism(self) -> float:
-        """The factor by which its held-out loss is likely to understate its loss on new rows."""
-        return self.run.solver.optimism()
 
     @property
     def neighbors_share(self) -> float:
@@ -183,47 +170,31 @@ class Candidate:
     def _correction(self) -> Correction | None:
         """For a run that is done."""
         with threads_of(self.plan):
-            return fit_correction(self.plan, self.run.solver, self.job.data)
-
-    def _validation_outputs(self) -> tuple[Tensor, Rows]:
-        outputs, rows = self.run.solver.validation_outputs()
-        correction = self._correction if self.run.is_done else None
-        return outputs + correction.shifts if correction else outputs, rows
+            return fit_correction(self.plan, self.run.solver)
 
     @torch.no_grad()
-    def _left_out(self) -> LeftOut | None:
-        solver = self.run.solver
-        if self._split[0].held_out is None and not isinstance(solver, RandomFeatures):
-            return None
-        with threads_of(self.plan):
-            outputs, fitted = self._unfitted_outputs(_MOST_LEFT_OUT, is_widened=True)
-        index, deviations = (~outputs[:, 0].isnan()).nonzero()[:, 0], None
-        if isinstance(solver, RandomFeatures) and len((fit := solver.fit).errors) == len(fitted):
-            deviations = torch.full_like(outputs, torch.nan)
-            deviations[fitted] = fit.deviations
-            deviations = deviations[index]
-        return LeftOut(index.numpy(), outputs[index], deviations)
-
-    def _unfitted_outputs(self, most_left_out: int, is_widened: bool) -> tuple[Tensor, Tensor]:
-        """For each of the plan's samples, or NaN. And the samples that were left out in turn.
-
-        `is_widened` allows for growth's `optimism`, which a comparison applies to the loss instead.
-        """
+    def _held_out(self, is_own: bool, most_left_out: int) -> Predictions:
+        """Of the plan's own samples, or else of the user's validation rows."""
         solver, split = self.run.solver, self._split[0]
-        found = torch.full(self.plan.samples.y.shape, torch.nan, dtype=torch.float64)
-        if split.held_out is not None:
-            outputs, rows = self._validation_outputs()
-            if is_widened and isinstance(solver, Growth):
-                outputs = rows.y + (outputs - rows.y) * solver.widening()
-            weight = rows.weight if solver.unseen_weight is None else solver.unseen_weight
-            is_held = weight[..., 0] > 0
-            found[split.held_out[is_held].cpu()] = finite_outputs(outputs[is_held])
-        if not isinstance(solver, RandomFeatures):
-            return found, torch.arange(0)
-        fitted = torch.arange(len(found))[found[:, 0].isnan() | bool(split.whole)]
-        some = slice(None, None, -(-len(solver.rows) // most_left_out))
-        found[fitted[some]] = finite_outputs(solver.left_out(some)[0][0])
-        return found, fitted
+        samples = self.plan.samples if is_own else self.validation_samples
+        found = torch.full(samples.y.shape, torch.nan, dtype=torch.float64)
+        correction = self._correction if self.run.is_done else None
+        with threads_of(self.plan):
+            if not is_own or (split.held_out is not None and split.is_unseen):
+                outputs, rows = solver.validation_outputs()
+                outputs = finite_outputs(outputs + correction.shifts if correction else outputs)
+                if split.held_out is None:
+                    found = outputs[0]
+                else:
+                    is_held = rows.weight[..., 0].cpu() > 0
+                    found[split.held_out.cpu()[is_held]] = outputs[is_held]
+            if is_own and isinstance(solver, RandomFeatures):
+                fitted = torch.arange(len(found))[found[:, 0].isnan() | bool(split.whole)]
+                some = slice(None, None, -(-len(solver.rows) // most_left_out))
+                found[fitted[some]] = finite_outputs(solver.left_out(some)[0])
+        index = np.flatnonzero(~found[:, 0].isnan())
+        n_tuned = solver.n_tuned() + (correction.n_tuned if correction else 0)
+        return Predictions(self.plan, samples.take(index), found[index], index, n_tuned)
 
     def _begin(self) -> Run:
         plan, record, clock = self.plan, self.job.record, self.job.clock
@@ -232,9 +203,6 @@ class Candidate:
         rng = np.random.default_rng([record.seed, 2, len(record.loss_curve)])
         solver_class = _SEARCHES.get(settings.solver, settings.solver)
         solver = solver_class(settings.training, split, loss, clock, rng)
-        # Random features solve for their weights anew, and a stream doesn't note all of its rows.
-        if split.is_fresh is not None and solver_class is not RandomFeatures:
-            solver.is_unseen = split.is_fresh & (plan.start is None or not record.n_streamed)
         scaler = plan.preprocessor.outputs
         if isinstance(solver, RandomFeatures) and isinstance(scaler.link, Log):
             solver.log_unit = float(scaler.scale[0]) * (len(scaler.scale) == 1)
@@ -253,40 +221,27 @@ class Candidate:
         return Run(solver, network, plan.start is None, plan.preprocessor.outputs, state)
 
     @cached_property
-    def _split(self) -> tuple[Split, np.ndarray | None]:
-        """The split, and the rows' positions if the held-out ones will stay unseen."""
-        settings, preprocessor, samples = (
-            self.plan.settings,
-            self.plan.preprocessor,
-            self.plan.samples,
-        )
-        n_members, record = settings.training.shapes[0].n_members, self.job.record
-        groups = samples.groups
-        if settings.solver is RandomSearch:  # whose members all learn from the same rows
-            n_members, groups = (
-                1,
-                settings_of(samples, preprocessor.encoder) if groups is None else groups,
-            )
+    def _split(self) -> tuple[Split, Folds | None]:
+        plan, settings, record = self.plan, self.plan.settings, self.job.record
+        # The members of random features all learn from the same rows.
+        n_members = 1 if settings.solver is RandomSearch else settings.training.shapes[0].n_members
         place = n_members, settings.dtype, settings.device
-        rows = preprocessor.rows(replace(samples, groups=groups), *place)
-        if (start := self.plan.start) and start.neighbors and settings.training.streaming:
+        rows = plan.preprocessor.rows(plan.samples, *place)
+        if (start := plan.start) and start.neighbors and settings.training.streaming:
             rows = replace(rows, y=rows.y - corrections(start, rows.x))
         if self.job.validation is not None:
-            given = preprocessor.rows(self.validation_samples, *place)
+            given = plan.preprocessor.rows(self.validation_samples, *place)
             return Split(rows, replace(given, team=n_members)), None
-        if not settings.held_out_fraction:
+        if not (fraction := settings.held_out_fraction):
             return Split(rows), None
-        rng = np.random.default_rng([record.seed, 1])
-        positions, is_fresh = draw_positions(samples, record.seen, rng)
-        n_teams, fraction = n_members // settings.team, settings.held_out_fraction
-        before = record.resolved.get("validation_fraction", fraction)
-        if record.seen.team != settings.team or fraction > before:
-            # Members would now hold out rows that they have trained on.
-            is_fresh &= draw_positions(samples, record.seen.all_trained(), rng)[1]
-        split = hold_out(rows, held_out_rows(samples, positions, n_teams, fraction), is_fresh)
-        if settings.reclaims_validation:
-            return replace(split, whole=rows), None
-        return split, np.where(is_fresh, positions, np.nan)
+        positions = positions_of(plan.samples, record.seed)
+        are_given, is_new = self.job.data.groups is not None, start is None or not record.resolved
+        kept = (
+            None if is_new else record.folds and record.folds.again(positions, fraction, are_given)
+        )
+        folds = kept or Folds.of(positions, n_members // settings.team, fraction, are_given)
+        split = hold_out(rows, folds.holds(positions), is_unseen=is_new or bool(kept))
+        return replace(split, whole=rows if settings.reclaims_validation else None), folds
 
     def _row_losses(self, outputs: Tensor, y: Tensor) -> np.ndarray:
         """With each output in deviations of its target."""
@@ -303,21 +258,6 @@ class Candidate:
             rows = Rows(y, scaler.scaled_targets(y), weight)
             (losses,) = torch.autograd.grad(loss.measure(outputs[None], rows)[0].sum(), weight)
         return losses[0, :, 0].nan_to_num(torch.inf).numpy()
-
-
-def settings_of(samples: Samples, encoder: Encoder) -> np.ndarray | None:
-    """A code for each row's inputs, if most rows are replicates.
-
-    A row whose replicate was trained on says nothing about the points between the settings. So
-    whole settings are then left out.
-    """
-    settings = replicate_codes(samples.x)
-    return settings if encoder.n_continuous and 1 < settings.max() + 1 <= len(samples) / 2 else None
-
-
-def finite_outputs(outputs: Tensor) -> Tensor:
-    """An overflow counts as a huge output, since NaN marks a row that wasn't held out."""
-    return outputs.cpu().double().nan_to_num(1e30, 1e30, -1e30)
 
 
 def threads_of(plan: Plan) -> AbstractContextManager:

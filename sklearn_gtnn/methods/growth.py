@@ -13,11 +13,6 @@ from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.pace import StopReason
 from sklearn_gtnn.training.rows import Rows
 
-# On a handful of rows, a solver's `optimism` would overstate the error, as measured on new points.
-_MOST_OPTIMISM = 5
-_MEASURED_ROWS = 5000
-# Only a grown network holds waves that carry on, so there it may have this much more loss.
-_FORECAST_ALLOWANCE = 2
 # More work is advised above this loss, if the last third of the work cut it by this share.
 _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 
@@ -25,6 +20,8 @@ _FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
 class Growth(NetworkSearch):
     #: The best network before it was tuned on the held-out rows too, if growth got that far.
     unpolished: Network | None = None
+    #: Its outputs on the held-out rows before that.
+    _held_out: Tensor | None = None
     _advice = ""
 
     def steps(self) -> Steps:
@@ -41,13 +38,13 @@ class Growth(NetworkSearch):
         self.unpolished = search.assembled(winner)
         reason = self._why_it_ended(winner, scores)
         if split.whole and split.validation and len(winner.growers) == 1:
-            self.held_out_errors = split.validation.outputs_of(self.network) - split.validation.y
+            self._held_out = split.validation.outputs_of(self.network)
         return search.polished(winner), reason
 
     def validation_outputs(self) -> tuple[Tensor, Rows]:
         """Once the network has been fitted to the validation rows, its outputs before that."""
         outputs, rows = super().validation_outputs()
-        return outputs if self.held_out_errors is None else rows.y + self.held_out_errors, rows
+        return outputs if self._held_out is None else self._held_out, rows
 
     def expected_loss(self) -> float:
         if self.split.validation is None:
@@ -55,26 +52,9 @@ class Growth(NetworkSearch):
         return float(self.loss.measure(*self.validation_outputs())[0].sum())
 
     def adopt_projection(self, network: Network, difference: float) -> None:
-        if self.held_out_errors is not None and (rows := self.split.validation):
-            self.held_out_errors += rows.outputs_of(network) - rows.outputs_of(self.network)
+        if self._held_out is not None and (rows := self.split.validation):
+            self._held_out += rows.outputs_of(network) - rows.outputs_of(self.network)
         super().adopt_projection(network, difference)
-
-    def optimism(self) -> float:
-        return 1 / _FORECAST_ALLOWANCE if self.options.forecasts else super().optimism()
-
-    def widening(self) -> Tensor | float:
-        """For each output, the factor that takes the held-out errors to the size of new ones.
-
-        Picking the best round flatters only their excess over the training errors, so a network
-        that is too small to overfit gets 1.
-        """
-        if not self.options.early_stopping:
-            return 1.0
-        network, train = self.unpolished or self.network, self.split.train.thinned(_MEASURED_ROWS)
-        trained = self.loss.measure(train.outputs_of(network.to(train.x)), train)[0]
-        held_out = self.loss.measure(*self.validation_outputs())[0]
-        excess = (1 - trained / held_out).nan_to_num(0).clamp(min=0)
-        return (1 + excess * (min(max(self.optimism(), 1), _MOST_OPTIMISM) - 1)).sqrt()
 
     def warn(self) -> None:
         if self._advice:

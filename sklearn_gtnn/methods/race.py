@@ -38,6 +38,8 @@ _FEW_ROWS, _UNINFORMED_LOSS, _UNINFORMED_SHARE = 30, 0.8, 1 / 4
 _DESIGN_ROWS, _ROWS_PER_INPUT = 120, 4
 # On tables, `monotonic_cst` raises the loss by up to 1.7 times, so a search must lead by more.
 _CLEAR_LEAD = 0.5
+# Only a grown network holds waves that carry on, so for a forecast it may have this much more loss.
+_FORECAST_ALLOWANCE = 2
 
 
 @dataclass(eq=False)
@@ -51,6 +53,7 @@ class Entry:
     #: Each row's held-out loss, and its weight, which is 0 for a row that wasn't held out.
     losses: Any = None
     weight: Any = None
+    inflation: float = 1.0
     surprise: float | None = None
     first_rung: int = 0
     #: The factor by which its last turn's training cut its loss.
@@ -106,7 +109,9 @@ class Entry:
         turn = Clock(clock.limit and min(share * clock.limit / (2 if rung else 1), clock.left / 3))
         self.candidate.advance(share if share < 1 else math.inf, turn)
         before = 0 if is_first else self.loss
-        self.losses, self.weight = self.candidate.held_out_losses()
+        held = self.candidate.held_out()
+        self.losses, self.weight = self.candidate.row_losses(held)
+        self.inflation = held.inflation
         self.surprise = self.candidate.surprise
         self.gain = max(1, before / self.loss * self.candidate.neighbors_share)
 
@@ -116,7 +121,9 @@ class Entry:
     def _score(self, rows: np.ndarray) -> float:
         handicap = 1 if self.candidate.run.is_done else _UNFINISHED
         loss = self._loss_on(rows, power=0.5 if self.is_design else 1)
-        return loss * self.candidate.optimism * handicap
+        if self.is_growth and self.candidate.plan.settings.training.forecasts:
+            handicap /= _FORECAST_ALLOWANCE
+        return loss * self.inflation**2 * handicap
 
     def _loss_on(self, rows: np.ndarray, power: float = 1) -> float:
         """A power mean. It is positive and finite, so that ratios are defined."""
@@ -145,9 +152,11 @@ class Race:
 
     def winner(self, recipes: list[Recipe], candidate: Callable[[Recipe], Candidate]) -> Entry:
         best, rival = self._last_left(recipes, candidate), self._ensemble
-        is_projected = best.candidate.plan.settings.projected_shape is not None
-        if is_projected and rival and rival.candidate.run.is_done:
-            # It has led without the constraint that the ensemble has kept all along.
+        # A search can lose its lead at the end: by its projection onto a monotone network, or by
+        # learning each group of near-copies by heart.
+        plan = best.candidate.plan
+        may_worsen = plan.settings.projected_shape or plan.samples.n_groups < len(plan.samples)
+        if may_worsen and rival and rival.candidate.run.is_done:
             best.take_turn(len(_SHARES) - 1, Clock())
             return rival if rival.beats(best) else best
         return best

@@ -3,13 +3,10 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from sklearn_gtnn.methods.candidate import Candidate, Job, settings_of
+from sklearn_gtnn.methods.candidate import Candidate, Job
 from sklearn_gtnn.methods.race import Race
 from sklearn_gtnn.methods.recipes import Recipe, recipes
 from sklearn_gtnn.preprocessing.encoding import fit_encoder
-from sklearn_gtnn.preprocessing.samples import SeenRows
 from sklearn_gtnn.settings.monotone import check_columns
 from sklearn_gtnn.settings.sizing import FEWEST_TO_SPLIT
 from sklearn_gtnn.training.callbacks import load_checkpoint
@@ -34,20 +31,18 @@ def choose(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> tuple[Reci
 
     Of an earlier model's record, only the seed and the curves go on.
     """
-    record = replace(job.record, seen=SeenRows(), training_state={}, n_compared=len(job.data.y))
+    record = replace(job.record, folds=None, training_state={}, n_compared=len(job.data.y))
     job = replace(job, record=record)
     samples, best = recipes[0].samples, recipes[0]
     if len(recipes) > 1 and len(samples) > 1:
-        trial, groups = _trial_settings(asked, recipes, job), _trial_groups(best, job)
+        trial = _trial_settings(asked, recipes, job)
 
         def candidate(recipe: Recipe) -> Candidate:
-            rows = replace(recipe.samples, groups=groups).thinned(_MOST_ROWS)
+            rows = recipe.samples.thinned(_MOST_ROWS)
             return Candidate(replace(recipe, samples=rows).plan(trial), job)
 
         winner = Race(job.clock).winner(recipes, candidate)
-        # Random features leave whole settings out in any case, and end on all rows.
-        is_alike = groups is samples.groups or winner.recipe.solver == "random_features"
-        if trial == asked and is_alike and len(samples) <= _MOST_ROWS:
+        if trial == asked and len(samples) <= _MOST_ROWS:
             return winner.recipe, winner.candidate
         best = winner.recipe
     if load_checkpoint(asked["callbacks"] or ()):  # which random features would discard
@@ -68,11 +63,3 @@ def _trial_settings(asked: dict[str, Any], recipes: list[Recipe], job: Job) -> d
     if len(recipes[0].samples) < FEWEST_TO_SPLIT:
         return trial | {"early_stopping": True}
     return trial | {"early_stopping": "auto"} if asked["early_stopping"] is False else trial
-
-
-def _trial_groups(recipe: Recipe, job: Job) -> np.ndarray | None:
-    """The rows to hold out together."""
-    samples = recipe.samples
-    if samples.groups is not None:
-        return samples.groups if samples.n_groups > 1 else None
-    return None if job.validation else settings_of(samples, recipe.encoder)

@@ -8,7 +8,7 @@ The sum holds whatever is predicted between a walk's ends, so those steps take s
 """
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,9 @@ import torch
 from scipy.special import comb
 from torch import Tensor
 
-from sklearn_gtnn.model.background import Background
-from sklearn_gtnn.model.evaluation import ChunkedNetwork
+from sklearn_gtnn.model.evaluation import ChunkedNetwork, search_of
 from sklearn_gtnn.model.fitted import Model
-from sklearn_gtnn.model.tree_search import quickest_search
-from sklearn_gtnn.nn.neighbors import Search
+from sklearn_gtnn.model.summary import Summary
 
 #: Makes a block of rows when it is needed, so that all never exist at once.
 Cells = Callable[[slice], np.ndarray]
@@ -30,10 +28,6 @@ _FEW_COLUMNS, _FEW_PREDICTIONS = 4, 4096
 # Orders are sampled until their noise is about this share of the values' spread.
 _TOLERANCE, _MOST_ROUNDS = 0.03, 16
 _TRIAL_WALKS = 192
-# The rounds' orders are chosen among so many, by how they place at most so many of the players.
-_CANDIDATE_ORDERS, _MOST_BALANCED = 256, 32
-# At most so many walks form a team, which passes the players' roles around.
-_LARGEST_TEAM = 16
 # float32 must match the background's predictions to this share of their deviation.
 _ROUNDING = 3e-3
 # Rows are mixed, encoded and scaled about so many cells at a time.
@@ -41,8 +35,17 @@ _BLOCK_CELLS = 2**17
 
 
 @torch.inference_mode()
-def contributions(model: Model, table: Any, background: Background) -> np.ndarray:
-    """(rows, outputs, columns + 1), with the base value last."""
+def contributions(model: Model, table: Any, given: Any = None) -> np.ndarray:
+    """(rows, outputs, columns + 1), with the base value last. `given` is a user's background."""
+    background = model.summary
+    if given is not None:
+        cells = torch.cat(list(model.preprocessor.cells(given))).numpy()
+        background = Summary(cells, np.full(len(cells), 1 / len(cells))).distinct()
+    if background is None:
+        raise ValueError(
+            "This model was saved by a release that kept no background for predict_contributions. "
+            "Pass some of its training rows as background=, or fit it again."
+        )
     # Once glibc has freed a block this large, it keeps smaller ones for the next chunk. Until then
     # it hands them back to the system, and faulting them in again may take a third of the time.
     torch.empty(2**24, dtype=torch.uint8)
@@ -62,30 +65,20 @@ class _QuickNetwork(ChunkedNetwork):
 
     dtype = torch.float32
 
-    @cached_property
-    def chunk_rows(self) -> int:
-        return self.network.chunk_rows // 2  # which stays in a CPU's cache
-
-    @cached_property
-    def search(self) -> Search | None:
-        neighbors = self.network.neighbors
-        return quickest_search(neighbors.points) if neighbors and neighbors.points.is_cpu else None
-
     def run_network(self, z: Tensor) -> Tensor:
         rounded = z.to(self.dtype) if z.is_cpu else z
-        return self.network(rounded, self.search).to(z.dtype)
+        return self.network(rounded, search_of(self.network)).to(z.dtype)
 
 
 class _Explainer:
     """The `players` are the columns that the model uses. Values are (players, outputs)."""
 
-    def __init__(self, model: Model, background: Background) -> None:
+    def __init__(self, model: Model, background: Summary) -> None:
         self.module, self.cells, self.shares = model.module, background.cells, background.shares
         self.players = np.flatnonzero(np.array(model.preprocessor.feature_types()) != "ignored")
         width = max(self.cells.shape[1], len(model.preprocessor.sources))
         self.quick = model.build(_QuickNetwork)
         self.block_rows = max(1, _BLOCK_CELLS // width)
-        self.team_size = min(len(self.players), len(self.cells), _LARGEST_TEAM)
         self.n_outputs = model.network.architecture.n_outputs
         self.starts = self._exact(self.cells)
         # Large weights that cancel, as those of random features may, need every digit.
@@ -176,42 +169,22 @@ class _Explainer:
         """From a trial in which background rows explain each other.
 
         Two walks from different rows to one end share only that end's values. Two draws of the
-        orders for the same walks differ only by the noise, which partly cancels within a team.
+        orders for the same walk differ only by the noise, whose variance falls as 1 / rounds.
         """
-        n_teams = -(-min(_TRIAL_WALKS, 2 * len(self.cells)) // self.team_size)
-        size = n_teams * self.team_size
+        size = min(_TRIAL_WALKS, 2 * len(self.cells))
         ends, origins, others = rng.choice(len(self.cells), (3, size), p=self.shares)
-
-        def credits(ends: np.ndarray, origins: np.ndarray, n_rounds: int) -> np.ndarray:
-            return self._credits(self.cells[ends], origins, self._orders(rng, n_rounds, size))
-
-        first, other = credits(ends, origins, 1), credits(ends, others, 1)
+        first, second, other = (
+            self._credits(self.cells[ends], each, self._orders(rng, 1, size))
+            for each in (origins, origins, others)
+        )
         unit = np.abs(first).max() or 1
         allowed = _TOLERANCE**2 * (first / unit * (other / unit)).mean((0, 1))
-        ends, n_rounds = ends[:n_teams].repeat(self.team_size), 1
-        while n_rounds < _MOST_ROUNDS:
-            gaps = (credits(ends, origins, n_rounds) - credits(ends, origins, n_rounds)) / unit
-            gaps = gaps.reshape(n_teams, self.team_size, *gaps.shape[1:]).sum(1)
-            noise = (gaps**2).mean((0, 1)) / (2 * self.team_size) * (self.shares @ self.shares)
-            # At best the variance falls as the square of the rounds, so fewer aren't worth a trial.
-            counts = np.arange(n_rounds, _MOST_ROUNDS)[:, None]
-            too_few = (noise * (n_rounds / counts) ** 2 > allowed).any(1)
-            if not too_few.any():
-                break
-            n_rounds += int(too_few.sum())
-        return n_rounds
+        noise = (((first - second) / unit) ** 2).mean((0, 1)) / 2 * (self.shares @ self.shares)
+        return 1 + int((noise > np.arange(1, _MOST_ROUNDS)[:, None] * allowed).any(1).sum())
 
     def _orders(self, rng: np.random.Generator, n_rounds: int, n_walks: int) -> np.ndarray:
-        """(rounds, walks, players). Each is as likely as any other, but together they are even.
-
-        All walks have the same balanced orders, with the players in other roles. A team of
-        consecutive walks passes the roles around, so that each player is as often first or last.
-        """
-        n_players = len(self.players)
-        teams, turns = np.divmod(np.arange(n_walks), self.team_size)
-        roles = rng.random((teams[-1] + 1, n_players)).argsort(1)[teams]
-        roles = (roles + turns[:, None] * n_players // self.team_size) % n_players
-        return _balanced_orders(rng, n_rounds, n_players)[:, roles]
+        """(rounds, walks, players), at random."""
+        return rng.random((n_rounds, n_walks, len(self.players))).argsort(2)
 
     def _differ(self, ends: np.ndarray, cells: np.ndarray) -> np.ndarray:
         ends, cells = ends[..., self.players], cells[:, self.players]
@@ -237,19 +210,3 @@ class _Explainer:
             part = slice(start, start + self.block_rows)
             outputs[part] = module.predictions(torch.from_numpy(cells(part))).numpy()
         return outputs
-
-
-def _balanced_orders(rng: np.random.Generator, n_orders: int, n_players: int) -> np.ndarray:
-    """(orders, players), in which each of three players is about as often between the other two.
-
-    That alone decides how an order and its reverse split an interaction of the three.
-    """
-    orders = rng.random((_CANDIDATE_ORDERS if n_orders > 1 else 1, n_players)).argsort(1)
-    steps, likeness = orders[:, :_MOST_BALANCED], np.zeros((len(orders), len(orders)))
-    for own in steps.T:
-        sides = np.sign(steps - own[:, None]).astype(float)
-        likeness += (sides @ sides.T) ** 2
-    picks = np.arange(n_orders)
-    for place in [*range(n_orders)] * 3:  # each is chosen again, to be unlike the others
-        picks[place] = likeness[np.delete(picks, place)].sum(0).argmin()
-    return orders[picks]

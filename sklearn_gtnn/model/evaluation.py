@@ -9,11 +9,20 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.model.tree_search import TreeSearch
-from sklearn_gtnn.nn import Neighbors
+from sklearn_gtnn.nn import Neighbors, Network
 from sklearn_gtnn.nn.scaling import ScaledNetwork
 
 # Each is built when it is first needed, and ends with its points.
 _TREES = WeakKeyDictionary[Neighbors, TreeSearch]()
+
+
+def search_of(network: Network) -> TreeSearch | None:
+    """On the CPU, a quicker way to find its neighbours than comparing with every point."""
+    if (neighbors := network.neighbors) is None or not neighbors.points.is_cpu:
+        return None
+    if neighbors not in _TREES:
+        _TREES[neighbors] = TreeSearch(neighbors.points)
+    return _TREES[neighbors]
 
 
 class ChunkedNetwork(ScaledNetwork):
@@ -42,11 +51,7 @@ class ChunkedNetwork(ScaledNetwork):
         return self.evaluate(super().network_outputs, z)
 
     def run_network(self, z: Tensor) -> Tensor:
-        if (neighbors := self.network.neighbors) is None or not z.is_cpu:
-            return self.network(z)
-        if neighbors not in _TREES:
-            _TREES[neighbors] = TreeSearch(neighbors.points)
-        return self.network(z, _TREES[neighbors])
+        return self.network(z, search_of(self.network))
 
     def shifted(self, outputs: Tensor, cells: Tensor) -> Tensor:
         return super().shifted(outputs, cells) if np.isnan(cells.numpy()).any() else outputs

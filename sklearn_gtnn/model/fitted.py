@@ -6,11 +6,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
+from scipy.special import ndtri
 from torch import Tensor
 
 from sklearn_gtnn.model.drift import drift_variance
 from sklearn_gtnn.model.evaluation import ChunkedNetwork
 from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.model.summary import Summary
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Network
@@ -20,8 +22,10 @@ from sklearn_gtnn.training.memory import require_memory
 
 Module = TypeVar("Module", bound=ScaledNetwork)
 
-# In numbers: 8 GB, or 31,622 rows of one output.
-_LARGEST_COVARIANCE = 10**9
+# In GB, which is 31,622 rows of one output.
+_LARGEST_COVARIANCE = 8
+# Targets reach down to about 0 if the least of them is within this share of the greatest.
+_NEAR_ZERO = 0.1
 
 
 @dataclass
@@ -32,6 +36,8 @@ class Model:
     network: Network
     uncertainty: Uncertainty
     unknowns: Unknowns
+    #: None in a model of format 1 or 2.
+    summary: Summary | None
     #: Whether y had one dimension.
     flat: bool
     record: Record
@@ -93,9 +99,17 @@ class Model:
         joint = self.uncertainty.normals(rng, factors.shape[2], n_samples)
         separate = self.uncertainty.normals(rng, own.shape[1], n_samples)
         errors = shared[..., None] * (factors @ joint) + own[..., None] * separate
-        std = shared.hypot(own).T
-        draws = self.preprocessor.outputs.draws(scaled, errors.permute(2, 1, 0), std)
-        return self._shaped(draws.permute(1, 2, 0).numpy())
+        return self._draws(scaled, errors.permute(2, 1, 0), shared.hypot(own).T, include_noise)
+
+    @torch.inference_mode()
+    def interval(self, table: Any, level: float) -> np.ndarray:
+        """(rows, 2), or (rows, outputs, 2). A draw rises with its error, so quantiles map."""
+        quantiles, blocks = torch.from_numpy(ndtri([0.5 - level / 2, 0.5 + level / 2])), []
+        for cells in self.preprocessor.cells(table):
+            stages = self.module.stages(cells)
+            std = torch.hypot(*self._deviations(cells, stages))
+            blocks.append(self._draws(stages.outputs, quantiles[:, None, None] * std, std, True))
+        return np.concatenate(blocks)
 
     def predict_gradient(self, table: Any) -> np.ndarray:
         """(rows, columns), or (rows, outputs, columns)."""
@@ -108,6 +122,17 @@ class Model:
         gradient = np.concatenate(gradients)
         gradient[..., encoder.schema.columns("category", "date")] = np.nan
         return self._shaped(gradient)
+
+    def _draws(self, z: Tensor, errors: Tensor, std: Tensor, is_observed: bool) -> np.ndarray:
+        """Targets around the outputs `z`, given normal `errors` (any, rows, outputs) of them."""
+        least, greatest = torch.from_numpy(self.uncertainty.target_range)
+        # Only an observation is known to stay at 0 or above, or ever to be exactly 0.
+        has_floor = is_observed & (least >= 0) & (least <= _NEAR_ZERO * greatest)
+        power = self.record.resolved["power"] if self.record.resolved["loss"] == "tweedie" else 1
+        draws = self.preprocessor.outputs.draws(
+            z, errors, std, (2 - power) * has_floor * (least == 0)
+        )
+        return self._shaped(draws.clamp(min=0).where(has_floor, draws).permute(1, 2, 0).numpy())
 
     def _mean_and_std(self, cells: Tensor, include_noise: bool) -> tuple[Tensor, Tensor]:
         stages, outputs = self.module.stages(cells), self.preprocessor.outputs
@@ -172,9 +197,13 @@ def _joined(blocks: Any) -> np.ndarray:
 
 def _check_covariance_size(n_rows: int, n_outputs: int) -> None:
     remedy = "Pass fewer rows, or use return_std=True or sample_y, which take any number"
-    if (size := n_rows**2 * n_outputs) > _LARGEST_COVARIANCE:
+    size, task = (
+        np.dtype(float).itemsize * n_rows**2 * n_outputs,
+        f"return_cov=True on {n_rows:,} rows",
+    )
+    if (gigabytes := size / 1e9) > _LARGEST_COVARIANCE:
         raise ValueError(
-            f"return_cov=True on {n_rows:,} rows would need {8 * size / 1e9:,.1f} GB of memory, "
-            f"and the limit is {8 * _LARGEST_COVARIANCE / 1e9:g} GB. {remedy}."
+            f"{task} would need {gigabytes:,.1f} GB of memory, and the limit is "
+            f"{_LARGEST_COVARIANCE} GB. {remedy}."
         )
-    require_memory(8 * size, f"return_cov=True on {n_rows:,} rows", remedy)
+    require_memory(size, task, remedy)

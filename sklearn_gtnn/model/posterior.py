@@ -1,23 +1,18 @@
 """The posterior variance of a Bayesian linear model on random features."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 
-#: The most rows that a posterior is conditioned on.
-MOST_ANCHORS = 600
 # Central differences over this many deviations of an input are good to about eight digits, for
 # any neuron, and autograd goes through them.
 _STEP = 1e-4
-# It fits in two bytes, and any number up to 10 divides it, so evenly spaced levels stay in place.
-_GRID_STEPS = 65520
 # So many of the features' values stay in the processor's cache.
 _CACHED_VALUES = 150_000
 
@@ -65,59 +60,56 @@ def no_slopes() -> Tensor:
     return torch.empty(2, 0, dtype=torch.long)
 
 
-def to_grid(points: Tensor) -> tuple[Tensor, Tensor]:
-    """Each coordinate's nearest step along its column's range, and those ranges (2, columns)."""
-    low, high = ends = torch.stack(points.aminmax(dim=0))
-    return ((points - low) / (high - low) * _GRID_STEPS).nan_to_num(0).round(), ends
-
-
-def from_grid(steps: Tensor, ends: Tensor) -> Tensor:
-    (low, high), share = ends, steps.double() / _GRID_STEPS
-    return (low * (1 - share) + high * share).clamp(low, high)
-
-
-def on_grid(points: Tensor) -> Tensor:
-    """Rounded so that a model file holds each coordinate in two bytes."""
-    return from_grid(*to_grid(points))
-
-
-@dataclass(frozen=True)
-class Draw:
-    """All that it takes to draw random layers again, in far fewer numbers than they have."""
-
-    #: Of one member.
-    shape: Architecture
-    seed: int
-    #: Each member's vector of `Scales`, and the bound on the slopes along each input.
-    scales: np.ndarray
-    steepest: np.ndarray
-
-
 @dataclass(frozen=True)
 class Posterior:
-    """Of one or several priors, the members, given observations at the `anchors`.
+    """Of one or several priors, the members. It holds a factor of the covariance, and no row.
 
     An output's std is amplitude·s^power, where s² is the members' mean posterior variance under
-    priors of amplitude 1. On the CPU, in float64.
+    priors of amplitude 1. On the CPU.
     """
 
     #: The random features. Its output weights hold the prior std of each feature's weight.
     layer: Network
-    anchors: Tensor
-    #: For each member, the variance of the noise in each value, and then in each derivative.
-    noise: Tensor
-    #: For each member, summing to 1; and for each output.
-    shares: Tensor
+    #: W (members, features + 1, rank). The weights' posterior covariance is (I - WWᵀ)².
+    factor: Tensor
+    #: For each output; and for each member, summing to 1.
     amplitudes: Tensor
+    shares: Tensor
     power: float = 1.0
-    #: The anchor and the input of each derivative that is known too.
-    slopes_at: Tensor = field(default_factory=no_slopes)
-    #: If given, a file holds it in place of the layer.
-    draw: Draw | None = None
+    #: Whether `distance_posterior` made it, so that a file can leave it out.
+    is_by_distance: bool = False
+
+    @classmethod
+    def given(
+        cls,
+        layer: Network,
+        x: Tensor,
+        noise: Tensor,
+        amplitudes: Tensor,
+        shares: Tensor,
+        slopes_at: Tensor,
+        least_signal: float = 0.5,
+    ) -> "Posterior":
+        """Given the values at `x`, and then derivatives. `noise` is (members, observations).
+
+        With Φ the features there and N the noise, the covariance is (I + ΦᵀN⁻¹Φ)⁻¹. Its symmetric
+        root rests only on that sum over all rows, and keeps the digits of a tiny variance.
+
+        A direction in which the signal is under `least_signal` of the noise is left out. It hardly
+        lowers a variance, and with all directions, the factor would span each row's own features.
+        """
+        stencil, factors = Stencil(x, slopes_at), []
+        for index, variances in enumerate(noise):
+            design = stencil.design(partial(_features, layer.member(index)))
+            axes, sizes, _ = torch.linalg.svd(design.T / variances.sqrt(), full_matrices=False)
+            factors.append(axes * (1 - (1 + sizes**2).rsqrt()).sqrt() * (sizes > least_signal))
+        factor = torch.stack(factors).to(layer.any_weight.dtype)
+        factor = factor[..., factor.any(1).any(0)]
+        return cls(layer, factor, amplitudes, shares)
 
     def std(self, z: Tensor) -> Tensor:
         """(rows, outputs)."""
-        chunks = z.split(1 + _CACHED_VALUES // self._basis[..., 0].numel())
+        chunks = z.split(1 + _CACHED_VALUES // self.factor.shape[:2].numel())
         squares = torch.cat([self.shares @ self._unexplained(c).norm(dim=2) ** 2 for c in chunks])
         return squares[:, None] ** (self.power / 2) * self.amplitudes
 
@@ -125,25 +117,10 @@ class Posterior:
         """F, of shape (rows, any), such that FFᵀ has the correlations, and s² on its diagonal."""
         return (self._unexplained(z) * self.shares.sqrt()[:, None, None]).transpose(0, 1).flatten(1)
 
-    def left_out_std(self) -> Tensor:
-        """s at each observation, given all the others. It includes the noise."""
-        precisions = self._basis[:, -self.noise.shape[1] :].square().sum(2) / self.noise
-        return (self.shares @ precisions.reciprocal()).sqrt()
-
     def _unexplained(self, z: Tensor) -> Tensor:
-        """(members, rows, any): the features, less their projection on the observations."""
-        features, basis = with_bias(_features(self.layer, z)), self._basis
-        unexplained = -(features @ basis[:, : features.shape[-1]]) @ basis.mT
-        unexplained[..., : features.shape[-1]] += features
-        return unexplained
-
-    @cached_property
-    def _basis(self) -> Tensor:
-        stencil, bases = Stencil(self.anchors, self.slopes_at), []
-        for index, noise in enumerate(self.noise):
-            design = stencil.design(partial(_features, self.layer.member(index)))
-            bases.append(torch.linalg.qr(torch.cat([design.T, noise.sqrt().diag()])).Q)
-        return torch.stack(bases)
+        """(members, rows, features + 1): the features, times the root of the covariance."""
+        features, factor = with_bias(_features(self.layer, z)), self.factor.double()
+        return features - features @ factor @ factor.mT
 
 
 @torch.no_grad()

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gtnn.model.background import Background
-from sklearn_gtnn.preprocessing.samples import SeenRows
+from sklearn_gtnn.preprocessing.hold_out import Folds
 
 
 @dataclass(frozen=True)
@@ -45,12 +44,9 @@ class Record:
     n_streamed: int = 0
     #: The rows on which the method was last chosen; 0 if it never was, as in a stream.
     n_compared: int = 0
-    seen: SeenRows = field(default_factory=SeenRows)
+    #: None if the network has learned every row.
+    folds: Folds | None = None
     #: None if the last call left no row out.
     out_of_bag: OutOfBag | None = None
-    #: The rows that stand for the training rows in explanations. None in formats 1 and 2.
-    background: Background | None = None
-    #: A sample of a stream's latest rows, which `background` doesn't stand for yet.
-    waiting: Background | None = None
     #: The solver's and the callbacks' state.
     training_state: dict[str, Any] = field(default_factory=dict)

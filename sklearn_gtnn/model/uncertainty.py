@@ -1,6 +1,6 @@
 """The variance of a prediction: that of the noise, and that of the fitted function (its doubt)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -31,23 +31,17 @@ class Uncertainty:
     spread: np.ndarray | None = None
     #: L (outputs, any), such that LLᵀ holds the correlations between different outputs' errors.
     loadings: np.ndarray | None = None
-    #: The variance of errors on new rows less that of the training errors, if that is known.
+    #: The variance of errors on new rows less that of the training errors, or None if its
+    #: posterior is its own.
     optimism: np.ndarray | None = None
+    #: (2, outputs): the least and the greatest training target, in the user's units. Calibration
+    #: always ends by setting it.
+    target_range: np.ndarray | None = None
 
     @property
     def error(self) -> np.ndarray:
         """The std of each output's error among the rows."""
         return np.hypot(self.noise, self.misfit)
-
-    def scaled(self, factors: np.ndarray) -> "Uncertainty":
-        """With each output's variance among the rows multiplied by its factor."""
-        roots, optimism = (
-            np.sqrt(factors),
-            None if self.optimism is None else self.optimism * factors,
-        )
-        return replace(
-            self, noise=self.noise * roots, misfit=self.misfit * roots, optimism=optimism
-        )
 
     def local(self, deviations: np.ndarray, stages: Stages) -> Tensor:
         """The noise or the misfit at these rows."""
@@ -78,12 +72,6 @@ class Uncertainty:
             own *= np.sqrt((1 - np.square(loadings).sum(1)).clip(0)).reshape(-1, *[1] * len(shape))
             own += np.tensordot(loadings, rng.standard_normal((loadings.shape[1], *shape)), 1)
         return torch.from_numpy(own)
-
-    def on_new_rows(self, trained: np.ndarray) -> np.ndarray:
-        """The variance of errors on new rows, given that on rows which were trained on."""
-        if self.optimism is None:
-            return np.maximum(trained, self.error**2)
-        return trained + self.optimism
 
 
 def _unbounded(module: ChunkedNetwork, stages: Stages, beyond: Tensor) -> Tensor:

@@ -12,8 +12,9 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.nn import Network
+from sklearn_gtnn.preprocessing.pooling import systematic
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
-from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.preprocessing.samples import Samples
 
 _FEWEST_ROWS, _MOST_ROWS = 16, 256
 # On a wide table, only the columns that matter most are hidden, within this many multiplications.
@@ -50,15 +51,19 @@ class Unknowns:
 
 @torch.no_grad()
 def measure_unknowns(
-    network: Network, preprocessor: Preprocessor, rows: Rows, most_passes: int
+    network: Network, preprocessor: Preprocessor, samples: Samples, most_passes: int
 ) -> Unknowns:
     """At a cost of about `most_passes` over the rows, or less."""
     sources, n_params = preprocessor.sources, network.architecture.n_params
-    shifts, deviations = np.zeros((2, len(kinds := preprocessor.feature_types()), rows.y.shape[1]))
+    shifts, deviations = np.zeros(
+        (2, len(kinds := preprocessor.feature_types()), samples.y.shape[1])
+    )
     if not (columns := [column for column, kind in enumerate(kinds) if kind != "ignored"]):
         return Unknowns(shifts, deviations, np.zeros(len(kinds)))
-    size = int(np.clip(min(most_passes / len(columns), 1) * len(rows), _FEWEST_ROWS, _MOST_ROWS))
-    rows, blank = _stratified(rows, size), preprocessor.unknown_row().to(rows.x)
+    size = int(np.clip(min(most_passes / len(columns), 1) * len(samples), _FEWEST_ROWS, _MOST_ROWS))
+    like, some = network.any_weight, samples.take(systematic(samples.y[:, 0], samples.weight, size))
+    rows = preprocessor.rows(some, 1, like.dtype, str(like.device))
+    blank = preprocessor.unknown_row().to(like)
     n_hidden = int(np.clip(_MOST_WORK / (max(size, 100) * max(n_params, 1)), *_HIDDEN_COLUMNS))
     if len(columns) > n_hidden:
         slight = _first_order_deviations(network, rows.x, blank, sources)
@@ -73,14 +78,6 @@ def measure_unknowns(
         shifts[column], deviations[column] = change.mean(0), change.std(0)
     is_new = np.isin(range(len(kinds)), preprocessor.columns_never_unknown())[:, None]
     return Unknowns(shifts * is_new, deviations * is_new, (deviations**2).sum(1))
-
-
-def _stratified(rows: Rows, size: int) -> Rows:
-    """Rows drawn by their weight, evenly over the range of the target."""
-    order = rows.y[:, 0].argsort(stable=True).cpu()
-    mass = rows.weight.mean(0)[:, 0].cpu().double()[order].cumsum(0)
-    picks = torch.searchsorted(mass, (torch.arange(size) + 0.5).double() / size * mass[-1])
-    return rows.take(order[picks].to(rows.x.device))
 
 
 @torch.enable_grad()

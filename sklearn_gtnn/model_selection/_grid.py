@@ -123,7 +123,7 @@ def _problem(n_features: int | None, X: Any, y: Any) -> Problem:
                 f"n_features must be an int >= 1, got {n_features!r}. A table goes in X."
             )
         n_inputs = int(n_features or 1)
-        return Problem(n_rows=1, n_inputs=n_inputs, periodic=tuple(range(n_inputs)), n_outputs=1)
+        return Problem(1, 1, n_inputs, periodic=tuple(range(n_inputs)), n_outputs=1)
     if n_features is not None:
         raise ValueError("Give X or n_features, not both.")
     table = as_table(X)

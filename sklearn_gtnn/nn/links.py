@@ -127,10 +127,17 @@ class LogOfMean(Log):
     def target_unit(self, center: Tensor) -> Tensor:
         return center.exp()
 
-    def draws(self, eta: Tensor, prediction: Tensor, errors: Tensor, std: Tensor) -> Tensor:
-        # Lognormal, so that draws are positive and still have the predicted mean and variance.
-        sigma = std.square().log1p().sqrt()
-        return prediction * (sigma * (errors / std).nan_to_num(0) - sigma**2 / 2).exp()
+    @staticmethod
+    def draws_with_zeros(prediction: Tensor, errors: Tensor, std: Tensor, degree: Tensor) -> Tensor:
+        """0 as often as under Tweedie's distribution, and else lognormal.
+
+        They have the predicted mean, and the variance (std·prediction)².
+        """
+        positive = -(-1 / (degree * std.square())).expm1()  # the probability that it isn't 0
+        sigma = (positive * (1 + std.square())).log().clamp(min=0).sqrt()
+        above = torch.special.ndtr(-(errors / std).nan_to_num(0)) / positive
+        draws = prediction / positive * (-sigma * torch.special.ndtri(above) - sigma**2 / 2).exp()
+        return draws.where(above < 1, 0)
 
 
 class Clip(Link):

@@ -1,4 +1,4 @@
-"""A correction of a network's outputs by its errors at the nearest training rows."""
+"""A correction of a network's outputs by its errors at the nearest stored points."""
 
 from collections.abc import Callable
 
@@ -28,7 +28,7 @@ def kernel(squares: Tensor) -> Tensor:
 
 
 class Neighbors(nn.Module):
-    """Stored training rows, which add Σ a·(value - slope·output) / (1 + Σ a) to each output.
+    """Stored points, which add Σ a·(value - slope·output) / (1 + Σ a) to each output.
 
     The sums are over the `n_neighbors` nearest points, and a is a point's weight times the `kernel`
     of its distance. Far from all points, the correction fades to 0. No parameter is trained by

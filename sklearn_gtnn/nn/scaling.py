@@ -179,10 +179,16 @@ class OutputScaler(Scaler):
     def limited(self, y: Tensor) -> Tensor:
         return y if self.limits is None else y.clamp(self.limits[0], self.limits[1])
 
-    def draws(self, z: Tensor, errors: Tensor, std: Tensor) -> Tensor:
-        """Targets around the prediction, given normal `errors` of `z` with deviation `std`."""
-        eta = self.center + self.scale * self.bound(z)
-        return self.limited(self.link.draws(eta, self(z), self.scale * errors, self.scale * std))
+    def draws(self, z: Tensor, errors: Tensor, std: Tensor, degree: Tensor) -> Tensor:
+        """Targets around the prediction, given normal `errors` of `z` with deviation `std`.
+
+        Under a log link, `degree` is 2 less the Tweedie power, or 0 for an output that is never 0.
+        """
+        eta = self.center + self.scale * self._stepped(self.bound(z))
+        errors, std, prediction = self.scale * errors, self.scale * std, self(z)
+        if isinstance(self.link, LogOfMean):
+            return self.link.draws_with_zeros(prediction, errors, std, degree)
+        return self.limited(self.link.draws(eta, prediction, errors, std))
 
     def scaled_targets(self, y: Tensor) -> Tensor:
         """What a loss compares the network's outputs with, for targets in the user's units."""

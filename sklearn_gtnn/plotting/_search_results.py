@@ -58,6 +58,7 @@ def _planned_size(candidate: BaseRegressor, best: BaseRegressor) -> int | None:
     encoder = model.preprocessor.encoder
     problem = Problem(
         n_rows=model.record.n_fitted,
+        n_groups=model.record.n_fitted,
         n_inputs=shape.n_inputs,
         periodic=encoder.periodic,
         n_outputs=shape.n_outputs,

@@ -4,6 +4,7 @@ A table has a row for every level, and a last one for a level that is unknown.
 """
 
 import numpy as np
+import pandas as pd
 
 from sklearn_gtnn.preprocessing.columns import FEW_LEVELS
 from sklearn_gtnn.preprocessing.samples import Samples
@@ -15,18 +16,16 @@ CODE_SIZE = 4
 
 
 def level_counts(codes: np.ndarray, samples: Samples) -> np.ndarray:
-    """Each level's independent observations: its groups, or else its rows."""
-    if samples.groups is not None:
-        return np.bincount(np.unique(np.c_[codes, samples.groups], axis=0)[:, 0])
-    return np.bincount(codes)
+    """Each level's independent observations, which are its groups."""
+    return np.bincount(pd.DataFrame({0: codes, 1: samples.groups}).drop_duplicates()[0])
 
 
 def indicator_table(codes: np.ndarray, samples: Samples) -> np.ndarray:
     """One 0/1 for each common level. An unknown level is the average of all."""
     counts = level_counts(codes, samples)
     enough = 1 if len(counts) <= FEW_LEVELS else max(2, _COMMON_SHARE * counts.sum())
-    if samples.groups is not None:
-        enough = max(2, enough)  # a level seen in one group says nothing of new groups
+    # A level that recurs in only one group is that group's name, and says nothing of new groups.
+    counts = np.where((counts == 1) & (np.bincount(codes) > 1), 0, counts)
     n_common = np.clip((counts >= enough).sum(), 1, FEW_LEVELS)
     common = np.argsort(-counts, kind="stable")[:n_common]
     table = np.zeros((len(counts) + 1, n_common))

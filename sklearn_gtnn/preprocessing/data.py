@@ -22,18 +22,18 @@ _LARGEST_STD = 1e150
 
 @dataclass(frozen=True)
 class Data:
-    """A user's table with its targets, positive weights and, if given, a code for each group."""
+    """A user's table with its targets, positive weights and, if given, a hash of each group."""
 
     table: Any
     y: np.ndarray
     weight: np.ndarray
+    #: Which of the user's rows these are.
+    is_kept: np.ndarray
     groups: np.ndarray | None = None
     #: (rows, outputs, columns), with NaN where a derivative is unknown.
     gradient: np.ndarray | None = None
     #: The known variance of each target, (rows, outputs).
     variance: np.ndarray | None = None
-    #: Which of the user's rows these are, unless they are all.
-    is_kept: np.ndarray | None = None
 
     @classmethod
     def checked(
@@ -60,11 +60,9 @@ class Data:
                 raise ValueError("Input y_gradient contains infinity. Use NaN where it is unknown.")
             gradient = None if np.isnan(gradient).all() else gradient
         variance = None if std is None else _checked_variance(std, y, kept)
-        if len(kept) == len(y):
-            return cls(table, y, weight, codes, gradient, variance)
-        is_kept, table = np.zeros(len(y), dtype=bool), take_rows(table, kept)
-        is_kept[kept] = True
-        return cls(table, y[kept], weight[kept], codes, gradient, variance, is_kept)
+        table = table if len(kept) == len(y) else take_rows(table, kept)
+        is_kept = np.isin(np.arange(len(y)), kept)
+        return cls(table, y[kept], weight[kept], is_kept, codes, gradient, variance)
 
 
 def without_unweighted(y: Any, weight: Any) -> np.ndarray:
@@ -97,10 +95,11 @@ def _group_codes(groups: Any, n_rows: int, kept: np.ndarray) -> np.ndarray:
     groups = np.asarray(groups)
     if groups.shape not in ((n_rows,), (n_rows, 1)):
         raise ValueError(f"groups must have shape ({n_rows},), got {groups.shape}.")
-    codes = pd.factorize(groups.ravel()[kept], sort=True)[0]
+    codes, labels = pd.factorize(groups.ravel()[kept])
     if (codes < 0).any():
         raise ValueError("groups has missing values. Give each such row a group of its own.")
-    return codes
+    # A group keeps its hash whatever other groups a later fit has. 53 bits are exact in a float.
+    return (pd.util.hash_array(labels.astype(str).astype(object)) % 2**53).astype(np.int64)[codes]
 
 
 def _checked_targets(y: Any, n_rows: int, name: str) -> np.ndarray:

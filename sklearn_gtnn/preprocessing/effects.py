@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from sklearn_gtnn.preprocessing import additive, calendar
 from sklearn_gtnn.preprocessing.additive import Factor
@@ -89,8 +90,8 @@ def _held_out(
 
 def draw_folds(samples: Samples, rng: np.random.Generator) -> np.ndarray:
     """A fold for each row. A group shares one."""
-    folds = rng.permutation(samples.n_groups) % _N_FOLDS
-    return folds if samples.groups is None else folds[samples.groups]
+    codes, groups = pd.factorize(samples.groups)
+    return rng.permutation(len(groups))[codes] % _N_FOLDS
 
 
 def _calendar(column: int, samples: Samples) -> list[Effect]:

@@ -22,8 +22,9 @@ from sklearn_gtnn.preprocessing.effects import (
     fit_effects,
     held_out_effects,
 )
+from sklearn_gtnn.preprocessing.groups import is_two_valued
 from sklearn_gtnn.preprocessing.readers import Levels
-from sklearn_gtnn.preprocessing.samples import Samples, SeenRows, merge_rows
+from sklearn_gtnn.preprocessing.samples import Samples, as_samples, ranges_of
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.screening import useless_columns
 from sklearn_gtnn.preprocessing.spellings import fold
@@ -45,6 +46,10 @@ class Encoder:
     indicators: dict[int, np.ndarray]
     #: The number and date columns that had gaps in training.
     gapped: list[int]
+    #: (2, columns + 1): the range of each column and of the first target in the first fit.
+    ranges: np.ndarray
+    #: The rows of the first fit, to which the effects were fitted.
+    n_rows: int
     #: The columns that give no feature.
     ignored: list[int] = field(default_factory=list)
     #: The features that reach far beyond their bulk. Each comes again at the end, to be scaled by
@@ -172,7 +177,7 @@ def fit_encoder(
 ) -> tuple[Encoder, Samples]:
     """The encoder, and the data as it encodes it for training."""
     schema = Schema.of(data.table)
-    samples, readers = _merged(schema, data), list(schema.readers)
+    (samples, ranges), readers = _merged(schema, data), list(schema.readers)
     dates = {column: samples.x[:, column] for column in schema.columns("date")}
     cycles = [(c, period) for c in dates for period in PERIODS if _recurs(dates[c], period)]
     recurring, indicators = [], {}
@@ -196,11 +201,11 @@ def fit_encoder(
     spans = {column: _span(seconds) for column, seconds in dates.items()}
     if readers != schema.readers:
         schema = replace(schema, readers=readers)
-        samples = _merged(schema, data)
+        samples, ranges = _merged(schema, data)
     is_relative = link.has_relative_effects
     effects = fit_effects(schema, _for_effects(samples, is_relative), recurring)
-    two_valued = [column for column in schema.columns("number") if _is_two_valued(samples, column)]
-    encoder = Encoder(schema, spans, cycles, effects, indicators, gapped)
+    two_valued = [c for c in schema.columns("number") if is_two_valued(samples.x[:, c])]
+    encoder = Encoder(schema, spans, cycles, effects, indicators, gapped, ranges, len(samples))
     encoder = replace(encoder, has_relative_effects=is_relative, two_valued=two_valued)
     return encoder, _cross_fitted(encoder, samples, rng)
 
@@ -221,30 +226,34 @@ def with_tails(encoder: Encoder, samples: Samples, tailed: list[int]) -> tuple[E
 
 def encode(encoder: Encoder, data: Data) -> Samples:
     """Encode rows that the encoder wasn't fitted to."""
-    samples = _merged(encoder.schema, data)
-    return replace(samples, x=encoder.transform(samples.x))
+    return as_predicted(encoder, _merged(encoder.schema, data, encoder.ranges)[0])
 
 
-def encode_again(
-    encoder: Encoder, data: Data, seen: SeenRows, rng: np.random.Generator
-) -> tuple[Encoder, Samples]:
-    """For further training. Effects are cross-fitted again if most rows were fitted before."""
+def as_predicted(encoder: Encoder, samples: Samples) -> Samples:
+    """With the features that `predict` gives them, whose effects come from all training rows."""
+    return replace(samples, x=encoder.transform(samples.cells))
+
+
+def encode_again(encoder: Encoder, data: Data, rng: np.random.Generator) -> tuple[Encoder, Samples]:
+    """For further training. Effects are cross-fitted again if these may be the first fit's rows."""
     encoder = replace(encoder, schema=encoder.schema.completed(data.table, encoder.ignored))
-    samples = _merged(encoder.schema, data)
-    if seen.includes(samples).mean() > 0.5:
+    samples = _merged(encoder.schema, data, encoder.ranges)[0]
+    if 2 * len(samples) > encoder.n_rows:
         return encoder, _cross_fitted(encoder, samples, rng)
-    return encoder, replace(samples, x=encoder.transform(samples.x))
+    return encoder, as_predicted(encoder, samples)
 
 
-def _merged(schema: Schema, data: Data) -> Samples:
+def _merged(
+    schema: Schema, data: Data, ranges: np.ndarray | None = None
+) -> tuple[Samples, np.ndarray]:
     values = schema.read(data.table)
+    ranges = ranges_of(values, data.y) if ranges is None else ranges
     if (gradient := data.gradient) is not None:
         if not np.isnan(gradient[..., schema.columns("category", "date")]).all():
             raise ValueError("y_gradient must be NaN in the columns that hold categories or dates.")
         gradient = np.where(np.isnan(values)[:, None], np.nan, gradient)
         gradient = gradient[..., schema.columns("number", "date")]
-    categories = schema.columns("category")
-    return merge_rows(values, data.y, data.weight, data.groups, categories, gradient, data.variance)
+    return as_samples(values, data, ranges, schema.columns("category"), gradient), ranges
 
 
 def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) -> Samples:
@@ -262,13 +271,6 @@ def _for_effects(samples: Samples, is_relative: bool) -> Samples:
     if not is_relative:
         return samples
     return replace(samples, y=Asinh.fitted(samples.y).of_array(samples.y))
-
-
-def _is_two_valued(samples: Samples, column: int) -> bool:
-    cells = samples.x[:, column]
-    # A few rows settle it for most columns of a long table.
-    parts = cells[:: 1 + len(cells) // 100], cells
-    return not any(((np.fmin.reduce(p) < p) & (p < np.fmax.reduce(p))).any() for p in parts)
 
 
 def _span(seconds: np.ndarray) -> tuple[float, float]:

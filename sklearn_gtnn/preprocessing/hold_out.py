@@ -1,47 +1,61 @@
 """Which rows each member validates on.
 
-Rows have positions around a circle. Each team of members holds out its own arc of it.
+A group's hash and the seed give it a position on a circle. Each team of members holds out its own
+arc of that circle. So a later fit needs only the arcs to hold out the same rows again.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import torch
 
-from sklearn_gtnn.preprocessing.samples import Samples, SeenRows
+from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.training.rows import Rows, Split
 
 
-def draw_positions(
-    samples: Samples, seen: SeenRows, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Positions in (0, 1), and whether holding a row out still keeps it unseen.
+@dataclass(frozen=True)
+class Folds:
+    """Each team's arc of a circle of length 1."""
 
-    A row keeps the position that it had in an earlier fit, and a group shares one.
-    """
-    positions = (rng.permutation(samples.n_groups) + 0.5) / samples.n_groups
-    earlier = seen.positions_of(samples)
-    is_kept = ~np.isnan(earlier)
-    is_fresh = is_kept | ~seen.includes(samples)
-    if samples.groups is None:
-        return np.where(is_kept, earlier, positions), is_fresh
-    groups = samples.groups
-    positions[groups[is_kept]] = earlier[is_kept]
-    is_spoiled = ~is_fresh | (is_kept & (positions[groups] != earlier))
-    return positions[groups], ~np.isin(groups, groups[is_spoiled])
+    starts: np.ndarray
+    lengths: np.ndarray
+    #: The share of the groups that each arc was drawn to hold.
+    fraction: float
+    #: Whether the positions are those of the user's `groups`.
+    are_given: bool
+
+    @classmethod
+    def of(cls, positions: np.ndarray, n_teams: int, fraction: float, are_given: bool) -> "Folds":
+        """Evenly spaced arcs, which each hold this `fraction` of the groups."""
+        ordered = np.unique(positions)
+        edges = ordered - (ordered - np.roll(ordered, 1)) % 1 / 2  # halfway to the one before
+        count = np.clip(round(fraction * len(edges)), 1, len(edges) - 1)
+        firsts = np.arange(n_teams) * len(edges) // n_teams
+        return cls(edges[firsts], (np.roll(edges, -count) - edges)[firsts] % 1, fraction, are_given)
+
+    def again(self, positions: np.ndarray, fraction: float, are_given: bool) -> "Folds | None":
+        """For a warm start: arcs of rows that their teams have never learned, if there are any."""
+        folds = replace(self, lengths=self.lengths * (fraction / self.fraction), fraction=fraction)
+        is_held = folds.holds(positions)
+        is_split = np.ptp(1 * is_held, axis=1).all()
+        return (
+            folds
+            if is_split and fraction <= self.fraction and are_given == self.are_given
+            else None
+        )
+
+    def holds(self, positions: np.ndarray) -> np.ndarray:
+        """(teams, rows): whether each team validates on each row."""
+        return (positions - self.starts[:, None]) % 1 < self.lengths[:, None]
 
 
-def held_out_rows(
-    samples: Samples, positions: np.ndarray, n_teams: int, fraction: float
-) -> np.ndarray:
-    """(teams, rows): whether each team validates on each row."""
-    n_parts = samples.n_groups
-    length = np.clip(round(fraction * n_parts), 1, n_parts - 1)
-    firsts = np.arange(n_teams) * n_parts // n_teams
-    return np.array([(positions - first / n_parts) % 1 < length / n_parts for first in firsts])
+def positions_of(samples: Samples, seed: int) -> np.ndarray:
+    salt = int(np.random.SeedSequence(seed).generate_state(1)[0])
+    return pd.util.hash_array(samples.groups ^ salt) / np.iinfo(np.uint64).max
 
 
-def hold_out(rows: Rows, is_held: np.ndarray, is_fresh: np.ndarray) -> Split:
+def hold_out(rows: Rows, is_held: np.ndarray, is_unseen: bool) -> Split:
     """Split by the rows that each team holds out."""
     n_members = len(rows.weight)
     team = n_members // len(is_held)
@@ -51,9 +65,7 @@ def hold_out(rows: Rows, is_held: np.ndarray, is_fresh: np.ndarray) -> Split:
     n_held = int((held > 0).sum(1).max())
     index = held[..., 0].topk(n_held).indices.sort().values
     weight = (rows.weight * held).gather(1, index[..., None])
-    fresh = torch.from_numpy(is_fresh).to(index.device)[index][..., None]
     own = index[0] if n_members == 1 else index
     train = train.member(0) if n_members == 1 else train
     validation = Rows(rows.x[own], rows.y[own], weight, team)
-    n_groups = None if rows.groups is None else len(rows.groups[index[0]].unique())
-    return Split(train.normalized(), validation.normalized(), None, fresh, index, n_groups)
+    return Split(train.normalized(), validation.normalized(), None, is_unseen, index)

@@ -147,7 +147,7 @@ class Preprocessor:
             # Flags, and the features of categories, have no derivatives.
             padding = 0, x.shape[1] - scaled.shape[2]
             gradient = functional.pad(scaled, padding, value=torch.nan).to(device, dtype)
-        groups = None if samples.groups is None else torch.from_numpy(samples.groups).to(device)
+        groups = torch.from_numpy(samples.groups).to(device)
         variance = None
         if samples.variance is not None and not self.outputs.link.is_of_mean:
             slopes = self.outputs.slopes_at(torch.from_numpy(samples.y))

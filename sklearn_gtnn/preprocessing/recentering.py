@@ -56,16 +56,16 @@ def recentered(
 
 
 def tempered(
-    preprocessor: Preprocessor, loss: Loss, samples: Samples, outputs: torch.Tensor
+    preprocessor: Preprocessor, loss: Loss, held: Samples, outputs: torch.Tensor
 ) -> Preprocessor:
     """With each output's scale cut by the factor that suits the held-out rows, as in Platt scaling.
 
-    Even a network that stopped early is too sure of itself. `outputs` are NaN for the other rows.
+    Even a network that stopped early is too sure of itself.
     """
-    is_held, scaler = ~outputs[:, 0].isnan(), copy.deepcopy(preprocessor.outputs)
-    if not is_held.any():
+    if not len(held):
         return preprocessor
-    held, z = samples.take(is_held.numpy()), scaler.bound(outputs[is_held])
+    scaler = copy.deepcopy(preprocessor.outputs)
+    z = scaler.bound(outputs)
     y = scaler.scaled_targets(torch.from_numpy(held.y))
     rows = Rows(y, y, torch.from_numpy(held.weight / held.weight.mean())[None, :, None])
     loss, middle = loss.of(scaler, y), z.mean(0)

@@ -1,15 +1,27 @@
 """Rows as numbers: one for each observation, in a canonical order."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 import pandas as pd
 
-from sklearn_gtnn.preprocessing.repeats import are_copies, frequencies, hashes
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.groups import (
+    LARGEST_GROUP,
+    clusters,
+    coincide_by_chance,
+    hashes,
+    in_steps,
+    replicate_codes,
+)
 
-_MOST_KEYS = 100_000
+#: Fewer groups than this can't judge a fit, and a mean of fewer would give them away.
+FEWEST_GROUPS = 5
+# Rows are a frequency table if none is repeated, although chance would repeat this share of them.
+_EXPECTED_REPEATS = 0.2
+# A frequency table is spread over about this many rows at most.
+_MOST_OBSERVATIONS = 20_000
 # A row's error is its noise and the model's own, so that an exact row can't take all the weight.
 # The model's is taken for this quantile of the known variances, plus this share of the target's.
 _MISFIT_QUANTILE, _LEAST_MISFIT = 0.25, 1e-3
@@ -19,14 +31,16 @@ _MISFIT_QUANTILE, _LEAST_MISFIT = 0.25, 1e-3
 class Samples:
     """Observations in a canonical order: x (rows, features), y (rows, outputs), weight (rows,).
 
-    The largest weight is 1. `keys` are hashes, by which a later fit recognises a row.
+    The largest weight is 1.
     """
 
     x: np.ndarray
     y: np.ndarray
     weight: np.ndarray
-    keys: np.ndarray
-    groups: np.ndarray | None = None
+    #: A hash that the rows of a group share. They stay on one side of every split.
+    groups: np.ndarray
+    #: (rows, columns): the cells from which `x` is encoded, as the schema reads them.
+    cells: np.ndarray
     #: Known derivatives, (rows, outputs, leading features), with NaN for the others.
     gradient: np.ndarray | None = None
     #: The known variance of each target, shaped like y, over the row's weight as it was given,
@@ -41,12 +55,11 @@ class Samples:
     @property
     def n_groups(self) -> int:
         """How many parts the rows can be split into."""
-        return len(self) if self.groups is None else int(self.groups.max()) + 1
+        return len(pd.unique(self.groups))
 
     def take(self, index: np.ndarray | slice) -> "Samples":
-        fields: dict[str, Any] = vars(self) | {"places": None}
-        fields |= {name: values[index] for name, values in fields.items() if values is not None}
-        return Samples(**fields)
+        parts = (getattr(self, field.name) for field in fields(self)[:-1])
+        return Samples(*(part if part is None else part[index] for part in parts))  # type: ignore[arg-type]
 
     def thinned(self, n_rows: int) -> "Samples":
         """At most `n_rows` rows, spread evenly over the order."""
@@ -55,100 +68,94 @@ class Samples:
         return self.take(np.linspace(0, len(self) - 1, n_rows).astype(int))
 
 
-@dataclass(frozen=True)
-class SeenRows:
-    """The rows of the last `fit`, or of a stream's first batch.
-
-    A row's position decides which members hold it out; it is NaN once all have trained on it.
-    Model files, and pickles of very many rows, keep only `n_rows`.
-    """
-
-    n_rows: int = 0
-    keys: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
-    positions: np.ndarray = field(default_factory=lambda: np.empty(0))
-    #: How many members held out the same rows.
-    team: int = 1
-
-    @classmethod
-    def of(cls, samples: Samples, positions: np.ndarray | None, team: int = 1) -> "SeenRows":
-        if len(samples) > _MOST_KEYS:
-            return cls(len(samples))
-        seen = cls(len(samples), samples.keys, team=team)
-        return seen.all_trained() if positions is None else replace(seen, positions=positions)
-
-    def all_trained(self) -> "SeenRows":
-        return replace(self, positions=np.full(len(self.keys), np.nan))
-
-    def includes(self, samples: Samples) -> np.ndarray:
-        """Whether each row was seen. Without keys, all are if they number over half as many."""
-        if len(self.keys) == 0:
-            return np.full(len(samples), 2 * len(samples) > self.n_rows > 0)
-        return np.isin(samples.keys, self.keys)
-
-    def positions_of(self, samples: Samples) -> np.ndarray:
-        known = pd.Series(self.positions, self.keys)
-        return known[~known.index.duplicated()].reindex(samples.keys).to_numpy(float)
+def ranges_of(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """(2, columns + 1): the least and the greatest value of each column and of the first target."""
+    y = y.reshape(len(y), -1)[:, 0]
+    return np.nan_to_num([np.r_[end.reduce(x), end.reduce(y)] for end in (np.fmin, np.fmax)])
 
 
-def merge_rows(
+def as_samples(
     x: np.ndarray,
-    y: np.ndarray,
-    weight: np.ndarray,
-    groups: np.ndarray | None = None,
+    data: Data,
+    ranges: np.ndarray,
     categories: Sequence[int] = (),
     gradient: np.ndarray | None = None,
-    variance: np.ndarray | None = None,
 ) -> Samples:
-    """Sort the rows, and merge the copies within each group. Weights must be positive.
+    """Sort the rows, merge their copies, and give each a group. `x` holds the cells of `data`.
 
     Everything downstream then sees the same data, in whatever order the rows came and in whatever
-    unit their weights are. `categories` are the columns that hold levels.
+    unit their weights are. Rows are hashed within the `ranges` of the first fit, so that a later
+    one gives them the same groups.
     """
-    y, weight = y.reshape(len(y), -1), weight / weight.max()
-    outcome = y if groups is None else np.c_[y, groups]
+    y, weight, variance = data.y.reshape(len(x), -1), data.weight / data.weight.max(), data.variance
+    outcome = y if data.groups is None else np.c_[y, data.groups]
     order = np.argsort(x[:, 0])
     if not (x[order[1:], 0] > x[order[:-1], 0]).all():  # a sort by every column takes far longer
         ties = [weight] if variance is None else [*variance.T, weight]
         order = np.lexsort([*ties, *outcome.T[::-1], *x.T[::-1]])
-    x, weight = np.ascontiguousarray(x[order]), weight[order]
+    x, y, weight = np.ascontiguousarray(x[order]), y[order], weight[order]
     is_new_input = _differs_from_previous(x)
     is_new = is_new_input | _differs_from_previous(outcome[order])
-    gradient = None if gradient is None else gradient[order]
-    variance = None if variance is None else variance[order]
-    rows: np.ndarray | slice = slice(None)
+    # Rows that have the same inputs are one point, unless new rows will have those inputs too.
+    runs = is_new_input.cumsum() - 1
+    is_chance = coincide_by_chance(x[is_new], len(x), categories)
+    is_common = is_chance | (np.bincount(runs)[runs] > LARGEST_GROUP)
+    starts = np.flatnonzero(is_new | is_common)
+    counts = _frequencies(is_new_input, y, weight) if is_chance and is_new.all() else 1
+    rows = np.repeat(starts, counts)
     places = np.empty_like(order)
-    places[order] = np.arange(len(x))
-    if is_new.all():
-        if (counts := frequencies(is_new_input, y[order], weight)) is not None:
-            rows = np.repeat(np.arange(len(x)), counts)
-            weight, places = (weight / counts)[rows], (counts.cumsum() - counts)[places]
-    elif are_copies(x[is_new], len(x), categories):
-        rows, places = np.flatnonzero(is_new), is_new.cumsum()[places] - 1
-        if variance is not None:
-            variance[rows] = _harmonic_means(variance, weight, rows)
-        weight = np.add.reduceat(weight, rows)
-        if gradient is not None:  # copies may each know other derivatives
-            n_known = np.add.reduceat(1.0 * ~np.isnan(gradient), rows)
-            totals = np.add.reduceat(np.nan_to_num(gradient), rows)
-            gradient[rows] = totals / np.where(n_known, n_known, np.nan)
-    x, order = x[rows], order[rows]
-    samples = Samples(
-        x,
-        y[order],
-        _without_unit(weight),
-        _keys(x, y[order]),
-        None if groups is None else groups[order],
-        None if gradient is None else gradient[rows],
-        places=places,
-    )
-    return samples if variance is None else _with_variance(samples, variance[rows])
+    places[order] = np.searchsorted(rows, starts)[(is_new | is_common).cumsum() - 1]
 
+    def totals(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, starts).repeat(counts, 0)
 
-def _harmonic_means(variance: np.ndarray, weight: np.ndarray, firsts: np.ndarray) -> np.ndarray:
-    """Of each run of copies, whose precisions add as their weights do. An exact copy wins."""
+    if gradient is not None:  # Copies may each know other derivatives.
+        n_known = totals(1.0 * ~np.isnan(gradient[order]))
+        gradient = totals(np.nan_to_num(gradient[order])) / np.where(n_known, n_known, np.nan)
+    x, y = x[rows], y[rows]
+    if data.groups is not None:
+        groups = data.groups[order[rows]]
+    else:
+        groups = _keys([*x.T, y[:, 0]], ranges)
+        groups = groups if is_chance else _clustered(groups, x, runs[rows], is_common[rows])
+    merged = _without_unit(totals(weight) / np.bincount(rows)[rows])
+    samples = Samples(x, y, merged, groups, x, gradient, places=places)
+    if variance is None:
+        return samples
+    # The precisions of copies add, as their weights do. An exact copy wins.
     with np.errstate(divide="ignore", over="ignore"):
-        precision = np.add.reduceat(weight[:, None] / variance, firsts)
-        return np.add.reduceat(weight, firsts)[:, None] / precision
+        variance = totals(weight[:, None]) / totals(weight[:, None] / variance[order])
+    return _with_variance(samples, variance)
+
+
+def _keys(columns: list[np.ndarray], ranges: np.ndarray) -> np.ndarray:
+    """A different hash for each row, which is the same in any units."""
+    keys = hashes(map(in_steps, columns, *ranges), len(columns[0])).view(np.int64)
+    return keys + pd.Series(keys).groupby(keys, sort=False).cumcount().to_numpy()
+
+
+def _clustered(
+    keys: np.ndarray, x: np.ndarray, runs: np.ndarray, is_alone: np.ndarray
+) -> np.ndarray:
+    """The least key in each row's cluster, which more rows in that cluster seldom change."""
+    labels = clusters(x[np.diff(runs, prepend=-1) > 0])[runs]
+    groups = np.where(is_alone, keys, pd.Series(keys).groupby(labels).transform("min"))
+    return groups if len(pd.unique(groups)) >= FEWEST_GROUPS else keys
+
+
+def _frequencies(is_new_input: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray | int:
+    """How many observations each of these distinct rows stands for: 1, but in a frequency table.
+
+    Such a table lists each target of an input once, like 0 and 1 for each level, with its count as
+    the weight. If the rows were separate observations, some of them would be equal.
+    """
+    chance = np.sum((np.bincount(replicate_codes(y)) / len(y)) ** 2)
+    levels = np.unique(np.r_[0, weight])
+    if np.mean(~is_new_input) * chance < _EXPECTED_REPEATS:
+        return 1
+    # The smallest step between counts is taken for 1, so that their unit doesn't matter.
+    unit = max(np.diff(levels).min(), weight.sum() / _MOST_OBSERVATIONS)
+    return np.round(weight / unit).clip(1).astype(int)
 
 
 def _with_variance(samples: Samples, variance: np.ndarray) -> Samples:
@@ -175,10 +182,3 @@ def _without_unit(weight: np.ndarray) -> np.ndarray:
     """Relative weights, rounded to 7 digits so that a change of unit can't alter the fit."""
     digits, exponents = np.frexp(weight / weight.max())
     return np.ldexp(digits.astype(np.float32).astype(np.float64), exponents)
-
-
-def _keys(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """A hash for each row. Equal rows, which are adjacent, get consecutive keys."""
-    keys, index = hashes(x) ^ hashes(y) >> np.uint64(1), np.arange(len(x))
-    first = np.maximum.accumulate(index * np.r_[True, keys[1:] != keys[:-1]])
-    return keys + (index - first).astype(np.uint64)

@@ -55,8 +55,8 @@ def check_combination(
         raise ValueError(f"solver={name!r} needs the squared error, and can't take {loss=}.")
     if batch_size is not None and not solver.takes_batches:
         raise ValueError(f"solver={name!r} uses all rows, and can't take {batch_size=}.")
-    if resolved["early_stopping"] and (problem.n_groups or problem.n_rows) < 2:
-        parts = "groups" if problem.n_groups else "distinct rows"
+    if resolved["early_stopping"] and problem.n_groups < 2:
+        parts = "groups" if problem.n_rows > 1 else "distinct rows"
         raise ValueError(f"early_stopping=True needs 2 {parts}, and there is only 1 sample.")
     if problem.has_derivatives and not solver.takes_derivatives:
         raise ValueError(

@@ -12,8 +12,7 @@ from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.data import Data
-from sklearn_gtnn.preprocessing.encoding import encode
-from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.samples import Samples, ranges_of
 from sklearn_gtnn.settings.combinations import several_quantiles
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, default_solver, resolve_settings
@@ -23,7 +22,6 @@ from sklearn_gtnn.training.solvers import RandomSearch
 
 # At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
 _USUAL_SENSITIVITY = 100
-_LEAST_SEEN = 0.8
 # A warm start chooses its method again once it has this many times the rows of the last choice.
 _GROWN = 1.25
 
@@ -41,8 +39,11 @@ def must_start_afresh(model: Model, data: Data, is_positive: bool) -> bool:
         return True
     # New rows may show that a column which was left out does matter.
     if (encoder := model.preprocessor.encoder).ignored:
-        is_seen = record.seen.includes(encode(encoder, data))
-        if min(is_seen.sum(), record.n_fitted) < _LEAST_SEEN * len(is_seen):
+        # A share of new rows moves about that share of the ends of continuous columns.
+        columns = encoder.schema.columns("number")
+        ends = ranges_of(encoder.schema.read(data.table), data.y)[:, columns]
+        n_moved = np.count_nonzero(ends != encoder.ranges[:, columns])
+        if has_grown(record, data) or _GROWN * (ends.size - n_moved) < ends.size:
             return True
     # Which weights to keep depends on the rows, and an exact fit needs its teacher again.
     if record.resolved["architecture"] == "sparse":
@@ -73,7 +74,7 @@ def continued_settings(
         raise ValueError(
             f"y has {samples.y.shape[1]} outputs, but the model has {shape.n_outputs}."
         )
-    if not streaming and 2 * len(samples) < min(record.n_fitted, record.seen.n_rows):
+    if not streaming and 2 * len(samples) < min(record.n_fitted, preprocessor.encoder.n_rows):
         warnings.warn(
             f"A warm start fits only the rows that it is given, here {len(samples)} after "
             f"{record.n_fitted}. Pass the earlier rows too, or use partial_fit.",

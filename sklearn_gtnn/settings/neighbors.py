@@ -1,16 +1,18 @@
-"""What `n_neighbors` means: whether a model may hold its training rows, and their room."""
+"""What `n_neighbors` means: whether a model has neighbours, of which kind, and their room."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.preprocessing.groups import MOST_DIMENSIONS
+from sklearn_gtnn.preprocessing.samples import FEWEST_GROUPS
 from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 from sklearn_gtnn.training.solvers import Solver
 
-#: A stored row has at most this many coordinates.
-MOST_DIMENSIONS = 12
-_USUAL_COUNT = 16
+#: An exported graph compares each of its input rows with every point, so the means are limited.
+MOST_MEANS = 6000
+_USUAL_COUNT = 8
 # "auto" tries neighbours on so many rows. Fewer can't tune them, and more would slow prediction.
 _FEWEST_ROWS, _MOST_ROWS = 300, 100_000
 
@@ -18,7 +20,7 @@ _FEWEST_ROWS, _MOST_ROWS = 300, 100_000
 @dataclass(frozen=True)
 class NeighborOptions:
     count: int
-    #: Whether held-out error decides if they are kept.
+    #: For "auto": the points are means of rows, and held-out error decides if they are kept.
     is_optional: bool
     #: The most numbers that they can take.
     size: int
@@ -36,8 +38,10 @@ def neighbor_options(
     if count == 0 or (problem.streaming and fitted_shape):  # a stream keeps those that it has
         return None
     n_dimensions = min(problem.n_inputs, MOST_DIMENSIONS)
-    size = (problem.n_rows + problem.n_inputs) * n_dimensions + 1
-    size += problem.n_rows * (problem.n_outputs + 1)
+    n_points = (
+        min(problem.n_rows // FEWEST_GROUPS, MOST_MEANS) if count == "auto" else problem.n_rows
+    )
+    size = (n_points + problem.n_inputs) * n_dimensions + n_points * (problem.n_outputs + 1) + 1
     obstacle = _obstacle(asked, preset, solver, problem)
     if count != "auto":
         taken = fitted_shape.n_params if fitted_shape else 1

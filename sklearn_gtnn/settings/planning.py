@@ -58,7 +58,7 @@ def new_plan(
 def continued_plan(
     asked: dict[str, Any], earlier: Model, data: Data, streaming: bool, rng: np.random.Generator
 ) -> Plan:
-    encoder, samples = encode_again(earlier.preprocessor.encoder, data, earlier.record.seen, rng)
+    encoder, samples = encode_again(earlier.preprocessor.encoder, data, rng)
     settings, start = continued_settings(asked, earlier, samples, streaming)
     is_update = len(samples) > earlier.record.n_fitted and not has_grown(earlier.record, data)
     settings = replace(settings, training=replace(settings.training, is_update=is_update))

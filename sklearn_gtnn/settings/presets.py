@@ -26,7 +26,7 @@ class Preset:
     scaling: Statistics
     #: Whether it tries a wide table without the columns that seem useless.
     screens: bool = False
-    #: Whether it may correct the network by its errors at the nearest training rows.
+    #: Whether it may correct the network by its errors near a row.
     has_neighbors: bool = False
     start: Start = "stable"
     solver: str

@@ -73,9 +73,7 @@ def team_size(problem: Problem) -> int:
 
     Members that hold out the same rows can show that, but between them they hold out fewer.
     """
-    if problem.n_groups is not None and problem.n_groups < 300:
-        return 1
-    return 2 if problem.n_rows >= 300 else 1
+    return 2 if problem.n_groups >= 300 else 1
 
 
 def _n_steps(problem: Problem) -> int:

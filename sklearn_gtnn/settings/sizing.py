@@ -36,14 +36,13 @@ class Problem:
     """The size of the encoded data."""
 
     n_rows: int
+    n_groups: int
     n_inputs: int
     #: The inputs that an embedding gives cosines.
     periodic: tuple[int, ...]
     n_outputs: int
     #: Whether the rows are one batch of a stream.
     streaming: bool = False
-    #: None if the user gave no groups.
-    n_groups: int | None = None
     has_derivatives: bool = False
     #: The user's column of each feature.
     sources: tuple[int, ...] = ()
@@ -68,7 +67,7 @@ class Problem:
             n_outputs=samples.y.shape[1],
             streaming=streaming,
             has_derivatives=samples.gradient is not None,
-            n_groups=None if samples.groups is None else samples.n_groups,
+            n_groups=samples.n_groups,
         )
 
 

@@ -54,11 +54,10 @@ def write_archive(
 ) -> None:
     """Write an estimator, given its class's name, its parameters and its pickled state."""
     fitted = state["fitted"]
-    # A file leaves out what is large and only serves further training: the optimizer's tensors, and
-    # the rows' hashes.
+    # A file leaves out what is large and only serves further training: the optimizer's tensors.
     solver = fitted["record"]["training_state"].get("solver", {})
     small = {name: value for name, value in solver.items() if not isinstance(value, dict)}
-    fitted["record"] |= {"training_state": {"solver": small}, "seen": fitted["record"]["seen"][:1]}
+    fitted["record"]["training_state"] = {"solver": small}
     if (oob := fitted["record"]["out_of_bag"]) and np.size(oob[3]) > MOST_OUT_OF_BAG:
         fitted["record"]["out_of_bag"] = oob[:1]  # the score
     if parameters["callbacks"]:
@@ -143,6 +142,8 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
         raise ValueError(
             f"A model file holds no code, so it can't store your own neuron {value!r}. Use pickle."
         )
+    if isinstance(value, np.ndarray) and value.dtype.hasobject:  # which NumPy would pickle
+        value = value.tolist()
     if isinstance(value, np.ndarray):
         # An entry keeps a transposed layout, on which a product's rounding depends.
         if (

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from sklearn_gtnn.model.background import Background
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.posterior import Posterior
+from sklearn_gtnn.model.summary import Summary
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.nn import Neighbors, Network, SparseNetwork
 from sklearn_gtnn.preprocessing.calendar import PARTS
@@ -33,6 +33,9 @@ def check_consistency(model: Model, n_names: int | None) -> None:
     for column, table in (*by_level, *encoder.indicators.items()):
         n_levels = len(getattr(readers[column], "levels", ()))
         _check(f"the table of column {column}", table, (n_levels + 1, table.shape[1]))
+    _check("the columns' ranges", encoder.ranges, (2, len(readers) + 1))
+    if folds := model.record.folds:
+        _check("the folds", [folds.starts, folds.lengths])
     _check("the dates' spans", np.reshape([*encoder.spans.values(), *encoder.cycles], (-1, 2)))
     if preprocessor.trend_range is not None:
         _check("the trends' range", preprocessor.trend_range, (2, shape.n_inputs))
@@ -50,9 +53,8 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         _check("the out-of-bag predictions", oob.predictions, (len(oob.rows), n_outputs))
         if oob.deviations is not None:
             _check("the out-of-bag deviations", oob.deviations, (len(oob.rows), n_outputs))
-    for rows in (model.record.background, model.record.waiting):
-        if rows is not None:
-            _check_background(rows)
+    if model.summary is not None:
+        _check_summary(model.summary, len(readers))
     is_sound = (
         n_names in (None, len(readers))
         and {*encoder.indicators} == {*encoder.schema.columns("category")} - {*encoder.ignored}
@@ -69,11 +71,12 @@ def check_consistency(model: Model, n_names: int | None) -> None:
         raise ValueError("its columns, their names and their scales don't agree.")
 
 
-def _check_background(rows: Background) -> None:
-    _check("the background's cells", rows.cells[~np.isnan(rows.cells)])
-    _check("the background's weight", rows.log_weight, ())
-    if not ((rows.shares >= 0).all() and abs(rows.shares.sum() - 1) < 1e-9):
-        raise ValueError("the shares of its background's rows don't sum to 1.")
+def _check_summary(summary: Summary, n_columns: int) -> None:
+    cells = np.where(np.isnan(summary.cells), 0, summary.cells)
+    _check("the summary's cells", cells, (len(summary.shares), n_columns))
+    _check("the summary's weight", summary.log_weight, ())
+    if not ((summary.shares >= 0).all() and np.isclose(summary.shares.sum(), 1)):
+        raise ValueError("the shares of its summary's means don't sum to 1.")
 
 
 def _check_positions(network: SparseNetwork) -> None:
@@ -110,6 +113,7 @@ def _check_uncertainty(uncertainty: Uncertainty, network: Network) -> None:
     shape = network.architecture
     _check("the noise", uncertainty.noise, (shape.n_outputs,))
     _check("the misfit", uncertainty.misfit, (shape.n_outputs,))
+    _check("the targets' range", uncertainty.target_range, (2, shape.n_outputs))
     for profile in uncertainty.profiles:
         _check("a profile of the noise", [profile.knots, profile.logarithms])
     for name in ("optimism", "spread"):
@@ -120,7 +124,7 @@ def _check_uncertainty(uncertainty: Uncertainty, network: Network) -> None:
             "the loadings", uncertainty.loadings, (shape.n_outputs, uncertainty.loadings.shape[-1])
         )
     if (posterior := uncertainty.posterior) is not None:
-        _check_posterior(posterior, shape.n_inputs, shape.n_outputs)
+        _check_posterior(posterior, shape.n_outputs)
     elif not isinstance(uncertainty, Format2Uncertainty):
         raise ValueError("it has no posterior.")
     elif shape.n_members == 1:
@@ -128,17 +132,12 @@ def _check_uncertainty(uncertainty: Uncertainty, network: Network) -> None:
         _check("the factor", uncertainty.factor, (size, size))
 
 
-def _check_posterior(posterior: Posterior, n_inputs: int, n_outputs: int) -> None:
-    n_anchors, n_slopes = len(posterior.anchors), posterior.slopes_at.shape[-1]
-    n_members = posterior.layer.architecture.n_members
-    _check("the anchors", posterior.anchors, (n_anchors, n_inputs))
-    _check("the anchors' derivatives", posterior.slopes_at, (2, n_slopes))
-    _check("the anchors' noise", posterior.noise, (n_members, n_anchors + n_slopes))
-    _check("the members' shares", posterior.shares, (n_members,))
+def _check_posterior(posterior: Posterior, n_outputs: int) -> None:
+    shape = posterior.layer.architecture
+    size = shape.n_members, shape.widths[0] + 1, posterior.factor.shape[-1]
+    _check("the posterior's factor", posterior.factor, size)
+    _check("the members' shares", posterior.shares, (shape.n_members,))
     _check("the amplitudes", posterior.amplitudes, (n_outputs,))
-    if (draw := posterior.draw) is not None:
-        _check("the posterior's scales", draw.scales)
-        _check("the posterior's steepest slopes", draw.steepest, (n_inputs,))
     for name, weight in posterior.layer.named_parameters():
         _check(f"the posterior's {name}", weight.detach())
 

@@ -30,7 +30,8 @@ def upgraded(state: dict[str, Any]) -> dict[str, Any]:
         "trend_range": None,
         # Its gaps go on meaning what they did.
         "gapped": list(range(len(state["kinds"]))),
-        "uncertainty": state["uncertainty"] | {"optimism": None, "posterior": None, "profiles": []},
+        "uncertainty": state["uncertainty"]
+        | {"optimism": 0 * state["uncertainty"]["noise"], "posterior": None, "profiles": []},
         "outputs": state["outputs"] | {"logarithmic": False, "is_link": False, "ranks": ()},
         "unknowns": {"shifts": nothing, "deviations": nothing, "importances": None},
         "record": record

@@ -6,9 +6,9 @@ of a released state, or to what a stored number means, raises `FORMAT_VERSION` a
 
 from typing import Any
 
-from sklearn_gtnn.storage import format_1, format_2
+from sklearn_gtnn.storage import format_1, format_2, format_3
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def check_version(version: Any) -> None:
@@ -20,6 +20,6 @@ def check_version(version: Any) -> None:
 
 
 def migrated(state: dict[str, Any], version: int) -> dict[str, Any]:
-    for step in [format_1.upgraded, format_2.upgraded][version - 1 :]:
+    for step in [format_1.upgraded, format_2.upgraded, format_3.upgraded][version - 1 :]:
         state = step(state)
     return state

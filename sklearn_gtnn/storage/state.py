@@ -4,19 +4,18 @@ No class of this package appears in a state, so classes can be renamed and moved
 are the parts' field names. Adding or renaming a field changes the format: see `migration.py`.
 """
 
-from dataclasses import astuple, fields
+from dataclasses import astuple, fields, replace
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
-from sklearn_gtnn.methods.random_features.layer import drawn_layer
-from sklearn_gtnn.methods.random_features.scales import Hyperprior
-from sklearn_gtnn.model.background import MOST_HELD, Background
+from sklearn_gtnn.model.distance import distance_posterior
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.local_noise import Profile
-from sklearn_gtnn.model.posterior import Draw, Posterior, from_grid, to_grid
+from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.model.record import OutOfBag, Record
+from sklearn_gtnn.model.summary import Summary
 from sklearn_gtnn.model.uncertainty import Uncertainty
 from sklearn_gtnn.model.unknowns import Unknowns
 from sklearn_gtnn.nn import Architecture, Neighbors, Network, SparseArchitecture, SparseNetwork
@@ -24,9 +23,9 @@ from sklearn_gtnn.nn.links import LINKS
 from sklearn_gtnn.nn.scaling import InputScaler, OutputScaler
 from sklearn_gtnn.preprocessing.effects import Effect
 from sklearn_gtnn.preprocessing.encoding import Encoder
+from sklearn_gtnn.preprocessing.hold_out import Folds
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
-from sklearn_gtnn.preprocessing.samples import SeenRows
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.zones import Zone
 from sklearn_gtnn.storage.format_1 import Format1Reader
@@ -46,9 +45,6 @@ _READERS: dict[str, type[Reader]] = {
     "format 2 dates": Format2Dates,
 }
 _READER_NAMES = {kind: name for name, kind in _READERS.items()}
-# A draw is the network's own layer, or else a wider one that it imitates or that measures distance.
-# No fit's exceeds the network by more parameters than these: in all, per input and per member.
-_SPARE_DRAWN, _SPARE_PER_INPUT, _SPARE_PER_MEMBER = 2 * 10**6, 200, 200_000
 
 
 def to_state(model: Model) -> State:
@@ -71,39 +67,39 @@ def to_state(model: Model) -> State:
         "neighbors": _neighbors_state(model.network.neighbors),
         "uncertainty": _uncertainty_state(model.uncertainty),
         "unknowns": _fields(model.unknowns),
+        "summary": model.summary and _fields(model.summary),
         "flat": model.flat,
         "record": _fields(record)
         | {
             "asked": pack_neurons(record.asked),
             "resolved": pack_neurons(record.resolved),
-            "seen": astuple(record.seen),
+            "folds": record.folds and _fields(record.folds),
             "out_of_bag": record.out_of_bag and astuple(record.out_of_bag),
-            "background": _background_state(record.background, encoder),
-            "waiting": _background_state(record.waiting, encoder),
         },
     }
 
 
 def from_state(state: State) -> Model:
     """The network is on the CPU."""
-    record, preprocessor, network = state["record"], _preprocessor(state), _network(state)
+    record, preprocessor, network = state["record"], _preprocessor(state), network_from_state(state)
     if neighbors := state["neighbors"]:
         network.neighbors = Neighbors(**_tensors(neighbors))
+    summary = state["summary"] and _built(Summary, state["summary"])
+    unknowns = _built(Unknowns, state["unknowns"])
     return Model(
         preprocessor,
         network,
-        _uncertainty(state["uncertainty"], network),
-        _built(Unknowns, state["unknowns"]),
+        _uncertainty(state["uncertainty"], summary, preprocessor, unknowns.importances),
+        unknowns,
+        summary,
         state["flat"],
         _built(
             Record,
             record,
             asked=unpack_neurons(record["asked"]),
             resolved=unpack_neurons(record["resolved"]),
-            seen=SeenRows(*record["seen"]),
+            folds=record["folds"] and _built(Folds, record["folds"]),
             out_of_bag=record["out_of_bag"] and OutOfBag(*record["out_of_bag"]),
-            background=_background(record["background"], preprocessor.encoder),
-            waiting=_background(record["waiting"], preprocessor.encoder),
         ),
     )
 
@@ -138,79 +134,27 @@ def _preprocessor(state: State) -> Preprocessor:
     )
 
 
-def _background_state(rows: Background | None, encoder: Encoder) -> State | None:
-    """By byte, column and row, so that the zeros at the end of rounded numbers form long runs."""
-    if rows is None:
-        return None
-    numbers = np.c_[np.delete(rows.cells, encoder.ignored, axis=1), rows.shares]
-    by_byte = np.ascontiguousarray(numbers, "<f8")[..., None].view(np.uint8).T
-    return {"bytes": np.ascontiguousarray(by_byte), "log_weight": rows.log_weight}
-
-
-def _background(state: State | None, encoder: Encoder) -> Background | None:
-    if state is None:
-        return None
-    by_byte, is_kept = state["bytes"], ~np.isin(range(len(encoder.schema.readers)), encoder.ignored)
-    if by_byte.dtype != np.uint8 or by_byte.shape[:-1] != (8, is_kept.sum() + 1):
-        raise ValueError(f"The background can't have the shape {by_byte.shape}.")
-    if not 0 < by_byte.shape[-1] <= MOST_HELD:
-        raise ValueError(f"The background can't have {by_byte.shape[-1]} rows.")
-    numbers = np.ascontiguousarray(by_byte.T).view("<f8")[..., 0]
-    cells = np.zeros((len(numbers), len(is_kept)))
-    cells[:, is_kept] = numbers[:, :-1]
-    return Background(cells, numbers[:, -1].astype(float), state["log_weight"])
-
-
 def _uncertainty_state(uncertainty: Uncertainty) -> State:
-    state = _fields(uncertainty) | {"profiles": list(map(astuple, uncertainty.profiles))}
-    if posterior := uncertainty.posterior:
-        state["posterior"] = _posterior_state(posterior)
-    return state
+    return _fields(uncertainty) | {
+        "profiles": list(map(astuple, uncertainty.profiles)),
+        "posterior": uncertainty.posterior and posterior_state(uncertainty.posterior),
+    }
 
 
-def _uncertainty(state: State, network: Network) -> Uncertainty:
-    posterior = state["posterior"] and _posterior(state["posterior"], network)
+def posterior_state(posterior: Posterior) -> State:
+    if posterior.is_by_distance:
+        return {"is_by_distance": True, "power": posterior.power}
+    return _fields(posterior, "layer") | _network_state(posterior.layer)
+
+
+def _uncertainty(state: State, *for_distance: Any) -> Uncertainty:
+    if (posterior := state["posterior"]) and posterior["is_by_distance"]:
+        posterior = replace(distance_posterior(*for_distance), power=posterior["power"])
+    elif posterior:
+        posterior = _built(Posterior, _tensors(posterior), layer=network_from_state(posterior))
     profiles = tuple(Profile(*profile) for profile in state["profiles"])
     kind = Format2Uncertainty if "factor" in state else Uncertainty
     return _built(kind, state, posterior=posterior, profiles=profiles)
-
-
-def _posterior_state(posterior: Posterior) -> State:
-    state = _fields(posterior, "layer")
-    if (draw := posterior.draw) is None:
-        return state | _network_state(posterior.layer)
-    state["draw"] = _fields(draw) | {"shape": pack_neurons(_fields(draw.shape))}
-    steps, ends = to_grid(posterior.anchors)
-    if not torch.equal(from_grid(steps, ends), posterior.anchors):
-        return state
-    return state | {"anchors": _array(steps).astype(np.uint16), "anchor_range": _array(ends)}
-
-
-def _posterior(state: State, network: Network) -> Posterior:
-    if state["draw"] is None:
-        return _built(Posterior, _tensors(state), layer=_network(state))
-    shape = Architecture(**unpack_neurons(state["draw"]["shape"]))
-    draw, n_inputs = _built(Draw, state["draw"], shape=shape), shape.n_inputs
-    sizes = [draw.steepest.shape, draw.scales.shape, state["anchors"].shape[1:]]
-    is_large = len(draw.scales) * shape.n_params > _most_drawn(network, n_inputs)
-    if is_large or sizes != [
-        (n_inputs,),
-        (len(state["shares"]), len(Hyperprior(n_inputs))),
-        (n_inputs,),
-    ]:
-        raise ValueError(f"The posterior can't have the declared size, width={shape.widths}.")
-    anchors = torch.tensor(state["anchors"].astype(float))
-    if "anchor_range" in state:
-        anchors = from_grid(anchors, torch.tensor(state["anchor_range"]).view(2, n_inputs))
-    tensors = _tensors(state | {"anchors": anchors})
-    return _built(Posterior, tensors, layer=drawn_layer(draw), draw=draw)
-
-
-def _most_drawn(network: Network, n_inputs: int) -> int:
-    """A file holds no weights of a draw, so those of its network bound the size it may declare."""
-    shape = network.architecture
-    spare = _SPARE_DRAWN + _SPARE_PER_INPUT * n_inputs + _SPARE_PER_MEMBER * shape.n_members
-    return shape.n_params + spare
 
 
 def _network_state(network: Network) -> State:
@@ -244,7 +188,7 @@ def _sparse_network(state: State) -> SparseNetwork:
     return SparseNetwork(shape, weights, positions, pairs)
 
 
-def _network(state: State) -> Network:
+def network_from_state(state: State) -> Network:
     if "positions" in state:
         return _sparse_network(state)
     shape, weights = Architecture(**unpack_neurons(state["architecture"])), state["weights"]

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
@@ -219,12 +218,7 @@ class GTNNNet(NeuralNetRegressor):
     def validation_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
         with self.solver.current_best():
             outputs, rows = self.solver.validation_outputs()
-        losses, weight = self.solver.loss.measure(outputs, rows)[0], self.solver.unseen_weight
-        if weight is None or self.solver.has_seen_validation:
-            return self._with_own_units(losses, outputs, rows)
-        # Stopping watches all the rows, but the loss that is reported has no training error in it.
-        reported = self.units.losses(outputs, replace(rows, weight=weight))
-        return {"loss": torch.stack([losses, reported]), "y_pred": outputs}
+        return self._with_own_units(self.solver.loss.measure(outputs, rows)[0], outputs, rows)
 
     def forward_iter(self, X: Any, training: bool = False, device: str = "cpu") -> Iterator[Tensor]:
         """In the target's units. While training, a validation row's are from its own members."""

@@ -30,8 +30,8 @@ def leave_one_out_errors(x: np.ndarray, y: np.ndarray, alphas: np.ndarray) -> np
 def best_alpha(
     x: np.ndarray, y: np.ndarray, weight: np.ndarray, groups: np.ndarray | None = None
 ) -> float:
-    """By leave-one-out error or, with `groups`, by cross-validation that keeps them whole."""
-    if groups is None:
+    """By leave-one-out error or, if rows share `groups`, by folds that keep those whole."""
+    if groups is None or len(np.unique(groups)) == len(groups):
         return float(RidgeCV(_ALPHAS).fit(x, y, weight).alpha_)
     errors = np.zeros(len(_ALPHAS))
     folds = np.unique(groups, return_inverse=True)[1] % _GROUP_FOLDS

@@ -89,12 +89,10 @@ class Split:
     validation: Rows | None = None
     #: Both together, if the solver may end on them.
     whole: Rows | None = None
-    #: Like the validation weights: whether no earlier fit has trained on the row. None is all.
-    is_fresh: Tensor | None = None
+    #: Whether the network that training starts from has never learned the validation rows.
+    is_unseen: bool = True
     #: (members, rows): where the validation rows are among all rows. None if the user gave them.
     held_out: Tensor | None = None
-    #: How many groups the first member validates on, if rows are held out in groups.
-    n_held_groups: int | None = None
 
 
 class Batches:

@@ -97,7 +97,7 @@ class Run:
         if net.stop_reason_ == "max_iter" and options.warns_at_max_iter:
             curves = net.scaled_curves_
             _warn_if_cut_short(curves["valid_loss"] or curves["train_loss"], options)
-        if solver.has_seen_validation:  # whose loss is then a training error
+        if not solver.split.is_unseen:  # The validation loss is then a training error.
             net.curves_["valid_loss"] = []
         net.module_.zero_grad()
         state = {"solver": solver.get_state(), "callbacks": progress_of(net)}
@@ -117,10 +117,9 @@ def _monitors(solver: Solver, earlier: Network | None) -> list:
     validates = split.validation is not None and options.early_stopping
     patience = options.n_iter_no_change or math.inf
     if not solver.stops_itself and (validates or patience < math.inf):
-        # Rows that the earlier network was trained on would always favour it.
-        is_fair = split.is_fresh is None or bool(split.is_fresh.all())
         watched = "valid_loss" if validates else "train_loss"
-        keeps_start = validates and earlier is not None and is_fair
+        # Rows that the earlier network was trained on would always favour it.
+        keeps_start = validates and earlier is not None and split.is_unseen
         monitors.append(Plateau(watched, options.tol, patience, validates, keeps_start))
     monitors.append(Deadline(solver.clock))
     if options.verbose:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, brief, quick
+from helpers import CUT_SHORT, brief, quick, samples_of
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn_gtnn import BudgetSearchCV, budget_path
 from sklearn_gtnn.preprocessing import encoding
 from sklearn_gtnn.preprocessing.data import Data
-from sklearn_gtnn.preprocessing.samples import merge_rows
+from sklearn_gtnn.preprocessing.samples import as_samples
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -25,8 +25,7 @@ STD = Y / 10
 
 
 def merged(x, y, std, weight=None):
-    data = Data.checked(x, y, weight, std=std)
-    return merge_rows(x, data.y, data.weight, variance=data.variance)
+    return samples_of(x, y, weight, std=std)
 
 
 @pytest.fixture
@@ -34,7 +33,7 @@ def encoded(monkeypatch):
     """Every set of samples that a fit makes."""
     found = []
     monkeypatch.setattr(
-        encoding, "merge_rows", lambda *args: found.append(merge_rows(*args)) or found[-1]
+        encoding, "as_samples", lambda *args: found.append(as_samples(*args)) or found[-1]
     )
     return found
 

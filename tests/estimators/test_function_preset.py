@@ -202,4 +202,4 @@ def test_the_validation_curve_holds_no_training_error(options):
     X, X_test = (np.random.default_rng(n).uniform(-1, 1, (n, 2)) for n in (60, 1000))
     for _ in range(2):
         loss = np.mean((model.fit(X, bumps(X)).predict(X_test) - bumps(X_test)) ** 2)
-        assert min(model.validation_loss_curve_) > max(loss / 10, 2 * model.loss_curve_[-1])
+        assert min(model.validation_loss_curve_) > max(loss / 100, 2 * model.loss_curve_[-1])

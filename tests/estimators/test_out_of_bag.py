@@ -61,7 +61,7 @@ def test_every_method_knows_its_error_on_new_rows(params, n_held):
     assert held(model).sum() == n_held
     assert_honest(model)
     if model.settings_["early_stopping"]:
-        assert min(model.validation_loss_curve_) > 0.1  # the noise's variance is 0.25
+        assert min(model.validation_loss_curve_) > 0.08  # of 16 rows, with a variance of 0.25
     else:
         assert model.validation_loss_curve_ is None
 
@@ -69,17 +69,6 @@ def test_every_method_knows_its_error_on_new_rows(params, n_held):
 def test_each_model_of_a_path_has_its_own():
     models = budget_path(quick(**GROWTH), X, (X**2).sum(1), [14, 150])
     assert models[0].oob_score_ < 0.9 < models[1].oob_score_
-
-
-def test_growth_allows_for_having_picked_its_best_round():
-    model = quick(**GROWTH, early_stopping=True, target_transform=None).fit(
-        X[:60], (X[:60] ** 2).sum(1)
-    )
-    rows = X[:60][held(model)]
-    y = (rows**2).sum(1)
-    factors = (model.oob_prediction_[held(model)] - y) / (model.predict(rows) - y)
-    assert_allclose(factors, factors[0], rtol=0.01)
-    assert 1.2 < factors[0] < 2.24
 
 
 @pytest.mark.parametrize("params", [{}, FEATURES], ids=["ensemble", "features"])
@@ -145,7 +134,7 @@ def test_random_features_leave_rows_out_even_if_none_is_held_out():
 
 
 def test_a_warm_start_keeps_the_rows_that_it_has_always_held_out():
-    model = brief(warm_start=True).fit(X, Y)
+    model = brief(warm_start=True, max_iter=1).fit(X, Y).set_params(max_iter=10)
     before, found = held(model), model.oob_prediction_
     assert_array_equal(held(model.fit(X, Y)), before)
     assert (model.oob_prediction_ != found).all()
@@ -164,36 +153,34 @@ def test_a_warm_start_on_rows_that_it_has_learned_has_no_verdict(memorizer):
     assert model.validation_loss_curve_ is None
 
 
-def test_a_warm_start_is_judged_on_the_new_rows_alone(memorizer):
-    model = copy.deepcopy(memorizer).fit(X_ALL[:199], NOISE[:199])
-    assert not held(model)[:160].any()
-    errors = (model.oob_prediction_ - NOISE[:199])[held(model)]
-    assert np.isclose(model.validation_loss_curve_, np.mean(errors**2), rtol=0.2).any()
+@pytest.mark.parametrize("params", [MEMORIZER | {"early_stopping": False}, GROWTH], ids=str)
+def test_a_model_that_has_learned_all_rows_cannot_tell_the_new_ones(params):
+    model = quick(**params, warm_start=True).fit(X, Y).set_params(early_stopping=True, max_iter=3)
+    assert_absent(model.fit(X_ALL[:199], Y_ALL[:199]))
 
 
-def test_polished_growth_is_judged_on_the_new_rows_alone():
-    model = quick(**GROWTH, warm_start=True).fit(X, Y)
-    n_before = model.n_iter_
-    assert not held(model.fit(X_ALL[:199], Y_ALL[:199]))[:160].any()
-    assert_allclose(*model.validation_loss_curve_[n_before:][-2:])
+@pytest.mark.parametrize("groups", [None, np.arange(340) % 60], ids=["rows", "groups"])
+def test_more_rows_and_a_file_leave_the_same_rows_held_out(groups, tmp_path):
+    """Even past 300 rows, from which a new model's members would pair up."""
+    model = brief(warm_start=True)
+    model.fit(X_ALL[:280], Y_ALL[:280], groups=None if groups is None else groups[:280])
+    before, order = held(model), np.random.default_rng(0).permutation(340)
+    model.save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    model.fit(X_ALL[order], Y_ALL[order], groups=None if groups is None else groups[order])
+    after = held(model)[order.argsort()]
+    assert_array_equal(after[:280], before)
+    assert after[280:].any()
 
 
-@pytest.mark.parametrize("change", ["fraction", "team", "stream", "file"])
-def test_rows_that_a_member_may_have_learned_never_count(change, tmp_path):
-    model = brief(warm_start=True).fit(X_ALL[:280], Y_ALL[:280])
-    n_rows = 340 if change in ("team", "stream") else 280  # from 300 rows, members pair up
+@pytest.mark.parametrize("change", ["fraction", "groups", "stream"])
+def test_rows_that_a_member_may_have_learned_never_count(change):
+    model = brief(warm_start=True).fit(X, Y)
     if change == "fraction":
         model.set_params(validation_fraction=0.4)
     elif change == "stream":
-        model.partial_fit(X_ALL[280:340], Y_ALL[280:340])
-    elif change == "file":
-        model.save(tmp_path / "model")
-        model = load(tmp_path / "model")
-    model.fit(X_ALL[:n_rows], Y_ALL[:n_rows])
-    if change == "team":
-        assert not held(model)[:280].any()
-    else:
-        assert_absent(model)
+        model.partial_fit(X_NEW[:50], Y_NEW[:50])
+    assert_absent(model.fit(X, Y, groups=np.arange(160) if change == "groups" else None))
 
 
 def test_a_pickle_keeps_both_and_a_file_only_few_predictions(tmp_path):

@@ -72,8 +72,9 @@ def test_format_3_keeps_every_kind_of_network_with_its_std_and_background(name, 
     np.testing.assert_allclose(found[0], expected["y"], rtol=1e-6)
     np.testing.assert_allclose(found[1], expected["std"], rtol=1e-3)
     assert model.n_params_ == expected["n_params"]
+    # A stream's latest rows now all join its background, where a sample of them did.
     base = model.predict_contributions(frame[:1])[..., -1]
-    np.testing.assert_allclose(base, expected["base"], rtol=1e-6)
+    np.testing.assert_allclose(base, expected["base"], rtol=1e-6, atol=1e-3 * (name == "stream"))
     if "cov" in expected:
         doubt = model.predict(frame, return_std=True, include_noise=False)[1]
         np.testing.assert_allclose(doubt, expected["doubt"], rtol=1e-3)
@@ -124,3 +125,15 @@ def test_released_random_features_get_their_name_and_train_on_as_such(suffix):
     assert model.settings_["solver"] == "random_features"
     model.fit(pd.DataFrame(expected["X"]), expected["y"])
     assert model.settings_["solver"] == "random_features"
+
+
+@pytest.mark.parametrize("name", FORMAT_3)
+def test_a_format_3_model_can_be_saved_again_and_trained_on(name, tmp_path):
+    model, frame = opened("format_3", name, "pickle"), pd.DataFrame(**FORMAT_3[name]["X"])
+    expected = model.predict(frame, return_std=True)
+    model.save(tmp_path / "again")
+    model = load(tmp_path / "again")
+    np.testing.assert_allclose(model.predict(frame, return_std=True), expected, rtol=1e-9)
+    y = expected[0][:, 0] if name == "quantiles" else expected[0]
+    bounds = model.set_params(solver="auto").partial_fit(frame, y).predict_interval(frame)
+    assert (bounds[..., 0] <= bounds[..., 1]).all()

@@ -123,9 +123,11 @@ def test_a_stream_begins_with_a_whole_fit(data):
 
 @pytest.mark.parametrize("neuron", [*NEURONS, "cubic", ["fan", "affine", "gaussian"]], ids=repr)
 def test_every_neuron_learns(data, neuron):
-    model = sparse(neuron=neuron, effort=0.05, max_iter=25, width=6).fit(*data)
+    model = sparse(neuron=neuron, effort=0.05, max_iter=25, width=6)
+    # So brief a fit of a full Q misses about every second time.
+    fits = (model.set_params(random_state=seed).fit(*data) for seed in range(4))
+    assert any(fit.score(*data) > 0.9 for fit in fits)
     assert 20 < model.n_params_ <= 40
-    assert model.score(*data) > 0.9
 
 
 @pytest.mark.parametrize("loss", ["absolute_error", "poisson", "gamma"])

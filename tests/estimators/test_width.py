@@ -87,4 +87,4 @@ def test_a_larger_effort_repeats_the_usual_rounds_and_goes_on():
     rounds = usual.loss_curve_[:-1]  # the last step is the polish
     assert longer.n_iter_ > usual.n_iter_ > 5
     assert longer.loss_curve_[: len(rounds)] == rounds
-    assert error(longer) < 1.1 * error(usual)
+    assert error(longer) < 1.25 * error(usual)

@@ -162,3 +162,11 @@ def test_a_level_is_known_as_pandas_spells_it(levels, other_spellings):
     assert [codes[str(cell)] for cell in column.astype(str)] == list(reader.read(column))
     assert {*other_spellings} <= {*codes}
     assert list(reader.read(pd.Series(list(codes)))) == list(codes.values())
+
+
+def test_the_graph_takes_any_number_of_rows_in_blocks(data, tmp_path):
+    model, path = quick(max_iter=1, n_neighbors=3).fit(*data), str(tmp_path / "model.onnx")
+    model.export_onnx(path)
+    X = np.random.default_rng(0).uniform(-1, 1, (2000, 3))
+    for n_rows in (0, 999, 2000):
+        assert_runtimes_give(model.predict(X)[:n_rows], path, {"X": X[:n_rows]})

@@ -5,12 +5,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CUT_SHORT, brief, sparse
+from helpers import CUT_SHORT, brief, samples_of, sparse
 from scipy.optimize import approx_fprime
 
 from sklearn_gtnn import TTNNRegressor, load
 from sklearn_gtnn.methods import input_knees
-from sklearn_gtnn.preprocessing.samples import merge_rows
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -122,7 +121,7 @@ def test_sizes_at_both_ends_of_float64():
 def test_the_gradient_of_the_evidence():
     X, y = mixed(30)
     X[::7, 0] = np.nan
-    samples = merge_rows(np.c_[X, np.arange(30)], np.c_[y, y**2], np.linspace(1, 2, 30))
+    samples = samples_of(np.c_[X, np.arange(30)], np.c_[y, y**2], np.linspace(1, 2, 30))
     process = input_knees._Process(samples, samples.y, [0, 1], np.array([[1e-3, 1e2], [1e-3, 1]]))
     vector = np.array([-1, 0, -0.5, -3, 0.3, 0.8])
     expected = approx_fprime(vector, lambda each: process.cost(each)[0])

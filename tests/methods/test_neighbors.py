@@ -11,7 +11,6 @@ from helpers import CUT_SHORT, brief, coverage
 from sklearn.metrics import root_mean_squared_error as rmse
 
 from sklearn_gtnn import QTNNRegressor, load
-from sklearn_gtnn.methods.neighbors.correction import _is_worthwhile
 from sklearn_gtnn.nn import Neighbors, Network
 from sklearn_gtnn.nn.neighbors import SMOOTHING
 
@@ -55,10 +54,10 @@ def test_the_correction_is_its_formula():
 
 def test_local_detail_switches_them_on(model):
     plain = table(n_neighbors=0).fit(*TRAIN)
-    assert (model.settings_["n_neighbors"], plain.settings_["n_neighbors"]) == (16, 0)
+    assert (model.settings_["n_neighbors"], plain.settings_["n_neighbors"]) == (8, 0)
     assert error(model) < 0.6 * error(plain)
     assert model.n_params_ == sum(each.numel() for each in model.module_.parameters())
-    assert model.n_params_ > plain.n_params_ + 4 * len(TRAIN[1])
+    assert model.n_params_ > plain.n_params_ + len(TRAIN[1])
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -103,13 +102,15 @@ def test_a_prediction_never_jumps_and_has_the_stated_slope(model):
     assert np.corrcoef(steps, slopes[1:])[0, 1] > 0.99
 
 
-def test_each_pair_of_levels_gets_its_own_mean():
+@pytest.mark.parametrize(("n_neighbors", "n_rows"), [(16, 5000), ("auto", 10_000)])
+def test_each_pair_of_levels_gets_its_own_mean(n_neighbors, n_rows):
+    """A default model holds a pair's mean only if five rows have that pair."""
     rng = np.random.default_rng(0)
-    store, item = rng.integers(26, size=(2, 6000))
+    store, item = rng.integers(26, size=(2, n_rows + 1000))
     X = pd.DataFrame({"store": store, "item": item}).astype("category")
-    y = rng.normal(size=(26, 26))[store, item] + 0.3 * rng.normal(size=6000)
-    model = table(max_iter=3).fit(X[:5000], y[:5000])
-    assert rmse(y[5000:], model.predict(X[5000:])) < 0.38
+    y = rng.normal(size=(26, 26))[store, item] + 0.3 * rng.normal(size=len(X))
+    model = table(max_iter=3, n_neighbors=n_neighbors).fit(X[:n_rows], y[:n_rows])
+    assert rmse(y[n_rows:], model.predict(X[n_rows:])) < 0.38
     assert len(model.module_.neighbors.points) <= 26 * 26
 
 
@@ -126,18 +127,19 @@ def test_rows_of_one_group_do_not_vouch_for_each_other():
     rng, groups = np.random.default_rng(0), np.repeat(np.arange(300), 4)
     X = rng.normal(size=(300, 5))[groups] + 0.001 * rng.normal(size=(1200, 5))
     y = X[:, 0] + rng.normal(size=300)[groups]
-    assert table(max_iter=2).fit(X, y).oob_score_ > 0.85
-    assert table(max_iter=2).fit(X, y, groups=groups).oob_score_ < 0.6
+    model = table(max_iter=2, n_neighbors=8)
+    assert model.fit(X, y, groups=np.arange(1200)).oob_score_ > 0.85
+    assert model.fit(X, y, groups=groups).oob_score_ < 0.6
 
 
 @pytest.mark.parametrize(
-    ("n_given", "asked", "count"), [(300, "auto", 16), (10, "auto", 0), (1, "auto", 0), (1, 5, 5)]
+    ("n_given", "asked", "count"), [(300, "auto", 8), (10, "auto", 0), (1, "auto", 0), (1, 5, 5)]
 )
 def test_given_rows_switch_them_on_if_they_are_enough(n_given, asked, count):
     model = table(max_iter=2, n_neighbors=asked)
     model.fit(*TRAIN, X_val=TEST[0][:n_given], y_val=TEST[1][:n_given])
     assert model.settings_["n_neighbors"] == count
-    assert error(model) < (0.5 if count == 16 else 1.2)
+    assert error(model) < (0.5 if count == 8 else 1.2)
 
 
 def test_a_stream_drops_them_on_request_and_cannot_begin_with_them(model):
@@ -154,7 +156,8 @@ def test_further_training_keeps_their_gain(model):
     warmed = copy.deepcopy(model).set_params(warm_start=True, max_iter=2)
     warmed.fit(*map(np.concatenate, zip(TRAIN, more, strict=True)))
     assert max(error(streamed), error(warmed)) < 1.1 * error(model)
-    assert [len(m.module_.neighbors.points) for m in (streamed, warmed)] == [2000, 2300]
+    kept, first, renewed = (len(m.module_.neighbors.points) for m in (streamed, model, warmed))
+    assert kept == first < renewed <= 2300 / 5
 
 
 def test_a_stream_can_move_a_model_away_from_its_stored_rows(model):
@@ -167,8 +170,8 @@ def test_a_stream_can_move_a_model_away_from_its_stored_rows(model):
 @pytest.mark.parametrize(
     ("params", "count"),
     [
-        ({"max_params": 20_000}, 0),
-        ({"max_params": 30_000}, 16),
+        ({"max_params": 9_000}, 0),
+        ({"max_params": 20_000}, 8),
         ({"max_params": 17_000, "n_neighbors": 5}, 5),
         ({"width": 16}, 0),
     ],
@@ -210,7 +213,18 @@ def test_indicators_leave_the_cosines_to_the_numbers(data):
     assert (shape.periodic_inputs, shape.n_waves) == ((3, 4, 5), 12)
 
 
-def test_a_gain_that_rests_on_one_row_is_not_enough():
-    before = np.r_[50, np.ones(199)]
-    assert not _is_worthwhile(np.ones(200), before, 0.8)
-    assert _is_worthwhile(np.r_[50, np.full(199, 0.75)], before, 0.8)
+@pytest.mark.parametrize("n_neighbors", ["auto", 5])
+def test_torchs_default_dtype_changes_nothing(n_neighbors):
+    def predictions():
+        return table(max_iter=2, n_neighbors=n_neighbors).fit(*TRAIN).predict(TEST[0], True)
+
+    expected = predictions()
+    torch.set_default_dtype(torch.float64)
+    try:
+        np.testing.assert_allclose(predictions(), expected, atol=1e-4)
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
+def test_one_member_can_have_them():
+    assert error(table(n_estimators=1).fit(*TRAIN)) < 0.8 * error(table(n_neighbors=0).fit(*TRAIN))

@@ -16,6 +16,7 @@ from sklearn_gtnn.methods.random_features.layer import RandomLayer
 from sklearn_gtnn.methods.random_features.observations import observe
 from sklearn_gtnn.methods.random_features.regression import regress
 from sklearn_gtnn.methods.random_features.scales import Hyperprior, Scales
+from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.work import WorkBudget
@@ -92,7 +93,8 @@ def test_the_hyperpriors_pull_inverts_the_covariance_of_its_draws():
     np.testing.assert_allclose((scaled.T / prior.deviation)[:-1, :-1], np.eye(19), atol=0.15)
 
 
-def test_the_posterior_is_the_mean_of_the_members_gaussian_processes():
+def test_the_posterior_is_the_mean_of_the_members_gaussian_processes(monkeypatch):
+    monkeypatch.setattr(Posterior, "given", partial(Posterior.given, least_signal=0))
     x, task = random_rows(14).x[10:], task_of(random_rows(10))
     members = [task.solve(task.layer(30, index), VECTOR + index / 2, None) for index in range(2)]
     expected = 0
@@ -102,7 +104,7 @@ def test_the_posterior_is_the_mean_of_the_members_gaussian_processes():
         new = torch.cat([member.layer.features(scales, x), torch.ones(4, 1)], 1)
         explained = new @ design.T @ torch.linalg.solve(covariance, design @ new.T)
         expected += member.signals * (new @ new.T - explained) / 2
-    posterior = Fit(task, members).posterior()
+    posterior = Fit(task, members)._posterior(torch.ones(1), torch.float64)
     factors = posterior.factors(x) * posterior.amplitudes
     torch.testing.assert_close(factors @ factors.T, expected)
     torch.testing.assert_close(posterior.std(x)[:, 0] ** 2, expected.diagonal())

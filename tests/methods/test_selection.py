@@ -255,8 +255,10 @@ def test_a_warm_start_whose_method_wins_again_keeps_its_network():
 
 @pytest.mark.parametrize(("hard_for_both", "growth_wins"), [(False, False), (True, True)])
 def test_one_row_that_is_hard_for_the_ensemble_alone_does_not_decide(hard_for_both, growth_wins):
+    plan = SimpleNamespace(settings=SimpleNamespace(solver=SimpleNamespace(grows=False)))
+
     def entry(losses, n_held):
-        candidate = SimpleNamespace(run=SimpleNamespace(is_done=True), optimism=1)
+        candidate = SimpleNamespace(run=SimpleNamespace(is_done=True), plan=plan)
         return Entry(None, candidate, losses=losses, weight=1.0 * (np.arange(800) < n_held))
 
     ensemble, growth = np.random.default_rng(0).exponential(size=(2, 800)) * [[1], [1.4]]

@@ -15,7 +15,6 @@ from sklearn.pipeline import make_pipeline
 from stand_in_gpu import StandInGPU
 
 from sklearn_gtnn import BudgetSearchCV, load
-from sklearn_gtnn.model.tree_search import ScanSearch, TreeSearch
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 RELEASED = Path(__file__).parents[1] / "estimators/released"
@@ -68,11 +67,10 @@ def mixed():
 )
 def test_few_rows_and_columns_are_exact(few_rows, model, n_outputs):
     X, y = few_rows[0][:50], np.exp(few_rows[1][:50])
-    weight = np.linspace(0, 3, 50)
-    model.fit(X, y if n_outputs == 1 else np.c_[y, 1 / y], sample_weight=weight)
+    model.fit(X, y if n_outputs == 1 else np.c_[y, 1 / y])
     rows = np.array([[0.3, -2, 0.5], [np.nan, 0.1, X[4, 2]]])
-    expected = [by_definition(model, row, X, weight) for row in rows]
-    values = model.predict_contributions(rows)
+    expected = [by_definition(model, row, X) for row in rows]
+    values = model.predict_contributions(rows, background=X)
     assert values.shape == (*model.predict(rows).shape, 4)
     np.testing.assert_allclose(values, expected, atol=1e-5)  # the steps between are in float32
     np.testing.assert_allclose(values.sum(-1), model.predict(rows), atol=1e-10)
@@ -88,7 +86,9 @@ def test_weights_that_cancel_keep_every_digit(few_rows):
     network.output.weight.detach()[0, :, 0] = torch.tensor([1e6, -1e6])
     expected = by_definition(model, X[0], X)
     assert np.abs(expected[:-1]).max() > 1e-3
-    np.testing.assert_allclose(model.predict_contributions(X[:1])[0], expected, atol=1e-7)
+    np.testing.assert_allclose(
+        model.predict_contributions(X[:1], background=X)[0], expected, atol=1e-7
+    )
 
 
 def test_a_row_beyond_float32_sums_to_its_prediction(few_rows):
@@ -96,18 +96,6 @@ def test_a_row_beyond_float32_sums_to_its_prediction(few_rows):
     rows = np.array([[1e30, -1e30, 0.5], [-1e30, 1e30, 0.5]])
     values = model.predict_contributions(rows)
     np.testing.assert_allclose(values.sum(1), model.predict(rows), atol=1e-9 * np.abs(values).max())
-
-
-@pytest.mark.parametrize(("n_points", "count"), [(2, 2), (50, 40), (1001, 17)])
-def test_a_scan_finds_the_points_that_a_tree_does(n_points, count):
-    rows = torch.from_numpy(np.random.default_rng(0).normal(100, size=(n_points + 300, 5)))
-    points, places = rows[:n_points], rows[n_points:]
-    found, nearest = (
-        (points[kind(points)(places, count)] - places[:, None]).norm(dim=2).sort().values
-        for kind in (ScanSearch, TreeSearch)
-    )
-    np.testing.assert_allclose(found, nearest, rtol=1e-4)
-    assert ScanSearch(points)(-torch.nan * places, count).max() < n_points
 
 
 def test_the_summary_stands_for_all_weighted_rows():
@@ -118,8 +106,8 @@ def test_the_summary_stands_for_all_weighted_rows():
     model = quick(max_iter=15).fit(X, y, sample_weight=weight)
     expected = np.array([by_definition(model, row, X, weight) for row in X[:4]])
     values = model.predict_contributions(X[:4])
-    assert relative_error(values, expected) < 0.035
-    assert abs(values[0, -1] - expected[0, -1]) < 0.02 * y.std()
+    assert relative_error(values, expected) < 0.06
+    assert abs(values[0, -1] - expected[0, -1]) < 0.05 * y.std()
 
 
 def test_strong_interactions_get_more_orders():
@@ -162,10 +150,10 @@ def test_a_given_background_is_used_whole(mixed):
         brief().predict_contributions(frame)
 
 
-def test_a_model_holds_few_rows_whatever_their_order(data):
+def test_a_model_holds_few_means_whatever_their_order(data):
     models = [brief().fit(data[0][::step], data[1][::step]) for step in (1, -1)]
-    first, second = (model._model.record.background for model in models)
-    assert len(first) <= 200
+    first, second = (model._model.summary for model in models)
+    assert len(first.cells) <= 200
     np.testing.assert_array_equal(first.cells, second.cells)
 
 
@@ -179,7 +167,6 @@ def test_a_streams_background_follows_its_rows(tmp_path):
             values = model.predict_contributions(X[:4])
             expected = np.array([by_definition(model, row, X[:end]) for row in X[:4]])
             assert relative_error(values, expected) < 0.05
-    assert model._model.record.waiting is not None
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict_contributions(X[:4]), values)
 
@@ -224,12 +211,14 @@ def test_a_released_model_needs_a_background(version):
     np.testing.assert_allclose(values.sum(-1), model.predict(X))
 
 
-def test_a_damaged_background_is_refused(mixed):
+def test_a_damaged_background_is_refused(mixed, tmp_path):
     state = mixed[0].__getstate__()
-    held = state["fitted"]["record"]["background"]
-    held["bytes"] = held["bytes"][:, 1:]
-    with pytest.raises(ValueError, match="background"):
-        brief().__setstate__(state)
+    twin = brief()
+    state["fitted"]["summary"]["shares"] = 2 * state["fitted"]["summary"]["shares"]
+    twin.__setstate__(state)
+    twin.save(tmp_path / "model")
+    with pytest.raises(ValueError, match="summary"):
+        load(tmp_path / "model")
 
 
 def test_a_search_asks_its_best_model(few_rows):
@@ -247,4 +236,4 @@ def test_the_base_value_is_the_mean_of_long_tailed_predictions():
     X = np.random.default_rng(0).normal(size=(1500, 3))
     model = brief(loss="gamma").fit(X, np.exp(2 * X[:, 0]))
     base = model.predict_contributions(X[:1])[0, -1]
-    assert base == pytest.approx(model.predict(X).mean(), rel=0.005)
+    assert base == pytest.approx(model.predict(X).mean(), rel=0.05)

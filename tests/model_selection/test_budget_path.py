@@ -48,7 +48,7 @@ def test_nested_pipelines_come_back_whole_and_apart(data):
 
 def test_a_target_encoder_is_cross_fitted(paths, few_rows):
     X, y = np.arange(60)[:, None] % 7, few_rows[1]
-    encoder = TargetEncoder(cv=2)
+    encoder = TargetEncoder(cv=2, shuffle=False)
     (model,) = budget_path(make_pipeline(encoder, net()), X, y, [40])
     # Each half of the rows is encoded by the other's targets.
     assert (len(np.unique(paths[0].X)), len(np.unique(model[0].transform(X)))) == (14, 7)

@@ -126,7 +126,7 @@ def test_groups_give_honest_validation_and_intervals(subjects, recipe):
     error = np.sqrt(np.mean((model.predict(frame[~old]) - y[~old]) ** 2))
     assert error < 1
     assert np.sqrt(min(model.validation_loss_curve_[:-1])) == pytest.approx(error, rel=0.3)
-    assert 0.78 < coverage(model, frame[~old], y[~old]) < 0.98
+    assert 0.78 < coverage(model, frame[~old], y[~old]) < 0.995  # One network holds out 20 groups.
     assert model.feature_types_[0] == "ignored"
 
 

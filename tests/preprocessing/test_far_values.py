@@ -3,12 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, coverage, quick
+from helpers import CUT_SHORT, coverage, quick, samples_of
 
 from sklearn_gtnn import load
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.far_values import bulk_range
-from sklearn_gtnn.preprocessing.samples import merge_rows
 from sklearn_gtnn.preprocessing.tails import tailed_features
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -64,7 +63,7 @@ def test_only_a_tail_that_matters_gets_a_second_scale():
     X = np.c_[np.exp(2 * rng.normal(size=(1000, 2))), rng.normal(size=1000)]
     y = X[:, 0] + 30 * X[:, 2]
     X[:20, 2] = rng.normal(0, 50, 20)
-    samples = merge_rows(X, y, np.ones(1000))
+    samples = samples_of(X, y)
     assert tailed_features(samples, levels_off=True) == [0]
     assert tailed_features(samples, levels_off=False) == []
 

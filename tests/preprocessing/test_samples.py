@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
-from helpers import CUT_SHORT, PRESETS, brief, quick
+from helpers import CUT_SHORT, PRESETS, brief, quick, samples_of
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from sklearn_gtnn.preprocessing.hold_out import draw_positions, held_out_rows
-from sklearn_gtnn.preprocessing.samples import SeenRows, merge_rows
+from sklearn_gtnn.preprocessing.hold_out import Folds, positions_of
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -18,8 +17,8 @@ def test_copies_of_measurements_are_the_same_as_weights(counts):
     x[::3, 1] = np.nan
     repeats = rng.permutation(np.repeat(np.arange(12), counts))
     weighted, repeated = (
-        merge_rows(x[counts > 0], y[counts > 0], counts[counts > 0] * 1.0),
-        merge_rows(x[repeats], y[repeats], np.ones(len(repeats))),
+        samples_of(x[counts > 0], y[counts > 0], counts[counts > 0] * 1.0),
+        samples_of(x[repeats], y[repeats], np.ones(len(repeats))),
     )
     np.testing.assert_equal(vars(weighted) | {"places": 0}, vars(repeated) | {"places": 0})
 
@@ -28,13 +27,13 @@ def test_copies_of_measurements_are_the_same_as_weights(counts):
 def test_a_row_is_one_observation_whatever_its_weight(is_replicated):
     rng = np.random.default_rng(0)
     x = rng.normal(size=(20, 2)).repeat(3, 0) if is_replicated else rng.normal(size=(60, 2))
-    assert len(merge_rows(x, rng.normal(size=60), rng.integers(1, 1000, 60) * 1.0)) == 60
+    assert len(samples_of(x, rng.normal(size=60), rng.integers(1, 1000, 60) * 1.0)) == 60
 
 
 def test_rows_that_are_equal_by_chance_stay_apart():
     x, y = np.random.default_rng(0).integers(2, size=(2, 12, 1)) * 1.0
-    samples = merge_rows(x, y, np.ones(12))
-    assert len(samples) == len(set(samples.keys)) == 12
+    samples = samples_of(x, y, np.ones(12))
+    assert len(samples) == len(set(samples.groups)) == 12
 
 
 def test_precisions_help():
@@ -50,9 +49,9 @@ def test_precisions_help():
 
 
 def test_members_hold_out_different_rows(data):
-    samples = merge_rows(*data, np.ones(240))
-    positions, _ = draw_positions(samples, SeenRows(), np.random.default_rng(0))
-    shares = held_out_rows(samples, positions, 8, 1 / 8)
+    samples = samples_of(*data, np.ones(240))
+    positions = positions_of(samples, seed=0)
+    shares = Folds.of(positions, 8, 1 / 8, are_given=False).holds(positions)
     assert (shares.sum(0) == 1).all()
     assert (shares.sum(1) == 30).all()
 

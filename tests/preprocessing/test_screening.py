@@ -3,10 +3,9 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from helpers import CUT_SHORT, quick
+from helpers import CUT_SHORT, quick, samples_of
 from skorch.callbacks import Callback
 
-from sklearn_gtnn.preprocessing.samples import merge_rows
 from sklearn_gtnn.preprocessing.screening import useless_columns
 from sklearn_gtnn.training import pace
 
@@ -48,7 +47,7 @@ def test_columns_that_screening_misses_are_kept_by_held_out_error():
     rng = np.random.default_rng(0)
     X = np.c_[rng.integers(2, size=(2500, 2)), rng.normal(size=(2500, 32))]
     y = 2.0 * (X[:, 0] == X[:, 1]) + X[:, 2] + 0.3 * rng.normal(size=2500)
-    assert {0, 1} <= set(useless_columns(merge_rows(X, y, np.ones(2500)), np.arange(34)))
+    assert {0, 1} <= set(useless_columns(samples_of(X, y), np.arange(34)))
     assert quick().fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.9
 
 

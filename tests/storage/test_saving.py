@@ -232,13 +232,36 @@ def test_any_array_that_is_nan_or_too_long_is_refused(frame, data, preset, tmp_p
     names = {name for name, array in arrays.items() if array.size} - {"header"}
     assert len(names) > 20
     for name in names:
-        for spoiled in (arrays[name] * np.nan, np.concatenate([arrays[name], arrays[name][:1]])):
-            np.savez(path, **arrays | {name: spoiled})
+        # The summary's cells may be missing.
+        is_cells = np.array_equal(arrays[name], load(path)._model.summary.cells, equal_nan=True)
+        wrong = arrays[name] + (np.inf if is_cells else np.nan)
+        for spoiled in (wrong, np.concatenate([arrays[name], arrays[name][:1]])):
+            np.savez(tmp_path / "spoiled.npz", **arrays | {name: spoiled})
             with pytest.raises(ValueError, match="not a readable"):
-                load(path)
+                load(tmp_path / "spoiled.npz")
 
 
 def test_load_takes_a_device(saved):
     assert load(saved, device="cpu").module_.output.weight.is_cpu
     with pytest.raises(ValueError, match="device='cuda:99' is not available"):
         load(saved, device="cuda:99")
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"neuron": np.array(["affine", "quadratic"], dtype=object)},
+        {"neuron": np.array(["affine", "quadratic"])},
+        {"width": np.array([3, 2], dtype=object)},
+        {"loss": "quantile", "quantile": np.array([0.1, 0.9], dtype=object)},
+        {"monotonic_cst": np.array([1, 0, 0], dtype=object)},
+    ],
+    ids=str,
+)
+def test_a_parameter_may_be_an_array_of_objects(few_rows, params, tmp_path):
+    model = brief(max_iter=1, **params).fit(*few_rows)
+    model.save(tmp_path / "model")
+    opened = load(tmp_path / "model")
+    np.testing.assert_array_equal(opened.predict(few_rows[0]), model.predict(few_rows[0]))
+    for name, value in params.items():
+        np.testing.assert_array_equal(opened.get_params()[name], value)

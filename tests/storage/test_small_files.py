@@ -1,15 +1,16 @@
 """A small model's file is small, with all that its intervals need."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import CUT_SHORT, NEURONS, brief, random_rows
+from helpers import CUT_SHORT, NEURONS, brief
 
 from sklearn_gtnn import load
+from sklearn_gtnn.estimators.base import BaseRegressor
 from sklearn_gtnn.methods.random_features.layer import drawn_layer
-from sklearn_gtnn.model.posterior import Draw, from_grid, to_grid
 from sklearn_gtnn.nn import Architecture
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -21,6 +22,8 @@ WIDE = {"preset": "paper", "neuron": "affine", "width": 133}
     [
         (600, 15, {"preset": "function", "solver": "random_features", "max_params": 400}),
         (500, 15, {"preset": "function", "solver": "random_features", "max_params": 400}),
+        (20, 15, {"preset": "function", "solver": "random_features", "max_params": 400}),
+        (40, 1, {"preset": "function", "solver": "random_features", "max_params": 400}),
         (30, 2, {"preset": "function", "solver": "random_features", "max_params": 49}),
         (700, 15, {"preset": "function", "solver": "lm", "max_params": 400}),
         (300, 15, {"width": "auto", "n_estimators": "auto", "max_params": 400}),
@@ -38,11 +41,10 @@ def test_a_small_model_comes_back_exactly_from_30_kb(n_rows, n_inputs, params, t
         np.testing.assert_array_equal(opened.predict(1.5 * X[:20], return_std=True), expected)
 
 
-def test_a_stream_with_rows_that_wait_for_its_background_stays_small(tmp_path):
+def test_a_stream_stays_small(tmp_path):
     X = np.random.default_rng(0).normal(size=(1300, 15))
     model = brief(width="auto", n_estimators="auto", max_params=400)
     model.partial_fit(X[:1000], X[:1000, 0]).partial_fit(X[1000:], X[1000:, 0])
-    assert model._model.record.waiting is not None
     model.save(tmp_path / "model")
     assert (tmp_path / "model").stat().st_size < 22_000
 
@@ -52,7 +54,7 @@ def layer_sum(neuron):
         n_inputs=10, neurons=(neuron,), widths=(40,), activation="tanh", warped=True
     )
     scales = np.linspace(-0.5, 0.3, 82).reshape(2, 41)
-    layer = drawn_layer(Draw(shape, 7, scales, np.array([2] + [1e9] * 9)))
+    layer = drawn_layer(shape, 7, scales, np.array([2] + [1e9] * 9))
     return float(layer(torch.from_numpy(scales[:, :10])).detach().sum())
 
 
@@ -65,12 +67,14 @@ def test_a_draw_gives_the_layer_that_it_always_has():
     assert list(map(layer_sum, NEURONS[:-1])) == pytest.approx(expected, abs=1e-9)
 
 
-def test_a_draw_of_an_absurd_size_is_refused(few_rows):
-    model = brief("function", solver="random_features").fit(*few_rows)
-    state = model.__getstate__()
+def test_a_draw_of_an_absurd_size_is_refused(monkeypatch):
+    path = Path(__file__).parents[1] / "estimators/released/format_3/averaged.pickle"
+    with monkeypatch.context() as patch:  # so that the state stays as it was stored
+        patch.setattr(BaseRegressor, "__setstate__", lambda self, state: vars(self).update(state))
+        state = vars(pickle.loads(path.read_bytes()))
     state["fitted"]["uncertainty"]["posterior"]["draw"]["shape"]["widths"] = (10**9,)
     with pytest.raises(ValueError, match="declared size"):
-        model.__setstate__(state)
+        brief().__setstate__(state)
 
 
 def test_a_draw_of_many_wide_members_opens():
@@ -80,12 +84,3 @@ def test_a_draw_of_many_wide_members_opens():
     assert model.n_params_ > 2_200_000
     opened = pickle.loads(pickle.dumps(model))
     np.testing.assert_array_equal(*(m.predict(2 * X, return_std=True) for m in (opened, model)))
-
-
-def test_the_grid_keeps_levels_and_moves_other_points_little():
-    points = random_rows(70).x
-    points[:, 1], points[:, 2] = torch.arange(70) % 7, 0.3
-    rounded = from_grid(*to_grid(points))
-    assert (rounded - points)[:, 0].abs().max() < 1e-5 * np.ptp(points[:, 0].numpy())
-    torch.testing.assert_close(rounded[:, 1:], points[:, 1:], rtol=0, atol=1e-14)
-    assert torch.equal(from_grid(*to_grid(rounded)), rounded)

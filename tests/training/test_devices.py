@@ -123,7 +123,7 @@ def test_a_step_neither_waits_for_the_gpu_nor_sends_it_rows(data, solver):
     def traffic(batch_size):
         with StandInGPU() as gpu:
             quick(solver=solver, max_iter=2, batch_size=batch_size, device="cuda").fit(*data)
-        return gpu.n_waits, gpu.uploads
+        return gpu.n_waits, len(gpu.uploads)
 
     assert traffic(120) == traffic(30)
 
@@ -221,7 +221,8 @@ def test_auto_takes_a_gpu_only_for_large_steps(preset, n_rows, options, expected
     asked = check_parameters(GTNNRegressor(**options).get_params())
     with StandInGPU():
         assert (
-            resolve_settings(asked, preset, Problem(n_rows, 8, (*range(8),), 1)).device == expected
+            resolve_settings(asked, preset, Problem(n_rows, n_rows, 8, (*range(8),), 1)).device
+            == expected
         )
 
 

@@ -1,1 +1,1 @@
-"""Correcting an ensemble by its errors at the nearest training rows."""
+"""Correcting an ensemble by its errors near a row."""

@@ -10,8 +10,8 @@ from torch.nn.functional import normalize
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.embedding import soft_clip
 from sklearn_gtnn.preprocessing.category_tables import CODE_SIZE
+from sklearn_gtnn.preprocessing.groups import MOST_DIMENSIONS
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
-from sklearn_gtnn.settings.neighbors import MOST_DIMENSIONS
 
 _MEASURED_ROWS = 1000
 # A scale starts at this power of the network's slope. From 0.5 to 1 it hardly matters.
@@ -103,5 +103,4 @@ def _contrasts(x: Tensor) -> Tensor:
 
 
 def _covariance(x: Tensor) -> Tensor:
-    x = x - x.mean(0)
-    return x.T @ x / len(x)
+    return torch.atleast_2d(x.T.cov(correction=0))

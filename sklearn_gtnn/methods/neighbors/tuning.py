@@ -16,13 +16,10 @@ from sklearn_gtnn.training.rows import Rows
 _STEPS, _RATE = 11, 0.2
 # Rounds of steps go on while each cuts the loss by this share.
 _MOST_ROUNDS, _LEAST_GAIN = 6, 0.01
-# A Cauchy prior on the logarithms of the scales. Within its width, each unit squared costs the loss
-# of so many rows. Beyond it, a scale that matters is nearly free.
-_PRIOR, _PRIOR_WIDTH = 4.0, 0.7
-# At the start, a row is typically this far from its fourth nearest point.
-_START_DISTANCE = 1.5
 # The logarithm of the factor by which the second start favours its two directions.
 _FOCUS = 3.5
+#: A tuning has so many numbers beside the scales of the blocks.
+N_COMMON = 4
 # The parts of a tuning's vector. The mix has a factor on the weights, and then two shares.
 _BLOCKS, _OVERALL, _MIX, _SHARES = slice(-4), -4, slice(-3, None), slice(-2, None)
 
@@ -35,7 +32,7 @@ class Trial:
     outputs: Tensor
     store: Store
 
-    def take(self, index: Tensor) -> "Trial":
+    def take(self, index: slice) -> "Trial":
         return replace(self, rows=self.rows.take(index), outputs=self.outputs[index])
 
 
@@ -52,13 +49,18 @@ class Tuning:
         return (self.vector[_BLOCKS] + self.vector[_OVERALL]).exp()
 
     def penalty(self) -> Tensor:
-        """In rows' worth of loss. The factors on all scales and on all weights are free."""
-        held = torch.cat([self.vector[_BLOCKS], self.vector[_SHARES]]) / _PRIOR_WIDTH
-        return _PRIOR * _PRIOR_WIDTH**2 * held.square().log1p().sum()
+        """A Cauchy prior, in rows' worth of loss. It leaves a scale that matters nearly free.
+
+        The factors on all scales and on all weights have none.
+        """
+        return 2 * torch.cat([self.vector[_BLOCKS], self.vector[_SHARES]]).square().log1p().sum()
+
+    @property
+    def projection(self) -> Tensor:
+        return self.directions.projection(self.scales)
 
     def module(self, store: Store) -> Neighbors:
-        projection = self.directions.projection(self.scales)
-        return store.module(self.n_neighbors, projection, self.vector[_MIX])
+        return store.module(self.n_neighbors, self.projection, self.vector[_MIX])
 
 
 def first_tunings(directions: Directions, n_neighbors: int, store: Store) -> list[Tuning]:
@@ -67,22 +69,22 @@ def first_tunings(directions: Directions, n_neighbors: int, store: Store) -> lis
     Detail that lies in a plane is hidden from neighbours along all directions, and so gives their
     tuning no gradient towards it.
     """
-    vectors = torch.zeros(2, directions.n_blocks + 4)
+    vectors = directions.basis.new_zeros(2, directions.n_blocks + N_COMMON).float()
     starts = [Tuning(vector, directions, n_neighbors) for vector in vectors]
     starts[1].vector[directions.roughest] = _FOCUS
     for tuning in starts:
         points = tuning.module(store).points
+        # At the start, a point is typically at a distance of 2 from its fourth nearest.
         places = points[:: 1 + len(points) // 200]
         farthest = TreeSearch(points, ROUGH)(places, min(5, len(points)))[:, -1]
         distance = (points[farthest] - places).norm(dim=1).mean().clamp(min=1e-6)
-        tuning.vector[_OVERALL] = (_START_DISTANCE / distance).log()
+        tuning.vector[_OVERALL] = (2 / distance).log()
     return starts
 
 
 def tuned(starts: list[Tuning], trials: list[Trial], clock: Clock) -> tuple[Tuning, float]:
     """With its share of the uncorrected loss. Each round finds the neighbours anew."""
-    if not (n_rows := sum(len(trial.rows) for trial in trials)):
-        return starts[0], 1.0
+    n_rows = sum(len(trial.rows) for trial in trials)
     firsts = (_improved(start, trials) for start in starts)
     tuning, share = min(firsts, key=lambda first: first[1] + first[0].penalty() / n_rows)
     for _ in range(1, _MOST_ROUNDS):
@@ -100,7 +102,7 @@ def _improved(tuning: Tuning, trials: list[Trial]) -> tuple[Tuning, float]:
     squares, weights, residuals, offsets, errors, weight = map(torch.cat, parts)
     weight = weight / (weight * errors.square()).sum().clamp(min=1e-30)
     vector = tuning.vector.clone().requires_grad_()
-    tuning, (mean, square) = replace(tuning, vector=vector), torch.zeros(2, len(vector))
+    tuning, (mean, square) = replace(tuning, vector=vector), vector.new_zeros(2, len(vector))
     for step in range(1, _STEPS + 1):
         with torch.enable_grad():
             factor, residual_share, output_share = unpacked(vector[_MIX])
@@ -121,8 +123,8 @@ def _neighborhoods(tuning: Tuning, trial: Trial) -> tuple[Tensor, ...]:
     module, basis, clipped = tuning.module(store), directions.basis.float(), soft_clip(rows.x)
     search = TreeSearch(module.points, ROUGH)
     index = search(clipped @ module.projection, module.n_neighbors + 1)
-    differences = (soft_clip(store.x) @ basis)[index] - (clipped @ basis)[:, None]
-    by_block = differences.square() @ torch.eye(directions.n_blocks)[directions.blocks]
+    differences = (store.x @ basis)[index] - (clipped @ basis)[:, None]
+    by_block = differences.square() @ torch.eye(directions.n_blocks).float()[directions.blocks]
     offsets = store.outputs[index] - trial.outputs[:, None]
     of_points = by_block, store.weights[index], store.residuals[index], offsets
     return *of_points, trial.outputs - rows.y, rows.weight[0]

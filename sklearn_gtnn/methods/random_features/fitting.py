@@ -21,6 +21,8 @@ from sklearn_gtnn.training.work import SECONDS_PER_PASS, SECONDS_PER_VALUE, Work
 
 # The scales rest on this many observations of this many outputs, at most.
 SCALE_ROWS, _SCALE_OUTPUTS = 320, 8
+#: Up to so many rows, a model keeps its posterior, which grows with them.
+POSTERIOR_ROWS = 600
 # L-BFGS's evaluations of the evidence: so many, and one more for each input.
 _STEPS = 35
 # Of the time that is left, for one start.

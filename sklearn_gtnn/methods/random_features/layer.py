@@ -1,7 +1,7 @@
 """Random neurons, as a function of their scales.
 
-Model files hold a `Draw` in place of a layer, so a change to what `drawn_layer` returns is a change
-of the file format.
+Files of format 3 hold the arguments of `drawn_layer` in place of a layer, so what it returns must
+never change.
 """
 
 import math
@@ -13,7 +13,6 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.methods.random_features.scales import Hyperprior, Scales
-from sklearn_gtnn.model.posterior import Draw
 from sklearn_gtnn.nn import ACTIVATIONS, Architecture, Network
 from sklearn_gtnn.nn.network import packed
 from sklearn_gtnn.nn.warp import bent
@@ -164,10 +163,12 @@ class RandomLayer:
         return slopes
 
 
-def drawn_layer(draw: Draw) -> Network:
-    """Its output weights hold the prior std of each feature's weight."""
-    (width,), members = draw.shape.widths, []
-    for index, vector in enumerate(draw.scales):
-        layer = RandomLayer(draw.shape, width, draw.steepest, (draw.seed, index))
+def drawn_layer(
+    shape: Architecture, seed: int, scales: np.ndarray, steepest: np.ndarray
+) -> Network:
+    """A member for each vector of `scales`. Its output weights hold each weight's prior std."""
+    (width,), members = shape.widths, []
+    for index, vector in enumerate(scales):
+        layer = RandomLayer(shape, width, steepest, (seed, index))
         members.append(layer.network(Scales.of(vector), torch.ones(width + 1, 1).double()))
     return packed(members)

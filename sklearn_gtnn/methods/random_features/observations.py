@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sklearn_gtnn.methods.random_features.scales import Scales
 from sklearn_gtnn.model.posterior import Stencil, no_slopes
-from sklearn_gtnn.preprocessing.repeats import replicate_codes
+from sklearn_gtnn.preprocessing.groups import replicate_codes
 from sklearn_gtnn.training.rows import Rows
 
 _MOST_NOISE = 1e30
@@ -30,21 +30,16 @@ class Observations:
     shares: np.ndarray
     tilts: np.ndarray
     known: np.ndarray | None
-    #: Observations that are left out together have the same code; None if each is by itself.
-    codes: Tensor | None
+    #: Observations that are left out together have the same code.
+    codes: Tensor
 
     def __len__(self) -> int:
         return len(self.targets)
 
     @cached_property
-    def settings(self) -> Tensor:
-        """A code for each point, which replicates share."""
-        return torch.from_numpy(replicate_codes(self.x.numpy()))
-
-    @cached_property
     def n_distinct(self) -> int:
         """Without replicates, which say nothing more about the function's shape."""
-        return int(self.settings.max()) + 1 + self.slopes_at.shape[1]
+        return int(replicate_codes(self.x.numpy()).max()) + 1 + self.slopes_at.shape[1]
 
     @cached_property
     def stencil(self) -> Stencil:
@@ -52,12 +47,10 @@ class Observations:
 
     @cached_property
     def blocks(self) -> list[Tensor]:
-        """The observations that are left out together: (blocks, size) for each size."""
-        if self.codes is None:
-            return []
+        """The observations that are left out together: (blocks, size) for each size above 1."""
         order, sizes = self.codes.argsort(stable=True), self.codes.unique(return_counts=True)[1]
         own = sizes.repeat_interleave(sizes)
-        return [order[own == size].view(-1, size) for size in sizes.unique().tolist()]
+        return [order[own == size].view(-1, size) for size in sizes[sizes > 1].unique().tolist()]
 
     def noise(self, scales: Scales) -> tuple[np.ndarray, np.ndarray]:
         """The unknown and the known variance of each observation, over the signal's."""
@@ -81,25 +74,23 @@ def observe(
         rows, tilts = rows.take(points.to(rows.x.device)), tilts[points]
     x, y, weight = (tensor.cpu().double() for tensor in (rows.x, rows.y, rows.weight[0, :, 0]))
     outputs = torch.arange(y.shape[1]) if outputs is None else outputs
-    groups, gradient, variance = (
-        None if part is None else part.cpu() for part in (rows.groups, rows.gradient, rows.variance)
-    )
+    groups = torch.arange(len(x)) if rows.groups is None else rows.groups.cpu()
+    gradient, variance = (None if p is None else p.cpu() for p in (rows.gradient, rows.variance))
     # With error bars, the weights are already in the variances.
     shares = (weight.median() / weight).clamp(max=_MOST_NOISE) ** (variance is None)
     traits = [y[:1].T * 0] + ([] if variance is None else [variance.T])
     traits += [] if gradient is None else [gradient.isfinite().transpose(0, 1).flatten(1)]
     kinds, systems = torch.cat(traits, 1)[outputs].unique(dim=0, return_inverse=True)[1], []
     for own in (outputs[kinds == kind] for kind in kinds.unique()):
-        slopes_at, targets, codes = no_slopes(), y[:, own], groups
+        slopes_at, targets = no_slopes(), y[:, own]
         points = torch.arange(len(x))
         if gradient is not None:
             slopes_at = gradient[:, own[0]].isfinite().nonzero().T
             points = torch.cat([points, slopes_at[0]])
             targets = torch.cat([targets, gradient[:, own][slopes_at[0], :, slopes_at[1]]])
-            codes = points if groups is None else groups[points]
         known = None
         if variance is not None:
             known = np.pad(variance[:, own[0]].clamp(max=_MOST_NOISE), (0, slopes_at.shape[1]))
         noise = shares[points].numpy(), tilts[points].numpy(), known
-        systems.append(Observations(own, x, slopes_at, targets, *noise, codes))
+        systems.append(Observations(own, x, slopes_at, targets, *noise, groups[points]))
     return systems

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from sklearn_gtnn.methods.greedy.limits import affordable_width
 from sklearn_gtnn.methods.random_features.fitting import (
     MOST_WIDTH,
+    POSTERIOR_ROWS,
     SCALE_ROWS,
     USUAL_WIDTH,
     Task,
     widest,
 )
-from sklearn_gtnn.model.posterior import MOST_ANCHORS
 from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.solvers.search import random_layer_shape
@@ -26,7 +26,7 @@ _MEMBER_SHARE, _MOST_MEMBERS = 0.7, 6
 def suits_random_features(options: Options, n_rows: int) -> bool:
     """Whether there is room for a wide layer or, on few rows, for imitating one."""
     shape = bent_shape(options)
-    has_room = n_rows <= MOST_ANCHORS or _width_limit(shape, options) >= LEAST_WIDTH
+    has_room = n_rows <= POSTERIOR_ROWS or _width_limit(shape, options) >= LEAST_WIDTH
     return shape.n_members == 1 and has_room and widest(shape) >= LEAST_WIDTH
 
 
@@ -64,7 +64,7 @@ class Sizes:
         if self.options.exact_width and self.limit >= LEAST_WIDTH:
             return self.limit
         enough = max(round(self.share * USUAL_WIDTH), LEAST_WIDTH, 2 * self.task.n_observations)
-        return min(enough if len(self.task.rows) <= MOST_ANCHORS else USUAL_WIDTH // 2, self.most)
+        return min(enough if len(self.task.rows) <= POSTERIOR_ROWS else USUAL_WIDTH // 2, self.most)
 
     @property
     def search(self) -> int:

@@ -22,6 +22,8 @@ _CONSISTENT_LOSS = 1e-6
 # The first step counts as at least this share of the work, because the second may cost far more. So
 # does each of several short starts, so that a comparison ends after a few.
 _STEP_SHARE = 1 / 32
+# A scale counts as this share of a free parameter, since its prior holds it back.
+_SCALE_FREEDOM = 0.25
 
 
 class RandomFeatures(NetworkSearch):
@@ -61,10 +63,10 @@ class RandomFeatures(NetworkSearch):
             outputs = outputs + self.fit.left_out_shifts.to(outputs)[split.held_out]
         return outputs, rows
 
-    def left_out(self, index: slice) -> tuple[Tensor, Rows]:
-        """Its output for some of its rows, each with that row left out, and those rows."""
+    def left_out(self, index: slice) -> Tensor:
+        """Its output for some of its rows, each with that row left out."""
         rows = self.rows.take(index)
-        return rows.outputs_of(self.network) + self.fit.left_out_shifts[index].to(rows.y), rows
+        return rows.outputs_of(self.network) + self.fit.left_out_shifts[index].to(rows.y)
 
     def expected_loss(self) -> float:
         return self.fit.loss
@@ -73,8 +75,8 @@ class RandomFeatures(NetworkSearch):
         self.fit = replace(self.fit, imitation=network, imitation_loss=difference)
         super().adopt_projection(network, difference)
 
-    def optimism(self) -> float:
-        return 1.0  # its errors already allow for the scales
+    def n_tuned(self) -> float:
+        return _SCALE_FREEDOM * len(self.fit.members[0].vector)
 
     def warn(self) -> None:
         search, fit, rows = self._search, self.wide, self._search.task.rows

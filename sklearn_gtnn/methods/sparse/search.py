@@ -80,7 +80,7 @@ class PruningSearch:
 
     def _inherited(self) -> Network | None:
         """Sharp and oscillating functions need the neurons that the teacher has placed."""
-        network, solver = self.teacher.grown or self.teacher.network, self.teacher.result.solver
+        network, solver = self.teacher.grown or self.teacher.network, self.teacher.solver
         shape = network.architecture
         is_averaged = isinstance(solver, RandomFeatures) and self.teacher.grown is None
         is_single = shape.n_members == 1 or (is_averaged and self.asked["n_estimators"] == "auto")

@@ -13,12 +13,10 @@ from sklearn_gtnn.methods.sparse.examples import Examples
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.nn.links import LINKS, Link
 from sklearn_gtnn.nn.scaling import OutputScaler
-from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.target_scaling import fit_output_scaler
 from sklearn_gtnn.settings.planning import Plan
 from sklearn_gtnn.settings.sparse import FUNCTION, TABLE
 from sklearn_gtnn.training.losses import LOSSES
-from sklearn_gtnn.training.rows import Rows
 
 _MOST_ROWS = 32_000
 # Rows count as exact below this median held-out error, in deviations of the target.
@@ -44,18 +42,12 @@ class Teacher:
     def __init__(self, candidate: Candidate) -> None:
         self.result: Result = candidate.result()
         self.plan, self.network, self.job = self.result.plan, self.result.net.module_, candidate.job
-        self._optimism, outputs = max(candidate.optimism, 1), candidate.held_out_outputs()
-        is_held = ~outputs[:, 0].isnan().numpy()
-        #: Among the user's validation rows if there are any, and else among the training rows.
-        self.held_out = candidate.validation_samples.take(is_held)
-        #: Their places among those rows.
-        self.held_out_index = np.flatnonzero(is_held)
-        self._left_out = outputs[is_held]
+        self.solver, self.held_out = candidate.run.solver, candidate.held_out()
         #: Whether its rows are many and nearly exact, and so better examples than its predictions.
         self.has_exact_rows = self._has_exact_rows()
         #: A grown network of the same inputs and scale, which a student may start from.
         self.grown: Network | None = None
-        if isinstance(solver := self.result.solver, Growth):
+        if isinstance(solver := self.solver, Growth):
             # A student of exact rows is judged on rows that it must never have seen.
             self.grown = solver.unpolished if self.has_exact_rows else self.network
         self.how = TABLE if self.plan.settings.resolved["preset"] == "table" else FUNCTION
@@ -64,37 +56,38 @@ class Teacher:
 
     def lesson(self, rng: np.random.Generator, is_plain: bool = False) -> Lesson:
         """`is_plain` is for the target itself, where the teacher chose its logarithm."""
-        plan, shifts = self.plan, torch.zeros_like(self._left_out)
+        plan, shifts = self.plan, torch.zeros_like(self.held_out.outputs)
         scaled = _on_plain_scale(plan) if is_plain else plan
         if self.has_exact_rows:  # of which the held-out ones stay unseen
-            rows = self.result.solver.split.train.thinned(_MOST_ROWS)
+            rows = self.solver.split.train.thinned(_MOST_ROWS)
             x, z, weight = (part.cpu().double() for part in (rows.x, rows.y, rows.weight[0]))
         else:
             x, weight = self._points(rng)
             z = self._outputs(x)
-            if len(self.held_out) and self.job.validation is None:
-                taught = self._outputs(self._rows(self.held_out).x)
-                shifts = _rescaled(self._left_out, plan, scaled) - _rescaled(taught, plan, scaled)
+            if self.held_out and self.job.validation is None:
+                left_out, taught = (
+                    self.held_out.inflated(self.network),
+                    self._outputs(self.held_out.rows.x),
+                )
+                shifts = _rescaled(left_out, plan, scaled) - _rescaled(taught, plan, scaled)
         weight = weight * _importance(self.result, z)
         examples = Examples(x, _rescaled(z, plan, scaled), weight / weight.mean())
-        return Lesson(scaled, examples, shifts * self._optimism**0.5)
+        return Lesson(scaled, examples, shifts)
 
     def _has_exact_rows(self) -> bool:
-        solver = self.result.solver
-        if not solver.grows or solver.options.forecasts or not len(self.held_out):
+        solver = self.solver
+        if not solver.grows or solver.options.forecasts or not self.held_out:
             return False
         if len(self.plan.samples) <= FEW_ROWS:
             return False
         # The median, since a sharp function has a few large errors without any noise.
-        error = (self._left_out - self._rows(self.held_out).y).abs().median()
+        error = (self.held_out.outputs - self.held_out.rows.y).abs().median()
         return bool(error < _EXACT_ERROR)
-
-    def _rows(self, samples: Samples) -> Rows:
-        return self.plan.preprocessor.rows(samples, 1, torch.float64, "cpu")
 
     def _points(self, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
         """The rows and some new points, with their weights."""
-        rows, how = self._rows(self.plan.samples.thinned(_MOST_ROWS)), self.how
+        samples = self.plan.samples.thinned(_MOST_ROWS)
+        rows, how = self.plan.preprocessor.rows(samples, 1, torch.float64, "cpu"), self.how
         columns = self.plan.preprocessor.sources
         categories = self.plan.preprocessor.encoder.schema.columns("category")
         x, weights = [rows.x], [rows.weight[0]]

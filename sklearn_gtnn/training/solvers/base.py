@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -21,9 +20,8 @@ from sklearn_gtnn.training.rows import Batches, Rows, Split
 Step = tuple[Tensor, Tensor | None]
 Hook = Callable[[], None] | None
 
-# A validation loss is optimistic, because it also picked the best step. The luckiest of m steps on
-# v rows or groups is about m^(2/v) too low, so the loss is multiplied by exp(this / v).
-_SELECTION_BIAS = 20
+# A network that stops on its validation rows has fitted about this many numbers to them.
+_STOPPING_FREEDOM = 10
 
 
 class LightOptimizer(torch.optim.Optimizer):
@@ -82,25 +80,6 @@ class Solver:
     rng: np.random.Generator
     #: Set by a solver that has nothing left to do; the fit ends with that epoch.
     stop_reason: StopReason | None = None
-    #: Set by a solver that ends on the held-out rows too: its errors on them before that.
-    held_out_errors: Tensor | None = None
-    #: Like the validation weights: whether the network that it goes on from has never learned the
-    #: row. None is all.
-    is_unseen: Tensor | None = None
-
-    @cached_property
-    def unseen_weight(self) -> Tensor | None:
-        """The validation weights of the unseen rows, with the same sum. None if all are unseen."""
-        if self.is_unseen is None or (rows := self.split.validation) is None:
-            return None
-        if torch.equal(weight := rows.weight * self.is_unseen, rows.weight):
-            return None
-        return weight * len(weight) / weight.sum() if weight.any() else weight
-
-    @cached_property
-    def has_seen_validation(self) -> bool:
-        """Whether an earlier fit has learned all the validation rows."""
-        return self.unseen_weight is not None and not self.unseen_weight.any()
 
     @classmethod
     def step_work(cls, options: Options, n_rows: int) -> float:
@@ -152,16 +131,12 @@ class Solver:
         assert rows is not None
         return rows.team_means(rows.outputs_of(self.network)), rows
 
-    def optimism(self) -> float:
-        """The factor on its held-out loss in a comparison, where it flatters the method."""
-        rows = self.split.validation
-        if rows is None or (len(rows.weight) > 1 and not self.grows):  # many members, many rows
-            return 1.0
-        return math.exp(_SELECTION_BIAS / (self.split.n_held_groups or len(rows)))
+    def n_tuned(self) -> float:
+        """About how many numbers it has fitted to its held-out rows, which flatters their errors.
 
-    def widening(self) -> Tensor | float:
-        """The factor that takes the held-out errors to the size of new ones."""
-        return 1.0
+        An ensemble's members all stop at one step, so that step says little of any member's rows.
+        """
+        return _STOPPING_FREEDOM if self.grows or len(self.split.train.weight) == 1 else 1
 
     def current_best(self) -> AbstractContextManager:
         """Within it, the network holds the weights that `finish` would leave."""
