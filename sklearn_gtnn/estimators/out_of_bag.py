@@ -41,22 +41,20 @@ def out_of_bag(result: Result, scaler: OutputScaler, data: Data) -> OutOfBag | N
         deviations = deviations if np.isfinite(deviations).all() else None
     levels = result.plan.settings.scaling.quantiles
     score = _score(data.y[rows].reshape(len(rows), -1), values, data.weight[rows], levels)
-    return OutOfBag(score, len(data.is_kept), data.is_kept.nonzero()[0][rows], values, deviations)
+    return OutOfBag(score, data.n_given, data.kept[rows], values, deviations)
 
 
 def warn_of_subjects(result: Result, found: OutOfBag | None, data: Data) -> None:
     """Only the user knows whether new rows will come from new subjects."""
     if found is None or data.groups is not None:
         return
+    samples = result.plan.samples
     # Random features learn each group in any case, but a network that stops early doesn't.
-    if (
-        2 * (n_groups := result.plan.samples.n_groups) <= len(result.plan.samples)
-        and not result.features
-    ):
+    if 2 * samples.n_groups <= len(samples) and not result.features:
         warnings.warn(
-            f"The rows are copies or near-copies of {n_groups} inputs, so the model was validated "
-            "for new inputs, as of new subjects. If new rows will repeat these inputs, pass "
-            "groups=np.arange(len(y)) to fit, which can then be far more accurate.",
+            f"The rows are copies or near-copies of {samples.n_groups} inputs, so the model was "
+            "validated for new inputs, as of new subjects. If new rows will repeat these inputs, "
+            "pass groups=np.arange(len(y)) to fit, which can then be far more accurate.",
             stacklevel=2,
         )
     # A subject's rows may also be too unlike to be grouped, and still give its outcome away.

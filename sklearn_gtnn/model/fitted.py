@@ -197,10 +197,8 @@ def _joined(blocks: Any) -> np.ndarray:
 
 def _check_covariance_size(n_rows: int, n_outputs: int) -> None:
     remedy = "Pass fewer rows, or use return_std=True or sample_y, which take any number"
-    size, task = (
-        np.dtype(float).itemsize * n_rows**2 * n_outputs,
-        f"return_cov=True on {n_rows:,} rows",
-    )
+    task = f"return_cov=True on {n_rows:,} rows"
+    size = np.dtype(float).itemsize * n_rows**2 * n_outputs
     if (gigabytes := size / 1e9) > _LARGEST_COVARIANCE:
         raise ValueError(
             f"{task} would need {gigabytes:,.1f} GB of memory, and the limit is "

@@ -27,8 +27,9 @@ class Data:
     table: Any
     y: np.ndarray
     weight: np.ndarray
-    #: Which of the user's rows these are.
-    is_kept: np.ndarray
+    #: The indices of these rows among the `n_given` that the user passed.
+    kept: np.ndarray
+    n_given: int
     groups: np.ndarray | None = None
     #: (rows, outputs, columns), with NaN where a derivative is unknown.
     gradient: np.ndarray | None = None
@@ -61,8 +62,7 @@ class Data:
             gradient = None if np.isnan(gradient).all() else gradient
         variance = None if std is None else _checked_variance(std, y, kept)
         table = table if len(kept) == len(y) else take_rows(table, kept)
-        is_kept = np.isin(np.arange(len(y)), kept)
-        return cls(table, y[kept], weight[kept], is_kept, codes, gradient, variance)
+        return cls(table, y[kept], weight[kept], kept, len(y), codes, gradient, variance)
 
 
 def without_unweighted(y: Any, weight: Any) -> np.ndarray:

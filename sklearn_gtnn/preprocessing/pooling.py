@@ -12,7 +12,7 @@ from sklearn_gtnn.preprocessing.samples import FEWEST_GROUPS
 
 
 def pools(places: np.ndarray, values: np.ndarray, groups: np.ndarray, most: int) -> np.ndarray:
-    """A number from 0 up for each row, and fewer than `most` numbers.
+    """A number from 0 up for each row, and at most `most` numbers.
 
     A pool is a box in `places` (rows, dimensions), whose rows are alike in `values` (rows, any).
     It has rows from at least five groups, unless there is only one pool. Pools with near numbers

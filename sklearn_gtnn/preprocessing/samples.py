@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -52,7 +53,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.x)
 
-    @property
+    @cached_property
     def n_groups(self) -> int:
         """How many parts the rows can be split into."""
         return len(pd.unique(self.groups))
@@ -100,11 +101,12 @@ def as_samples(
     runs = is_new_input.cumsum() - 1
     is_chance = coincide_by_chance(x[is_new], len(x), categories)
     is_common = is_chance | (np.bincount(runs)[runs] > LARGEST_GROUP)
-    starts = np.flatnonzero(is_new | is_common)
+    is_start = is_new | is_common
+    starts = np.flatnonzero(is_start)
     counts = _frequencies(is_new_input, y, weight) if is_chance and is_new.all() else 1
     rows = np.repeat(starts, counts)
     places = np.empty_like(order)
-    places[order] = np.searchsorted(rows, starts)[(is_new | is_common).cumsum() - 1]
+    places[order] = np.searchsorted(rows, starts)[is_start.cumsum() - 1]
 
     def totals(values: np.ndarray) -> np.ndarray:
         return np.add.reduceat(values, starts).repeat(counts, 0)

@@ -65,10 +65,8 @@ class Teacher:
             x, weight = self._points(rng)
             z = self._outputs(x)
             if self.held_out and self.job.validation is None:
-                left_out, taught = (
-                    self.held_out.inflated(self.network),
-                    self._outputs(self.held_out.rows.x),
-                )
+                left_out = self.held_out.inflated(self.network)
+                taught = self._outputs(self.held_out.rows.x)
                 shifts = _rescaled(left_out, plan, scaled) - _rescaled(taught, plan, scaled)
         weight = weight * _importance(self.result, z)
         examples = Examples(x, _rescaled(z, plan, scaled), weight / weight.mean())
