@@ -44,7 +44,7 @@ Auto = Literal["auto"]
 # All of these are derived from the model, and are left out of pickles.
 _DERIVED = (
     *("_model", "module_", "net_", "n_params_", "width_", "settings_", "feature_types_"),
-    *("loss_curve_", "validation_loss_curve_", "n_iter_", "stop_reason_"),
+    *("loss_curve_", "validation_loss_curve_", "n_iter_", "stop_reason_", "method_losses_"),
 )
 
 
@@ -503,6 +503,7 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         self.validation_loss_curve_ = record.validation_loss_curve or None
         self.n_iter_ = len(record.loss_curve)
         self.stop_reason_ = record.stop_reason
+        self.method_losses_ = record.method_losses
         # A shallow copy, so that the net keeps this model after a refit and forms no cycle.
         net.estimator_ = object.__new__(type(self))
         net.estimator_.__dict__ = {name: v for name, v in vars(self).items() if name != "net_"}
@@ -538,8 +539,9 @@ class BaseRegressor(RegressorMixin, BaseEstimator):
         if (out_of_bag := self._fitted_model().record.out_of_bag) is None:
             raise AttributeError(
                 f"This model has no {name}, because its last fit held out no row that it had never "
-                "learned: as with early_stopping=False, X_val, partial_fit, too few rows or some "
-                "warm starts. Or an older release saved it. Fit a clone with early_stopping=True."
+                "learned: as with X_val, partial_fit, early_stopping=False with a max_iter, too "
+                "few rows or some warm starts. Or an older release saved it. Fit a clone with "
+                "early_stopping=True."
             )
         return out_of_bag
 

@@ -85,7 +85,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         have grown by a quarter, the method is chosen again. The network's shape, the loss and
         `monotonic_cst` can't change.
     early_stopping : bool or "auto", default="auto"
-        Whether to hold rows out, watch their loss, and end on the best weights.
+        Whether to hold rows out, watch their loss, and end on the best weights. With False and
+        `max_iter="auto"`, held-out rows still set the number of epochs, and all are then learned.
     validation_fraction : float or "auto", default="auto"
         The share of rows that each member holds out.
     n_iter_no_change : int, None or "auto", default="auto"
@@ -100,7 +101,7 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
     random_state : int, RandomState instance or None, default=None
         Seeds the fit. No global generator is read or advanced.
     verbose : int, default=0
-        1 shows a progress bar for each method that is tried.
+        1 shows a progress bar for each learner that is tried, and names the winner.
 
     Attributes
     ----------
@@ -114,6 +115,8 @@ _COMMON = """width : int, one int per hidden layer, or "auto", default="auto"
         One width per hidden layer. In a sparse network, the neurons that remain.
     settings_ : dict
         Every parameter, as resolved. "preset" and "solver" name the method that won.
+    method_losses_ : dict
+        The held-out loss of each learner that ran, by its solver's name, in the target's units.
     loss_curve_ : list of float
         The weighted mean training loss of each epoch or step, in the target's units.
     validation_loss_curve_ : list of float or None

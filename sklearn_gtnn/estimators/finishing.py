@@ -1,13 +1,14 @@
 """From a trained network to a calibrated model."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
 from sklearn_gtnn.estimators.out_of_bag import out_of_bag, warn_of_subjects
-from sklearn_gtnn.methods.calibration import calibrate
-from sklearn_gtnn.methods.candidate import Job, Result, threads_of
-from sklearn_gtnn.methods.predictions import Predictions
+from sklearn_gtnn.learners.calibration import calibrate
+from sklearn_gtnn.learners.predictions import Predictions, shared_losses
+from sklearn_gtnn.learners.result import Result
 from sklearn_gtnn.model.distance import distance_posterior
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
@@ -26,35 +27,48 @@ _STREAM_MEMORY = 500
 Fitted = tuple[Model, GTNNNet]
 
 
-def finished(result: Result, job: Job, earlier: Model | None = None) -> Fitted:
+def finished(result: Result, earlier: Model | None = None) -> Fitted:
     """A warm start replaces what the `earlier` model knew of its rows, and a stream adds to it."""
-    plan, network, n_rows = result.plan, result.net.module_, len(result.plan.samples)
-    streamed = earlier if plan.settings.training.streaming else None
-    n_before = min(job.record.n_fitted + job.record.n_streamed, _STREAM_MEMORY) if streamed else 0
+    task, network, n_rows = result.task, result.network, len(result.task.samples)
+    request = task.request
+    for warning in result.warnings:
+        warnings.warn(warning, stacklevel=2)
+    streamed = earlier if task.settings.training.streaming else None
+    n_before = (
+        min(request.record.n_fitted + request.record.n_streamed, _STREAM_MEMORY) if streamed else 0
+    )
     share = n_rows / (n_rows + n_before)
-    with threads_of(plan):
+    with task.threads():
         # A pass to predict costs about a quarter of one to train.
         n_passes = 4 * len(result.net.curves_["train_loss"])
-        unknowns = measure_unknowns(network, plan.preprocessor, plan.samples, n_passes)
+        unknowns = measure_unknowns(network, task.preprocessor, task.samples, n_passes)
         unknowns = streamed.unknowns.blended(unknowns, share) if streamed else unknowns
         assert unknowns.importances is not None
-        metric = plan.preprocessor, unknowns.importances
-        rng = np.random.default_rng([job.record.seed, 3, job.record.n_streamed])
+        metric = task.preprocessor, unknowns.importances
+        rng = request.rng(3, request.record.n_streamed)
         before = streamed.summary if streamed else None
-        summary = summarize(plan.samples, job.data.weight, *metric, network, before, rng)
+        summary = summarize(task.samples, request.data.weight, *metric, network, before, rng)
         distance = distance_posterior(summary, *metric)
         uncertainty = calibrate(result, distance, earlier.uncertainty if earlier else None, share)
         preprocessor = _with_checked_mean(result)
-        record = _record(result, job.record)
-        record = replace(record, out_of_bag=out_of_bag(result, preprocessor.outputs, job.data))
-    warn_of_subjects(result, record.out_of_bag, job.data)
-    flat = earlier.flat if earlier else job.data.y.ndim == 1 and not plan.settings.scaling.quantiles
+        record = _record(result, request.record)
+        record = replace(record, out_of_bag=out_of_bag(result, preprocessor.outputs, request.data))
+    warn_of_subjects(result, record.out_of_bag, request.data)
+    if task.settings.training.verbose:
+        losses = ", ".join(f"{name} {loss:.3g}" for name, loss in record.method_losses.items())
+        print(f"Chose {record.resolved['solver']}. Held-out losses: {losses or 'none'}.")
+    flat = (
+        earlier.flat
+        if earlier
+        else request.data.y.ndim == 1 and not task.settings.scaling.quantiles
+    )
     return Model(preprocessor, network, uncertainty, unknowns, summary, flat, record), result.net
 
 
 def _record(result: Result, before: Record) -> Record:
-    settings, net, n_rows = result.plan.settings, result.net, len(result.plan.samples)
-    streaming = settings.training.streaming
+    settings, net, n_rows = result.task.settings, result.net, len(result.task.samples)
+    streaming, held = settings.training.streaming, result.held_out
+    own = {settings.resolved["solver"]: shared_losses([held])[0][0]} if held else {}
     return replace(
         before,
         asked=before.asked or settings.asked_architecture,
@@ -64,6 +78,7 @@ def _record(result: Result, before: Record) -> Record:
         stop_reason=str(net.stop_reason_),
         n_fitted=before.n_fitted if streaming else n_rows,
         n_streamed=before.n_streamed + n_rows if streaming else 0,
+        method_losses=result.losses or own,
         folds=result.folds,
         training_state=result.state,
     )
@@ -71,18 +86,18 @@ def _record(result: Result, before: Record) -> Record:
 
 def _with_checked_mean(result: Result) -> Preprocessor:
     """Recentred if the settings ask for it. Wild targets, which move a mean, get a warning."""
-    plan, network, held = result.plan, result.net.module_, result.held_out
-    settings, preprocessor = plan.settings, plan.preprocessor
+    task, network, held = result.task, result.network, result.held_out
+    settings, preprocessor = task.settings, task.preprocessor
     is_transformed = settings.scaling.link.transforms_targets
     fits_mean = settings.chose_logarithm or (settings.loss.estimates_mean and not is_transformed)
     if settings.training.streaming or not fits_mean:
         return preprocessor
-    samples = as_predicted(preprocessor.encoder, plan.samples.thinned(_MOST_CHECKED_ROWS))
+    samples = as_predicted(preprocessor.encoder, task.samples.thinned(_MOST_CHECKED_ROWS))
     is_extreme = extreme_targets(samples.y)
     if not (settings.recenters or is_extreme.any()):
         return preprocessor
-    fitted, left_out = Predictions.of(network, plan, samples), np.full_like(samples.y, np.nan)
-    if result.has_own_rows and len(samples) == len(plan.samples):
+    fitted, left_out = Predictions.of(network, task, samples), np.full_like(samples.y, np.nan)
+    if task.request.validation is None and len(samples) == len(task.samples):
         left_out[held.index] = held.values.numpy()
     needs_mean = settings.loss.link.is_of_mean
     warn_of_wild_targets(samples, is_extreme, fitted.values.numpy(), left_out, needs_mean)

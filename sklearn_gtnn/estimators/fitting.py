@@ -9,20 +9,12 @@ from sklearn.utils import check_random_state
 
 from sklearn_gtnn.estimators.budgets import fit_budgets
 from sklearn_gtnn.estimators.finishing import Fitted, finished
-from sklearn_gtnn.methods.candidate import Candidate, Job
-from sklearn_gtnn.methods.recipes import stream_recipe
-from sklearn_gtnn.methods.selection import best_candidate
+from sklearn_gtnn.learners.choice import allowed_transforms, best_result, learn
+from sklearn_gtnn.learners.task import Request, continued_task, new_task
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.preprocessing.data import Data
-from sklearn_gtnn.preprocessing.encoding import fit_encoder
-from sklearn_gtnn.settings.continuing import (
-    check_architecture,
-    has_grown,
-    must_start_afresh,
-)
-from sklearn_gtnn.settings.monotone import check_columns
-from sklearn_gtnn.settings.planning import continued_plan
+from sklearn_gtnn.settings.continuing import check_architecture, has_grown, must_start_afresh
 from sklearn_gtnn.training.losses import LOSSES
 from sklearn_gtnn.training.pace import Clock
 
@@ -35,61 +27,59 @@ def fit_model(
     streaming: bool,
 ) -> Fitted:
     """Train a new model, or a copy of an `earlier` one. `streaming` makes it one pass."""
-    job = new_job(asked, data, validation, earlier)
+    request = new_request(asked, data, validation, earlier)
     if earlier is None:
         # One pass can't show which weights to keep, so a sparse stream begins with a whole fit.
         is_one_pass = streaming and asked["architecture"] != "sparse"
-        return _begin_stream(asked, job) if is_one_pass else _fit_afresh(asked, job)
-    check_architecture(asked, job.record)
-    return _stream(asked, job, earlier) if streaming else _warm_start(asked, job, earlier)
+        return _begin_stream(request) if is_one_pass else _fit_afresh(request)
+    check_architecture(asked, request.record)
+    if streaming:
+        return finished(learn(continued_task(request, earlier, streaming)), earlier)
+    return _warm_start(request, earlier)
 
 
-def new_job(
+def new_request(
     asked: dict[str, Any], data: Data, validation: Data | None, earlier: Model | None = None
-) -> Job:
+) -> Request:
     record = earlier.record if earlier else Record(seed=_seed(asked["random_state"]))
-    return Job(data, validation, record, Clock(asked["max_time"]))
+    return Request(asked, data, validation, record, Clock(asked["max_time"]))
 
 
-def _fit_afresh(asked: dict[str, Any], job: Job) -> Fitted:
-    if asked["architecture"] == "sparse":
-        return fit_budgets(asked, job, [asked["max_params"]])[0]
-    return _fitted(best_candidate(asked, job)[1])
+def _fit_afresh(request: Request) -> Fitted:
+    if request.asked["architecture"] == "sparse":
+        return fit_budgets(request, [request.asked["max_params"]])[0]
+    return finished(best_result(request))
 
 
-def _warm_start(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
-    if must_start_afresh(earlier, job.data, job.is_positive):
-        return _fit_afresh(asked, job)
-    if has_grown(job.record, job.data):
+def _warm_start(request: Request, earlier: Model) -> Fitted:
+    record, data = request.record, request.data
+    if must_start_afresh(earlier, data, is_positive=request.extremes[0] > 0):
+        return _fit_afresh(request)
+    if has_grown(record, data):
         best = None
-        if asked["preset"] in ("auto", "function"):
+        if request.asked["preset"] in ("auto", "function"):
             with suppress(ValueError):  # as when new levels leave no room in `max_params`
-                best = best_candidate(asked, job)[1]
-        if best and _method(best.plan.settings.resolved) != _method(job.record.resolved):
-            return _fitted(best)
-        job = replace(job, record=replace(job.record, n_compared=len(job.data.y)))
-    plan = continued_plan(asked, earlier, job.data, False, job.rng())
-    return _fitted(Candidate(plan, job), earlier)
+                # The user's callbacks see only the fit that is kept.
+                best = best_result(replace(request, asked=request.asked | {"callbacks": None}))
+        if best and _method(best.task.settings.resolved) != _method(record.resolved):
+            return _fit_afresh(request) if request.asked["callbacks"] else finished(best)
+        request = replace(request, record=replace(record, n_compared=len(data.y)))
+    return finished(learn(continued_task(request, earlier, streaming=False)), earlier)
 
 
-def _begin_stream(asked: dict[str, Any], job: Job) -> Fitted:
-    recipe = stream_recipe(asked, *fit_encoder(job.data, job.rng(), LOSSES[asked["loss"]].link))
-    check_columns(asked["monotonic_cst"], recipe.encoder.schema, job.data.table)
-    return _fitted(Candidate(recipe.plan(asked, streaming=True), job))
-
-
-def _stream(asked: dict[str, Any], job: Job, earlier: Model) -> Fitted:
-    plan = continued_plan(asked, earlier, job.data, True, job.rng())
-    return _fitted(Candidate(plan, job), earlier)
+def _begin_stream(request: Request) -> Fitted:
+    """A stream holds no rows out, and so compares nothing."""
+    asked, (encoder, samples) = request.asked, request.encoded()
+    preset = "table" if asked["preset"] == "auto" else asked["preset"]
+    has_stand_ins = LOSSES[asked["loss"]].stand_ins  # whose gain takes solvers that can't stream
+    transform = None if has_stand_ins else allowed_transforms(asked, preset, samples, samples.y)[0]
+    task = new_task(request, preset, asked["solver"], transform, encoder, samples, streaming=True)
+    return finished(learn(task))
 
 
 def _method(resolved: dict[str, Any]) -> tuple:
     """What a model can't change by training on."""
     return resolved["preset"], resolved["target_transform"], resolved["solver"] == "random_features"
-
-
-def _fitted(candidate: Candidate, earlier: Model | None = None) -> Fitted:
-    return finished(candidate.result(), candidate.job, earlier)
 
 
 def _seed(random_state: Any) -> int:

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.metrics import d2_pinball_score, r2_score
 from torch import Tensor
 
-from sklearn_gtnn.methods.candidate import Result
+from sklearn_gtnn.learners.result import Result
 from sklearn_gtnn.model.record import OutOfBag
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing.data import Data
@@ -22,9 +22,9 @@ _PERFECT_SCORE, _FEWEST_ROWS = 0.98, 100
 
 def out_of_bag(result: Result, scaler: OutputScaler, data: Data) -> OutOfBag | None:
     """`scaler` is the finished model's."""
-    if not (result.has_own_rows and (held := result.held_out)):
+    if not (held := result.left_out if result.task.request.validation else result.held_out):
         return None
-    samples, predictions = result.plan.samples, scaler(held.inflated(result.net.module_))
+    samples, predictions = result.task.samples, scaler(held.inflated(result.network))
     places = samples.places
     assert places is not None
     # A row of a frequency table is a run of samples, and gets the mean of those that were held out.
@@ -36,10 +36,10 @@ def out_of_bag(result: Result, scaler: OutputScaler, data: Data) -> OutOfBag | N
         return pd.DataFrame(values.numpy()).groupby(owners).mean().loc[places[rows]].to_numpy()
 
     values, deviations = by_row(predictions), None
-    if (fit := result.features) and len(fit.errors) == len(samples) == len(held):
-        deviations = by_row(scaler.slopes_at(predictions) * fit.deviations(held.inflation))
+    if result.deviations is not None:
+        deviations = by_row(scaler.slopes_at(predictions) * result.deviations)
         deviations = deviations if np.isfinite(deviations).all() else None
-    levels = result.plan.settings.scaling.quantiles
+    levels = result.task.settings.scaling.quantiles
     score = _score(data.y[rows].reshape(len(rows), -1), values, data.weight[rows], levels)
     return OutOfBag(score, data.n_given, data.kept[rows], values, deviations)
 
@@ -48,9 +48,12 @@ def warn_of_subjects(result: Result, found: OutOfBag | None, data: Data) -> None
     """Only the user knows whether new rows will come from new subjects."""
     if found is None or data.groups is not None:
         return
-    samples = result.plan.samples
+    samples = result.task.samples
     # Random features learn each group in any case, but a network that stops early doesn't.
-    if 2 * samples.n_groups <= len(samples) and not result.features:
+    if (
+        2 * samples.n_groups <= len(samples)
+        and result.task.settings.resolved["solver"] != "random_features"
+    ):
         warnings.warn(
             f"The rows are copies or near-copies of {samples.n_groups} inputs, so the model was "
             "validated for new inputs, as of new subjects. If new rows will repeat these inputs, "

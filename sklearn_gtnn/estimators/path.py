@@ -9,9 +9,9 @@ from sklearn.base import clone
 
 from sklearn_gtnn.estimators.base import BaseRegressor
 from sklearn_gtnn.estimators.budgets import check_budget, fit_budgets
-from sklearn_gtnn.estimators.fitting import new_job
+from sklearn_gtnn.estimators.fitting import new_request
 from sklearn_gtnn.estimators.modes import ordinary_torch
-from sklearn_gtnn.methods.candidate import Job
+from sklearn_gtnn.learners.task import Request
 from sklearn_gtnn.model.fitted import Model
 
 
@@ -20,7 +20,7 @@ def check_budgets(
 ) -> None:
     """Raise what `fit_path` would raise before it trains, as for a budget that is too small."""
     with ordinary_torch():
-        check_budget(*_task(clone(estimator), X, y, fit_params), min(budgets))
+        check_budget(_request(clone(estimator), X, y, fit_params), min(budgets))
 
 
 def fit_path(
@@ -29,17 +29,16 @@ def fit_path(
     """Fitted copies, in the order of `budgets`. `fit_params` are those of `fit`."""
     reader = clone(estimator)
     with ordinary_torch():
-        fitted = fit_budgets(*_task(reader, X, y, fit_params), budgets)
+        fitted = fit_budgets(_request(reader, X, y, fit_params), budgets)
         return [_holding(reader, f[0], b) for f, b in zip(fitted, budgets, strict=True)]
 
 
-def _task(reader: BaseRegressor, X: Any, y: Any, fit_params: dict) -> tuple[dict[str, Any], Job]:
+def _request(reader: BaseRegressor, X: Any, y: Any, fit_params: dict) -> Request:
     """The `reader` notes the columns, as in a fit."""
     given = signature(reader.fit).bind(X, y, **fit_params).arguments
     data = X, y, *map(given.get, ("sample_weight", "groups", "y_gradient", "y_std"))
     validation = tuple(map(given.get, ("X_val", "y_val", "sample_weight_val")))
-    asked, *parts = reader._checked_task(data, validation, is_first=True)
-    return asked, new_job(asked, *parts)  # type: ignore[arg-type]
+    return new_request(*reader._checked_task(data, validation, is_first=True))
 
 
 def _holding(reader: BaseRegressor, model: Model, budget: int) -> BaseRegressor:

@@ -38,12 +38,6 @@ class Stencil:
         ahead, behind = values[n:].chunk(2)
         return torch.cat([values[:n], (ahead - behind) / (2 * _STEP)])
 
-    def spread(self, values: Tensor) -> Tensor:
-        """The transpose of `combined`."""
-        if len(values) == (n := len(self.x)):
-            return values
-        return torch.cat([values[:n], values[n:] / (2 * _STEP), values[n:] / (-2 * _STEP)])
-
     def design(self, features: Callable[[Tensor], Tensor]) -> Tensor:
         """A row for each observation. The last column is the bias."""
         values = self.combined(torch.cat([features(chunk) for chunk in self.points.split(1024)]))

@@ -44,6 +44,8 @@ class Record:
     n_streamed: int = 0
     #: The rows on which the method was last chosen; 0 if it never was, as in a stream.
     n_compared: int = 0
+    #: The held-out loss of each learner that ran, by its solver.
+    method_losses: dict[str, float] = field(default_factory=dict)
     #: None if the network has learned every row.
     folds: Folds | None = None
     #: None if the last call left no row out.

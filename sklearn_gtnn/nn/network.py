@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -83,6 +84,9 @@ class Network(nn.Module):
         super().__setstate__(dict.fromkeys(absent) | state)
 
     def _load_from_state_dict(self, state: dict, prefix: str, *args: Any) -> None:  # type: ignore[override]
+        # Refused here, before any weight is replaced.
+        if self.monotone and not any(key.startswith(f"{prefix}monotone.") for key in state):
+            raise ValueError("The saved network isn't monotone, and this one must stay so.")
         # Neighbours belong to the weights that they correct, so they come and go with those.
         own = f"{prefix}neighbors."
         parts = {key.removeprefix(own): state[key].clone() for key in state if key.startswith(own)}
@@ -197,6 +201,11 @@ class Network(nn.Module):
                     fill_uniform(parameter, width**-0.5, generator)
         else:
             raise ValueError(f"start must be 'stable' or 'paper', got {start!r}.")
+
+
+def torch_generator(rng: np.random.Generator) -> torch.Generator:
+    """For starting weights, seeded by a NumPy generator."""
+    return torch.Generator().manual_seed(int(rng.integers(2**63)))
 
 
 def packed(members: list[Network]) -> Network:

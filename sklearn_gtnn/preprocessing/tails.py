@@ -8,7 +8,7 @@ import numpy as np
 
 from sklearn_gtnn.preprocessing import additive, scaling
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.training.ridge import ridge
+from sklearn_gtnn.training.linear_start import fit_line
 
 _MOST_ROWS = 20_000
 # A tail must explain this share of a line's squared error. Erroneous cells explain none, and must
@@ -33,7 +33,7 @@ def tailed_features(samples: Samples, levels_off: bool) -> list[int]:
 def _gains(inside: np.ndarray, tails: np.ndarray, samples: Samples) -> np.ndarray:
     """For each tail, the share of a line's squared error that it explains, for the best output."""
     weight, y = additive.observations(samples), additive.standardized_targets(samples)
-    slopes, intercept = ridge(inside, y, weight, alpha=inside.shape[1])
+    slopes, intercept = fit_line(inside, y, weight, alpha=inside.shape[1])
     errors = y - inside @ slopes - intercept
     gains = [
         sum(_gain(tail[side], errors[side], weight[side]) for side in (tail > 0, tail < 0))

@@ -8,7 +8,7 @@ from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing import scaling
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import FREE_REACH, Scaling
-from sklearn_gtnn.training.ridge import leave_one_out_errors
+from sklearn_gtnn.training.linear_start import left_out_errors
 
 # Predictions pass unchanged up to this share of the targets' range outside it.
 _MARGIN = 0.5
@@ -54,7 +54,7 @@ def widen_outputs(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> OutputSc
     scaling.widen(scaler, scaler.link.of_array(y), _MARGIN, np.inf)
     if not how.bounded:
         scaler.reach[scaler.low < scaler.high] = FREE_REACH
-    elif how.is_quantile or (how.link.transforms_targets and how.statistics == "robust"):
+    elif how.is_quantile or how.link.transforms_targets:
         limits = torch.from_numpy(_limits(y, how))
         both = limits if scaler.limits is None else torch.cat([limits, scaler.limits])
         scaler.limits = torch.stack(both.aminmax(dim=0))
@@ -81,7 +81,8 @@ def suits_asinh(samples: Samples) -> bool:
     for link in (Link(), Asinh.fitted(samples.y)):
         y, slopes = link.of_array(samples.y), link.slope(torch.from_numpy(samples.y)).numpy()
         unit = np.abs(y).max(0)
-        errors = leave_one_out_errors(x, y / unit, np.logspace(-2, 4, 7)).mean(0).min(1) * unit
+        errors = left_out_errors(x, y / unit, np.ones(len(y)), np.logspace(-2, 4, 7).tolist())
+        errors = np.abs(errors).mean(1).min(0) * unit
         costs.append(np.log(errors.clip(1e-300)).mean() + np.log(slopes).mean())
     return bool(costs[1] < costs[0] - _CLEAR_GAIN)
 

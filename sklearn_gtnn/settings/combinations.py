@@ -8,8 +8,8 @@ from sklearn_gtnn.nn import Architecture
 from sklearn_gtnn.settings.presets import Preset
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import LOSSES, SquaredError, trained_loss
-from sklearn_gtnn.training.solvers import RandomSearch, Solver
-from sklearn_gtnn.training.solvers.search import random_layer_shape
+from sklearn_gtnn.training.solvers import RandomFeatures, Solver
+from sklearn_gtnn.training.solvers.rounds import random_layer_shape
 
 
 def check_loss(asked: dict[str, Any], targets: list[np.ndarray], is_first: bool) -> None:
@@ -65,7 +65,7 @@ def check_combination(
         )
     # Their weights cancel, which takes float64, and their prior leaves no place for a penalty.
     suits = resolved["preset"] == "function" and resolved["dtype"] == "float64"
-    if solver is RandomSearch and (
+    if solver is RandomFeatures and (
         not suits or resolved["alpha"] or not random_layer_shape(shapes)
     ):
         raise ValueError(

@@ -18,7 +18,7 @@ from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import ARCHITECTURE, Settings, default_solver, resolve_settings
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.losses import trained_loss
-from sklearn_gtnn.training.solvers import RandomSearch
+from sklearn_gtnn.training.solvers import RandomFeatures
 
 # At this `_sensitivity`, a step at the usual rate moves an output by a tenth of its deviation.
 _USUAL_SENSITIVITY = 100
@@ -94,7 +94,9 @@ def continued_settings(
         share = _rate_share(model, settings.scaling.targets(samples))
         settings = resolve_settings(asked, preset, problem, shape, share, transform)
     # A random layer is drawn afresh. Neither it nor a monotone network is a start for growth.
-    elif settings.solver is RandomSearch or (settings.solver.grows and (was_random or shape.signs)):
+    elif settings.solver is RandomFeatures or (
+        settings.solver.grows and (was_random or shape.signs)
+    ):
         return resolve_settings(asked, preset, problem, transform=transform), None
     if model.network.neighbors is None or asked["n_neighbors"] != 0:
         return settings, model.network

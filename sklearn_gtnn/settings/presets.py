@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from sklearn_gtnn.preprocessing.scaling import Statistics
 from sklearn_gtnn.training.options import Start
-from sklearn_gtnn.training.solvers import Search, Solver
+from sklearn_gtnn.training.solvers import Growth, Solver
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,7 +76,7 @@ PRESETS = {
         scaling="standard",
         start="placed",
         solver="lm",
-        own_solvers={"lm": Search},
+        own_solvers={"lm": Growth},
         dtype="float64",
         early_stopping=True,
         validation_fraction=0.1,

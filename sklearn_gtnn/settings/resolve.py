@@ -29,7 +29,7 @@ from sklearn_gtnn.settings.sizing import Problem, choose_shapes
 from sklearn_gtnn.training.callbacks import bare, need_validation
 from sklearn_gtnn.training.losses import LOSSES, Loss, SquaredError, trained_loss
 from sklearn_gtnn.training.options import Options
-from sklearn_gtnn.training.solvers import SOLVERS, RandomSearch, Solver
+from sklearn_gtnn.training.solvers import SOLVERS, RandomFeatures, Solver
 
 #: The parameters that a warm start may not change.
 ARCHITECTURE = (
@@ -54,7 +54,7 @@ class Settings:
     held_out_fraction: float
     #: How many members hold out the same rows, and are validated as an ensemble.
     team: int
-    #: Whether the solver may end on the held-out rows too.
+    #: Whether the learner ends on the held-out rows too.
     reclaims_validation: bool
     #: What training minimises, as yet without a scaler.
     loss: Loss
@@ -72,6 +72,9 @@ class Settings:
     #: For the record: the parameters that a warm start may not change, and all as resolved.
     asked_architecture: dict[str, Any]
     resolved: dict[str, Any]
+
+    def with_options(self, **changes: Any) -> "Settings":
+        return replace(self, training=replace(self.training, **changes))
 
     def describe(self, network: Network) -> dict[str, Any]:
         """`settings_`, given the network that training ended with."""
@@ -131,20 +134,25 @@ def resolve_settings(
     device = choose_device(asked["device"], solver.step_work(training, problem.n_rows), dtype)
     for shape in [] if fitted_shape and solver.grows else shapes:
         check_size(shape, solver, name, dtype, device)
-    holds_out = early_stopping or (is_watched and problem.can_split)
+    # Without early stopping, held-out rows still set an automatic number of steps, and the noise.
+    refits = (
+        asked["early_stopping"] is False and asked["max_iter"] == "auto" and not problem.streaming
+    )
+    refits &= preset.early_stopping and problem.can_split and solver is not RandomFeatures
+    holds_out = early_stopping or refits or (is_watched and problem.can_split)
     ignored = ignored_values(asked, resolved, solver, preset, holds_out, problem.streaming)
     loss, is_chosen = trained_loss(resolved), asked["target_transform"] == "auto"
     chose_logarithm = is_chosen and scaling.link.transforms_targets and loss.estimates_mean
     return Settings(
         scaling=scaling,
         held_out_fraction=fraction if holds_out else 0.0,
-        team=1 if solver is RandomSearch else math.gcd(shapes[0].n_members, team_size(problem)),
-        reclaims_validation=solver.grows and asked["early_stopping"] == "auto",
+        team=1 if solver is RandomFeatures else math.gcd(shapes[0].n_members, team_size(problem)),
+        reclaims_validation=refits or (solver.grows and asked["early_stopping"] == "auto"),
         loss=loss,
         recenters=chose_logarithm or loss.link.is_of_mean or preset.scaling == "robust",
         chose_logarithm=chose_logarithm,
         solver=solver,
-        training=replace(training, ignored_values=ignored),
+        training=replace(training, ignored_values=ignored, early_stopping=early_stopping or refits),
         neighbors=neighbors,
         projected_shape=projected,
         device=device,

@@ -5,10 +5,11 @@ from functools import reduce
 import numpy as np
 import torch
 
-from sklearn_gtnn.methods.random_features.layer import drawn_layer
+from sklearn_gtnn.learners.random_features.layer import RandomLayer
 from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.model.summary import Summary
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn.network import packed
 from sklearn_gtnn.storage.packing import unpack_neurons
 from sklearn_gtnn.storage.state import State, network_from_state, posterior_state
 
@@ -30,7 +31,7 @@ def upgraded(state: State) -> State:
         "n_rows": record["seen"][0],
         "uncertainty": uncertainty | {"posterior": posterior, "target_range": target_range},
         "summary": record["background"] and vars(_summary(record, state)),
-        "record": record | {"folds": None},
+        "record": record | {"folds": None, "method_losses": {}},
     }
 
 
@@ -58,7 +59,14 @@ def _posterior(old: State, state: State) -> State:
         spare = _SPARE_DRAWN * state["architecture"].get("n_members", 1)
         if n_members * shape.n_params > stored + spare:
             raise ValueError(f"The posterior can't have the declared size, width={shape.widths}.")
-        layer = drawn_layer(shape, draw["seed"], draw["scales"], draw["steepest"])
+        layer = packed(
+            [
+                RandomLayer(
+                    shape, shape.widths[0], draw["steepest"], (draw["seed"], index)
+                ).network(vector)
+                for index, vector in enumerate(torch.tensor(draw["scales"]))
+            ]
+        )
     else:
         layer = network_from_state(old)
     parts = {k: torch.tensor(old[k]) for k in ("noise", "amplitudes", "shares", "slopes_at")}

@@ -2,14 +2,17 @@
 
 import numpy as np
 import torch
+from sklearn.linear_model import ridge_regression
+from torch import Tensor
 
+from sklearn_gtnn.linalg import ridge_path
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.losses import Loss, SquaredError
 from sklearn_gtnn.training.pace import FLOPS
-from sklearn_gtnn.training.ridge import best_alpha, ridge
 from sklearn_gtnn.training.rows import Rows
 
 _MAX_ROWS = 20_000
+_ALPHAS = np.logspace(-3, 5, 25).tolist()
 # Choosing alpha costs about this many times rows·inputs·min(rows, inputs).
 _SEARCH_PASSES = 20
 # Steps of iteratively reweighted least squares, for any loss but the squared error.
@@ -34,26 +37,60 @@ def start_from_ridge(network: Network, rows: Rows, loss: Loss, seconds: float) -
     if len(rows) < 3:
         return
     x, shares = _array(rows.x), _array(rows.weight[..., 0]) * len(rows)
-    groups = None if rows.groups is None else rows.groups.cpu().numpy()
+    groups = None if rows.groups is None else rows.groups.cpu()
     outputs = loss.first_outputs(rows.y)
     for _ in range(1 + n_reweightings):
         y, importance = map(_array, loss.linearized(outputs, rows.y))
         # The outputs share their weights, so that one factorisation serves them all.
         importance = importance.mean(1) / importance.mean()
         weight = shares.mean(0) * importance + 1e-12
-        slopes, intercept = ridge(x, y, weight, alpha := best_alpha(x, y, weight, groups))
+        slopes, intercept = fit_line(x, y, weight, alpha := _best_alpha(x, y, weight, groups))
         outputs = rows.y.new_tensor(x @ slopes + intercept)
         outputs += (offsets := loss.offsets(outputs, rows))
     weights = shares * importance + 1e-12
     for member, weight in enumerate(weights):
         # The members of a team have the same rows.
         if member == 0 or (weight != weights[member - 1]).any():
-            slopes, intercept = ridge(x, y, weight, alpha)
+            slopes, intercept = fit_line(x, y, weight, alpha)
         # A fixed slope would keep a constrained input's effect from ever levelling off.
         network.skip.weight[member] = torch.tensor(slopes[network.architecture.free_inputs])
         if network.output.bias is not None:
             network.output.bias[member] = offsets.new_tensor(intercept) + offsets
 
 
-def _array(tensor: torch.Tensor) -> np.ndarray:
+def fit_line(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, alpha: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes (inputs, outputs) and intercepts that `Ridge` finds, without its slow checks."""
+    slopes = ridge_regression(*_centered(weight, x, y), alpha, check_input=False)
+    slopes = slopes.reshape(y.shape[1], -1).T
+    return slopes, weight @ (y - x @ slopes) / weight.sum()
+
+
+def left_out_errors(
+    x: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    alphas: list[float],
+    groups: Tensor | None = None,
+) -> np.ndarray:
+    """(alphas, rows, outputs): those of `fit_line`, times the root of each row's weight."""
+    x, y = _centered(weight, x, y)
+    # The intercept is a column so long that no alpha shrinks it.
+    design = np.c_[x, np.sqrt(weight * 1e4 * max(alphas) / weight.sum())]
+    fits = ridge_path(torch.from_numpy(design), torch.from_numpy(y), alphas, groups)
+    return np.array([fit.errors.numpy() for fit in fits])
+
+
+def _best_alpha(x: np.ndarray, y: np.ndarray, weight: np.ndarray, groups: Tensor | None) -> float:
+    errors = left_out_errors(x, y, weight, _ALPHAS, groups)
+    return _ALPHAS[np.nan_to_num(np.square(errors).sum((1, 2)), nan=np.inf).argmin()]
+
+
+def _centered(weight: np.ndarray, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Less their means, and times the root of the weights."""
+    return [np.sqrt(weight)[:, None] * (each - weight @ each / weight.sum()) for each in arrays]
+
+
+def _array(tensor: Tensor) -> np.ndarray:
     return tensor.cpu().double().numpy()

@@ -1,8 +1,9 @@
 """The skorch net through whose loop every solver trains."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from time import perf_counter
 from typing import Any
 
@@ -27,10 +28,6 @@ from sklearn_gtnn.training.units import Units
 # Reading a loss stalls an accelerator, so there it is done about once in this many steps.
 _STEPS_PER_READ = 64
 _LOSSES = ("train_loss", "valid_loss")
-
-
-class _Pause(Exception):
-    """Leaves skorch's loop between two epochs."""
 
 
 class GTNNNet(NeuralNetRegressor):
@@ -86,56 +83,45 @@ class GTNNNet(NeuralNetRegressor):
         self.optimizer_ = self.solver.attach(self.module_) if self.solver else StandIn()
         return self
 
-    def begin_training(self, earlier: dict[str, Any]) -> None:
-        """`earlier` is the `progress_of` a net to go on from, or empty."""
+    def train(self, earlier: dict[str, Any]) -> None:
+        """Run skorch's loop. Unlike skorch's `fit`, this lets Ctrl-C through.
+
+        `earlier` is the `progress_of` a net to go on from, or empty.
+        """
         #: This call's losses: in the target's units, and with each output on its own scale.
         self.curves_: dict[str, list[float]] = {name: [] for name in _LOSSES}
         self.scaled_curves_: dict[str, list[float]] = {name: [] for name in _LOSSES}
         self.last_losses_: dict[str, Tensor] = {}
         self._unread: list[tuple[dict, str, Tensor]] = []
-        #: None until training has ended.
-        self.stop_reason_: StopReason | None = None
-        self.n_epochs_ = 0
+        self.stop_reason_: StopReason = "max_iter"
         rows, resumes = self.solver.split.train, progress.can_resume(self, earlier)
         self._datasets = self._dataset(rows), self._dataset(self.solver.split.validation)
         self.solver.begin()
-        with self._stopping():
-            if resumes:
-                progress.resume_history(self, earlier)
-            self.notify("on_train_begin", X=self._datasets[0].X, y=self._datasets[0].y)
-            if resumes:
-                progress.resume_schedules(self, earlier)
-        self._lowest = {
-            name: min((epoch.get(name, math.inf) for epoch in self.history), default=math.inf)
-            for name in _LOSSES
-        }
-
-    def train(self, should_pause: Callable[[], bool]) -> None:
-        """Run skorch's loop to its end, or pause before an epoch and go on at the next call.
-
-        Unlike skorch's `fit`, this lets Ctrl-C through.
-        """
-        self._should_pause: Any = should_pause
-        try:
-            if self.stop_reason_ is None:
-                with self._stopping():
-                    self.fit_loop(self.solver.split.train, epochs=self.max_epochs - self.n_epochs_)
-                    self.stop_reason_ = "max_iter"
-        except _Pause:
-            return
-        finally:
-            self._should_pause = None
+        with noting_ctrl_c() as self._ctrl_c:
+            try:
+                if resumes:
+                    progress.resume_history(self, earlier)
+                self.notify("on_train_begin", X=self._datasets[0].X, y=self._datasets[0].y)
+                if resumes:
+                    progress.resume_schedules(self, earlier)
+                self._lowest = {
+                    name: min((e.get(name, math.inf) for e in self.history), default=math.inf)
+                    for name in _LOSSES
+                }
+                self.fit_loop(rows)
+            except StopTraining as stop:
+                self.stop_reason_ = stop.reason
         self.read_losses()
         self.solver.finish()
         self.notify("on_train_end", X=self._datasets[0].X, y=self._datasets[0].y)
 
-    @contextmanager
-    def _stopping(self) -> Iterator[None]:
-        with noting_ctrl_c() as self._ctrl_c:
-            try:
-                yield
-            except StopTraining as stop:
-                self.stop_reason_ = stop.reason
+    def with_module(self, network: Network) -> "GTNNNet":
+        """After training: a net of another network, with this one's history and callbacks."""
+        net = restored_net(network, [], [])
+        net.history, net.callbacks, net.callbacks_ = self.history, self.callbacks, self.callbacks_
+        net.curves_, net.stop_reason_ = copy.deepcopy(self.curves_), self.stop_reason_
+        net.scaled_curves_ = self.scaled_curves_
+        return net
 
     def release_data(self) -> None:
         """Let go of the training rows, which a fitted estimator shouldn't keep alive."""
@@ -160,9 +146,6 @@ class GTNNNet(NeuralNetRegressor):
             raise stops[0]
 
     def on_epoch_begin(self, net: Any, **kwargs: Any) -> None:
-        if self._should_pause():
-            raise _Pause
-        self.n_epochs_ += 1
         super().on_epoch_begin(net, **kwargs)
         self._epoch_began = perf_counter()
 
@@ -299,7 +282,7 @@ class GTNNNet(NeuralNetRegressor):
         """As a checkpoint pickles it: the network and its history, without the fit's workings."""
         users = [(name, c) for name, c in self.callbacks_ if c not in (self.monitors or [])]
         unpickled = {"solver": None, "monitors": None, "_datasets": None, "callbacks_": users}
-        cleared: dict = {"last_losses_": {}, "_unread": [], "_should_pause": None}
+        cleared: dict = {"last_losses_": {}, "_unread": []}
         return super().__getstate__() | unpickled | cleared
 
 

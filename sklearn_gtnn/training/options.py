@@ -21,9 +21,9 @@ class Options:
     max_params: int | None = None
     start: Start = "stable"
     max_iter: int
+    #: Ends the fit sooner, and leaves the learning rate's schedule to `max_iter`.
+    last_epoch: int | None = None
     effort: float = 1.0
-    #: The share of its usual work that a search gets, where it starts from a larger model.
-    work_share: float = 1.0
     alpha: float = 0.0
     tol: float = 0.0
     n_iter_no_change: int | None = None

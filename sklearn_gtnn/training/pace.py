@@ -1,4 +1,4 @@
-"""Time, and the reasons for which a fit ends."""
+"""Time, work, and the reasons for which a fit ends."""
 
 import math
 from dataclasses import dataclass, field
@@ -9,6 +9,8 @@ StopReason = Literal["converged", "early_stopping", "max_iter", "max_time", "cal
 
 #: What a typical core does in a second, where work is planned without the clock.
 FLOPS = 38e9
+# The work at effort=1 rises as the root of the rows, since more of them resolve more detail.
+_WORK_PER_ROOT, _MOST_WORK = 0.09, 20
 
 
 class StopTraining(Exception):
@@ -37,3 +39,30 @@ class Clock:
     def part(self, share: float) -> "Clock":
         """A clock that starts now, with a share of the time that is left."""
         return Clock(None if self.limit is None else max(share * self.left, 0.0))
+
+
+@dataclass
+class Budget:
+    """Work, in seconds on a typical core.
+
+    Steps are charged by their size, not timed, so a seed gives the same network on any machine.
+    Only a time limit brings in the clock.
+    """
+
+    total: float
+    clock: Clock
+    spent: float = 0.0
+
+    @classmethod
+    def for_rows(cls, n_rows: int, effort: float, clock: Clock) -> "Budget":
+        return cls(effort * min(1 + _WORK_PER_ROOT * n_rows**0.5, _MOST_WORK), clock.part(1))
+
+    @property
+    def progress(self) -> float:
+        """The share of the work that is spent or, if that is more, of the time."""
+        limit = math.inf if self.clock.limit is None else self.clock.limit
+        return max(self.spent / self.total, self.clock.elapsed / limit if limit else 1)
+
+    @property
+    def left(self) -> float:
+        return min(self.total - self.spent, self.clock.left)

@@ -1,9 +1,7 @@
-"""Running a solver through the skorch net, and checking how it went."""
+"""Running a solver through the skorch net to its end, and checking how it went."""
 
 import math
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -16,8 +14,6 @@ from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.training.callbacks import applicable, bare
 from sklearn_gtnn.training.monitors import Deadline, Plateau, ProgressBar
 from sklearn_gtnn.training.net import GTNNNet
-from sklearn_gtnn.training.options import Options
-from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.progress import progress_of
 from sklearn_gtnn.training.solvers import Solver
 from sklearn_gtnn.training.units import Units
@@ -29,103 +25,58 @@ _WORSE, _BLOWN_UP = 2, 20
 _WILD_FACTOR = 1e6
 
 
-class Run:
-    """One solver's training, which can pause. `network` is None if the solver builds its own."""
-
-    def __init__(
-        self,
-        solver: Solver,
-        network: Network | None,
-        is_new: bool,
-        outputs: OutputScaler,
-        state: dict[str, Any],
-    ) -> None:
-        options, split = solver.options, solver.split
-        self.solver, self._outputs = solver, outputs
-        callbacks = applicable(options.callbacks, solver)
-        monitors = _monitors(solver, None if is_new else network)
-        network = solver.build(network)
-        self.net = GTNNNet(
-            network,
-            solver=solver,
-            units=Units(outputs, solver.loss, split.train.y),
-            monitors=monitors,
-            is_scaled=options.standardize or type(outputs.link) is not Link,
-            callbacks=callbacks or None,
-            max_epochs=options.max_iter,
-            lr=options.learning_rate_init,
-            batch_size=options.batch_size or len(split.train),
-            iterator_valid__batch_size=split.validation.weight.numel() if split.validation else 256,
-            device=str(split.train.x.device),
-            verbose=int(any(isinstance(callback, PrintLog) for callback in bare(callbacks))),
-        ).initialize()
-        solver.set_state(state.get("solver", {}))
-        self._first_loss = _sample_loss(solver, network) if options.may_overshoot else math.inf
-        self.net.begin_training(state.get("callbacks", {}))
-        self.is_done = False
-
-    @property
-    def progress(self) -> float:
-        return 1.0 if self.is_done else self.solver.progress(self.net.n_epochs_)
-
-    def advance(self, share: float, turn: Clock) -> None:
-        """Train for an epoch, and on until this share of the work is done or the turn is over."""
-        net, first = self.net, self.net.n_epochs_
-
-        def should_pause() -> bool:
-            return net.n_epochs_ > first and (self.progress >= share or turn.left <= 0)
-
-        if self.is_done:
-            return
-        with self._naming_divergence():
-            net.train(should_pause)
-            self.is_done = net.stop_reason_ is not None
-            if self.is_done:
-                _check_divergence(self.solver, self._first_loss, net.scaled_curves_["train_loss"])
-                self.solver.conclude()
-
-    def finish(self) -> dict[str, Any]:
-        """Train to the end, give this fit's warnings, and return the state to go on from."""
-        solver, net, options = self.solver, self.net, self.solver.options
-        for message in options.ignored_values:
-            warnings.warn(message, stacklevel=5)
-        self.advance(math.inf, Clock())
-        if isinstance(self._outputs.link, Log):
-            with self._naming_divergence():
-                _check_exponents(solver, self._outputs)
-        solver.warn()
-        if net.stop_reason_ == "max_iter" and options.warns_at_max_iter:
-            curves = net.scaled_curves_
-            _warn_if_cut_short(curves["valid_loss"] or curves["train_loss"], options)
-        if not solver.split.is_unseen:  # The validation loss is then a training error.
-            net.curves_["valid_loss"] = []
-        net.module_.zero_grad()
-        state = {"solver": solver.get_state(), "callbacks": progress_of(net)}
-        net.release_data()
-        return state
-
-    @contextmanager
-    def _naming_divergence(self) -> Iterator[None]:
-        try:
-            yield
-        except FloatingPointError as error:
-            raise ValueError(f"Training diverged: {error}. {_remedy(self.solver)}.") from error
+class DivergenceError(ValueError):
+    """One learner failed, though another may not."""
 
 
-def _monitors(solver: Solver, earlier: Network | None) -> list:
+def train(
+    solver: Solver, network: Network, is_new: bool, outputs: OutputScaler, state: dict[str, Any]
+) -> tuple[GTNNNet, dict[str, Any]]:
+    """Train the network in place, from an earlier `state`. Returns its net, and the new state."""
+    options, split = solver.options, solver.split
+    callbacks = applicable(options.callbacks, solver)
+    net = GTNNNet(
+        network,
+        solver=solver,
+        units=Units(outputs, solver.loss, split.train.y),
+        monitors=_monitors(solver, is_new),
+        is_scaled=options.standardize or type(outputs.link) is not Link,
+        callbacks=callbacks or None,
+        max_epochs=options.last_epoch or options.max_iter,
+        lr=options.learning_rate_init,
+        batch_size=options.batch_size or len(split.train),
+        iterator_valid__batch_size=split.validation.weight.numel() if split.validation else 256,
+        device=str(split.train.x.device),
+        verbose=int(any(isinstance(callback, PrintLog) for callback in bare(callbacks))),
+    ).initialize()
+    solver.set_state(state.get("solver", {}))
+    first_loss = _sample_loss(solver, network) if options.may_overshoot else math.inf
+    try:
+        net.train(state.get("callbacks", {}))
+        _check_divergence(solver, first_loss, net.scaled_curves_["train_loss"])
+        if isinstance(outputs.link, Log):
+            _check_exponents(solver, outputs)
+    except FloatingPointError as error:
+        raise DivergenceError(f"Training diverged: {error}. {_remedy(solver)}.") from error
+    network.zero_grad()
+    state = {"solver": solver.get_state(), "callbacks": progress_of(net)}
+    net.release_data()
+    return net, state
+
+
+def _monitors(solver: Solver, is_new: bool) -> list:
     options, split, monitors = solver.options, solver.split, list[Any]()
     validates = split.validation is not None and options.early_stopping
     patience = options.n_iter_no_change or math.inf
-    if not solver.stops_itself and (validates or patience < math.inf):
+    if not solver.grows and (validates or patience < math.inf):
         watched = "valid_loss" if validates else "train_loss"
         # Rows that the earlier network was trained on would always favour it.
-        keeps_start = validates and earlier is not None and split.is_unseen
+        keeps_start = validates and not is_new and split.is_unseen
         monitors.append(Plateau(watched, options.tol, patience, validates, keeps_start))
     monitors.append(Deadline(solver.clock))
     if options.verbose:
-        monitors.append(
-            ProgressBar(type(solver).__name__, None if solver.stops_itself else options.max_iter)
-        )
+        total = None if solver.grows else options.last_epoch or options.max_iter
+        monitors.append(ProgressBar(type(solver).__name__, total))
     return monitors
 
 
@@ -170,13 +121,3 @@ def _remedy(solver: Solver) -> str:
     if solver.has_learning_rate:
         remedy = f"Lower learning_rate_init (it is {options.learning_rate_init:g})"
     return remedy if options.standardize else f"{remedy}, or set standardize=True"
-
-
-def _warn_if_cut_short(curve: list[float], options: Options) -> None:
-    """Warn if the last tenth of the watched loss was still an improvement."""
-    if len(curve) < options.max_iter:  # the work budget ran out first
-        return
-    recent = max(1, len(curve) // 10)
-    if min(curve[-recent:]) < min(curve[:-recent], default=math.inf) * (1 - options.tol):
-        message = f"The loss was still falling after max_iter={options.max_iter}. Raise it."
-        warnings.warn(message, ConvergenceWarning, stacklevel=6)

@@ -10,7 +10,6 @@ from helpers import CUT_SHORT, NEURONS, coverage, quick
 from scipy.stats import qmc
 
 from sklearn_gtnn import GTNNRegressor, TTNNRegressor, load
-from sklearn_gtnn.methods.random_features.fitting import Task
 from sklearn_gtnn.preprocessing.wild_targets import extreme_targets
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
@@ -252,18 +251,6 @@ def test_free_extrapolation_keeps_a_trend_going_and_stays_finite(preset):
     model = quick(preset, neuron="affine", extrapolation="free").fit(X, 2 * X[:, 0])
     assert model.predict([[10.0]])[0] == pytest.approx(20, rel=0.3)
     assert np.isfinite(model.predict([[1e300]], return_std=True)).all()
-
-
-def test_scales_that_put_noise_down_to_rounding_give_no_wild_errors(monkeypatch):
-    def smooth_and_noiseless(self, layer, start, *_):
-        return np.append(start[:-1], -45)
-
-    monkeypatch.setattr(Task, "fit_scales", smooth_and_noiseless)
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(540, 1))
-    y = X[:, 0] + 0.1 * rng.normal(size=540)
-    model = GTNNRegressor(preset="function", target_transform=None, random_state=0)
-    assert model.fit(X[:40], y[:40]).score(X[40:], y[40:]) > 0.95
 
 
 def runs_with_slopes(ripple=0.0):

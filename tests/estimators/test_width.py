@@ -52,8 +52,8 @@ def n_idle(network):
 def test_no_neuron_of_an_explicit_width_is_idle(options, widths):
     model = grown(effort=0.05, **options)
     assert model.width_ == widths
-    # Branches are never pruned, so the few of their 256 neurons that the prior shrinks to 0 stay.
-    assert n_idle(model.module_) <= (12 if "architecture" in options else 0)
+    # Branches are never pruned, so one that the prior shrinks to 0 stays, with all its neurons.
+    assert n_idle(model.module_) <= (128 if "architecture" in options else 0)
     assert error(model) < 0.15
 
 

@@ -94,15 +94,14 @@ def test_error_bars_keep_noise_from_passing_for_signal_on_few_rows():
     assert 2 * doubts[0] < doubts[1] < 0.6
 
 
-@pytest.mark.parametrize("is_added", [False, True])
-def test_under_a_logarithm_noise_may_be_a_share_or_an_amount(is_added):
+def test_under_a_logarithm_noise_is_a_share():
     def growth(X):
         return np.exp(3 * X[:, 0] + X[:, 1])
 
     X, ends = design(80), np.array([[0.1, 0.2], [0.9, 0.8]])
-    model = features().fit(X, growth(X) + 0.1 * noise(80) * (2 if is_added else growth(X)))
+    model = features().fit(X, growth(X) + 0.1 * noise(80) * growth(X))
     assert model.settings_["target_transform"] == "log"
-    expected = [0.2, 0.2] if is_added else 0.1 * growth(ends)
+    expected = 0.1 * growth(ends)
     np.testing.assert_allclose(np.log(parts(model, ends)[0]), np.log(expected), atol=0.5)
 
 

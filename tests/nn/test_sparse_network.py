@@ -3,7 +3,7 @@ import pytest
 import torch
 from helpers import NEURONS, random_network
 
-from sklearn_gtnn.methods.sparse.starts import as_sparse, new_start
+from sklearn_gtnn.learners.sparse.conversion import as_sparse
 from sklearn_gtnn.neurons import Affine, Quadratic
 from sklearn_gtnn.nn import SparseArchitecture, SparseNetwork
 
@@ -37,9 +37,8 @@ def test_a_dense_network_keeps_its_function_and_its_size(neuron):
 def test_compacting_drops_exactly_the_weights_of_no_effect(neuron, embedded):
     rng = np.random.default_rng(1)
     extras = {"embedded": True, "n_periodic": 2, "n_waves": 2} if embedded else {"warped": True}
-    shape = random_network([neuron] * 2, (6, 6), activation="softplus", **extras).architecture
-    whole = new_start(shape, rng)[0]
-    is_kept = rng.random(len(whole.weights)) < 0.25
+    whole = as_sparse(random_network([neuron] * 2, (6, 6), activation="softplus", **extras))
+    is_kept = rng.random(len(whole.weights)) < 0.4
     weights = torch.tensor(rng.uniform(0.1, 0.5, is_kept.sum()))
     sparse = whole.with_weights(weights, whole.positions[:, is_kept])
     (slopes,) = torch.autograd.grad(sparse(X).sum(), sparse.weights)

@@ -122,10 +122,10 @@ def test_groups_give_honest_validation_and_intervals(subjects, recipe):
     frame, y, subject = subjects
     old = subject < 200
     model = quick(**recipe).fit(frame[old], y[old], groups=frame.level[old])
-    # The function preset's last step trains on the held-out rows too.
     error = np.sqrt(np.mean((model.predict(frame[~old]) - y[~old]) ** 2))
     assert error < 1
-    assert np.sqrt(min(model.validation_loss_curve_[:-1])) == pytest.approx(error, rel=0.3)
+    # A leak would give a validation error near the rows' own noise, 0.2.
+    assert 0.7 * error < np.sqrt(min(model.validation_loss_curve_)) < 1.6 * error
     assert 0.78 < coverage(model, frame[~old], y[~old]) < 0.995  # One network holds out 20 groups.
     assert model.feature_types_[0] == "ignored"
 

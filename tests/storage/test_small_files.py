@@ -10,8 +10,9 @@ from helpers import CUT_SHORT, NEURONS, brief
 
 from sklearn_gtnn import load
 from sklearn_gtnn.estimators.base import BaseRegressor
-from sklearn_gtnn.methods.random_features.layer import drawn_layer
+from sklearn_gtnn.learners.random_features.layer import RandomLayer
 from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn.network import packed
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 WIDE = {"preset": "paper", "neuron": "affine", "width": 133}
@@ -54,7 +55,10 @@ def layer_sum(neuron):
         n_inputs=10, neurons=(neuron,), widths=(40,), activation="tanh", warped=True
     )
     scales = np.linspace(-0.5, 0.3, 82).reshape(2, 41)
-    layer = drawn_layer(shape, 7, scales, np.array([2] + [1e9] * 9))
+    steepest = np.array([2] + [1e9] * 9)
+    layer = packed(
+        [RandomLayer(shape, 40, steepest, (7, i)).network(torch.tensor(scales[i])) for i in (0, 1)]
+    )
     return float(layer(torch.from_numpy(scales[:, :10])).detach().sum())
 
 

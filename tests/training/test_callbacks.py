@@ -150,7 +150,10 @@ def test_stock_callbacks(data, uncentered, preset, check, tmp_path, capsys):
     def fit(*chain, max_iter=5, verbose=0, learning_rate=None, target_transform=None, **rows):
         model = brief(preset, callbacks=list(chain), max_iter=max_iter, verbose=verbose)
         model.set_params(target_transform=target_transform)
-        if preset == "function" and check is early_stopping:  # random features would end first
+        if preset == "function" and check in (
+            early_stopping,
+            early_stopping_without_given_rows,
+        ):  # random features would end first
             model.set_params(solver="lm")
         if learning_rate and preset != "function":
             model.set_params(learning_rate_init=learning_rate)

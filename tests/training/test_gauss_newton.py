@@ -10,7 +10,6 @@ from sklearn_gtnn.training.gauss_newton import (
     jacobian,
     least_squares,
     levenberg_marquardt,
-    matrices,
 )
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
@@ -60,15 +59,6 @@ def test_a_kept_jacobian_stays_as_it_was_when_the_parameters_move(monkeypatch):
     torch.testing.assert_close(kept.pull(residual), descent)
 
 
-@pytest.mark.parametrize("threads", [1, 2])
-def test_both_libraries_give_the_cholesky_factor(threads, monkeypatch):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    columns = random_rows(300, n_inputs=200).x
-    gram = matrices.gram_of(columns)
-    torch.testing.assert_close(matrices.cholesky(gram), torch.linalg.cholesky(columns.T @ columns))
-    assert matrices.cholesky(-gram) is None
-
-
 def test_corrections_follow_a_curved_valley(monkeypatch):
     rows = random_rows(300)
 
@@ -79,7 +69,7 @@ def test_corrections_follow_a_curved_valley(monkeypatch):
         optimizer.start(Rows(rows.x, (rows.x[:, :1] * rows.x[:, 1:2]) ** 2, rows.weight), Penalty())
         for _ in range(40):
             optimizer.step()
-        return optimizer.objective
+        return optimizer.losses.sum()
 
     assert objective_after_steps(3) < objective_after_steps(0) / 2
 
@@ -107,10 +97,10 @@ def test_steps_recover_a_teacher_and_never_go_uphill(dense_limit, reach, monkeyp
     network.layers[0].maps.weight.detach().mul_(1.2)
     optimizer = levenberg_marquardt.LevenbergMarquardt(network, np.random.default_rng(0))
     optimizer.start(rows, Penalty())
-    objectives = [optimizer.objective]
+    objectives = [optimizer.losses.sum()]
     for _ in range(60):
         optimizer.step()
-        objectives.append(optimizer.objective)
+        objectives.append(optimizer.losses.sum())
     assert objectives == sorted(objectives, reverse=True)
     assert objectives[-1] < reach < objectives[0]
 

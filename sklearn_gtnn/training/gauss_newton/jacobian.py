@@ -11,9 +11,9 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
+from sklearn_gtnn.linalg import add_gram
 from sklearn_gtnn.nn import Constant, Linear, Network
 from sklearn_gtnn.nn.linear import PositiveLinear
-from sklearn_gtnn.training.gauss_newton.matrices import add_gram
 from sklearn_gtnn.training.rows import Rows
 
 _CHUNK_ROWS = 1024

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.linalg import add_gram, factorize, solve
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.training.gauss_newton.matrices import add_gram, factorize, solve
 from sklearn_gtnn.training.rows import Rows
 
 # Up to this many feature values are kept between the two passes; more are computed again.

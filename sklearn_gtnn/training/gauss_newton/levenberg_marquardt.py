@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.linalg import cholesky, solve
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
 from sklearn_gtnn.training.gauss_newton.least_squares import residuals, solve_output
-from sklearn_gtnn.training.gauss_newton.matrices import cholesky, solve
+from sklearn_gtnn.training.pace import FLOPS, Budget
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
@@ -22,14 +23,8 @@ _EVEN_METRIC = 100
 _ATTEMPTS = 8
 _CORRECTIONS = 3
 _GOOD_AGREEMENT = 0.8
-
-
-@dataclass
-class StepCounts:
-    """What a step took."""
-
-    n_factors: int = 0
-    n_trials: int = 0
+# Besides JᵀJ, a step costs so many seconds, and so many operations for each entry of J.
+_STEP_SECONDS, _PER_ENTRY = 5e-3, 700
 
 
 @dataclass(frozen=True)
@@ -52,6 +47,12 @@ class _Model:
     descent: Tensor
     damping: Tensor
     ridge: Tensor
+
+
+def step_cost(n_params: float, n_residuals: int) -> float:
+    """In the units of a `Budget`."""
+    size = min(n_params, DENSE_LIMIT)
+    return _STEP_SECONDS + (n_residuals + size) * size * (size + _PER_ENTRY) / FLOPS
 
 
 def damping_metric(diagonal: Tensor) -> Tensor:
@@ -77,7 +78,6 @@ class LevenbergMarquardt:
         self.network = network
         self.rng = rng
         self.damping = _FIRST_DAMPING
-        self.counts = StepCounts()
 
     @torch.no_grad()
     def start(self, rows: Rows, penalty: Penalty) -> None:
@@ -95,14 +95,35 @@ class LevenbergMarquardt:
     def losses(self) -> Tensor:
         return self._point.residual.square().sum(0)
 
-    @property
-    def objective(self) -> float:
-        return self._point.objective
+    def minimize(
+        self,
+        rows: Rows,
+        penalty: Penalty,
+        n_steps: int,
+        budget: Budget,
+        least_gain: float = 0,
+        until: float = 1,
+    ) -> None:
+        """Take up to `n_steps`, and no more once the budget's progress is `until`.
+
+        It ends sooner if three steps together lower the objective by less than `least_gain`.
+        """
+        self.start(rows, penalty)
+        gains, dampings = list[float](), []
+        while len(gains) < n_steps and budget.progress < until:
+            dampings.append(self.damping)
+            gains.append(self.step())
+            n_residuals = len(rows) * rows.y.shape[1] // rows.weight.shape[2]
+            budget.spent += step_cost(self.network.architecture.n_params, n_residuals)
+            # While the damping is falling fast, the steps are about to get longer.
+            is_settled = len(gains) > 3 and self.damping > dampings[-3] / 10
+            if gains[-1] == 0 or (is_settled and sum(gains[-3:]) < least_gain):
+                return
 
     @torch.no_grad()
     def step(self) -> float:
         """Take one step, never uphill; return the objective's relative decrease."""
-        start, columns, self.counts = self._point, self._moving_columns(), StepCounts()
+        start, columns = self._point, self._moving_columns()
         if columns is not None and len(columns) == 0:
             return 0.0
         moving = slice(None) if columns is None else columns
@@ -114,7 +135,6 @@ class LevenbergMarquardt:
         diagonal = curvature.diagonal() + ridge
         metric = self._metric(diagonal, moving)
         for attempt in range(_ATTEMPTS):
-            self.counts.n_factors += 1
             curvature.diagonal().copy_(diagonal + self.damping * metric)
             if (factor := cholesky(curvature)) is not None:
                 model = _Model(jacobian, factor, moving, descent, self.damping * metric, ridge)
@@ -191,7 +211,6 @@ class LevenbergMarquardt:
         values = point.values.clone()
         values[moving] += change
         self._assign(values)
-        self.counts.n_trials += 1
         return self._evaluate()
 
     def _settle(self, point: _Point) -> None:

@@ -5,7 +5,7 @@ from sklearn_gtnn.training.solvers.base import Solver
 from sklearn_gtnn.training.solvers.lbfgs import LBFGS
 from sklearn_gtnn.training.solvers.lm import LM
 from sklearn_gtnn.training.solvers.muon import Muon
-from sklearn_gtnn.training.solvers.search import RandomSearch, Search
+from sklearn_gtnn.training.solvers.rounds import Growth, RandomFeatures
 
 #: The values of the `solver` parameter.
 SOLVERS: dict[str, type[Solver]] = {
@@ -13,7 +13,7 @@ SOLVERS: dict[str, type[Solver]] = {
     "muon": Muon,
     "lbfgs": LBFGS,
     "lm": LM,
-    "random_features": RandomSearch,
+    "random_features": RandomFeatures,
 }
 
-__all__ = ["LBFGS", "LM", "SOLVERS", "Adam", "Muon", "RandomSearch", "Search", "Solver"]
+__all__ = ["LBFGS", "LM", "SOLVERS", "Adam", "Growth", "Muon", "RandomFeatures", "Solver"]

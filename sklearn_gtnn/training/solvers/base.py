@@ -20,9 +20,6 @@ from sklearn_gtnn.training.rows import Batches, Rows, Split
 Step = tuple[Tensor, Tensor | None]
 Hook = Callable[[], None] | None
 
-# A network that stops on its validation rows has fitted about this many numbers to them.
-_STOPPING_FREEDOM = 10
-
 
 class LightOptimizer(torch.optim.Optimizer):
     """torch's own `add_param_group` imports its compiler, which takes seconds."""
@@ -55,10 +52,8 @@ class Solver:
     needs_squared_error: ClassVar[bool] = False
     #: Whether it can learn from `Rows.gradient`.
     takes_derivatives: ClassVar[bool] = False
-    #: Whether it chooses among `options.shapes`, and adds neurons as it goes.
+    #: Whether its learner chooses among `options.shapes`, builds the network, and ends by itself.
     grows: ClassVar[bool] = False
-    #: Whether it watches its own progress, and keeps its own best weights.
-    stops_itself: ClassVar[bool] = False
     #: Whether it gets a preset's members and embedding without their being asked for.
     affords_extras: ClassVar[bool] = True
     largest_network: ClassVar[float] = math.inf
@@ -90,11 +85,6 @@ class Solver:
     def has_own_threads(cls, options: Options, n_rows: int, device: str) -> bool:
         """Whether it shares out its work itself, and wants torch kept to one thread."""
         return False
-
-    def build(self, network: Network | None) -> Network:
-        """The network to train, given one to go on from or None."""
-        assert network is not None
-        return network
 
     def attach(self, network: Network) -> torch.optim.Optimizer:
         """Take on a network, and return the optimizer that skorch and its callbacks see."""
@@ -131,29 +121,12 @@ class Solver:
         assert rows is not None
         return rows.team_means(rows.outputs_of(self.network)), rows
 
-    def n_tuned(self) -> float:
-        """About how many numbers it has fitted to its held-out rows, which flatters their errors.
-
-        An ensemble's members all stop at one step, so that step says little of any member's rows.
-        """
-        return _STOPPING_FREEDOM if self.grows or len(self.split.train.weight) == 1 else 1
-
     def current_best(self) -> AbstractContextManager:
         """Within it, the network holds the weights that `finish` would leave."""
         return nullcontext()
 
     def finish(self) -> None:
         """Called after the last step."""
-
-    def conclude(self) -> None:
-        """Called after `finish` and the callbacks' last hook, which may load other weights."""
-
-    def progress(self, n_epochs: int) -> float:
-        """The share of its planned work that it has done."""
-        return n_epochs / self.options.max_iter
-
-    def warn(self) -> None:
-        """Tell the user what went wrong. Called only for the fit that is kept."""
 
     def get_state(self) -> dict[str, Any]:
         """What training needs to go on later, as plain values and arrays."""

@@ -2,12 +2,15 @@
 
 import torch
 
-from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, LevenbergMarquardt
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import (
+    DENSE_LIMIT,
+    LevenbergMarquardt,
+    step_cost,
+)
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
-from sklearn_gtnn.training.work import step_cost
 
 # A GPU helps this many times less than with gradient descent: a step has ten times the kernel
 # launches, and a CPU does its one large product ten times as fast.
@@ -51,6 +54,8 @@ class LM(Solver):
 
     def _affordable(self, rows: Rows) -> Rows:
         """A step can't be interrupted, so under a time limit it gets no more rows than fit in."""
-        cost = len(self._members) * step_cost(self._members[0].network.architecture, len(rows))
+        cost = len(self._members) * step_cost(
+            self._members[0].network.architecture.n_params, len(rows)
+        )
         share = min(1, self.clock.left / _FEWEST_STEPS / cost)
         return rows.thinned(max(_FEWEST_ROWS, int(share * len(rows))))

@@ -1,0 +1,98 @@
+"""The learner for networks of a fixed shape: one or several members, trained in skorch's loop."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from sklearn_gtnn.learners.growth.starts import placed_network
+from sklearn_gtnn.learners.neighbors.correction import corrections, fit_correction
+from sklearn_gtnn.learners.result import Result, held_out_of, trained
+from sklearn_gtnn.learners.task import Task
+from sklearn_gtnn.nn import Network
+from sklearn_gtnn.nn.embedding import FASTEST
+from sklearn_gtnn.nn.network import packed, torch_generator
+from sklearn_gtnn.preprocessing.hold_out import Folds
+from sklearn_gtnn.preprocessing.recentering import tempered, within_evidence
+from sklearn_gtnn.training.linear_start import start_from_ridge
+from sklearn_gtnn.training.losses import SquaredError
+from sklearn_gtnn.training.rows import Split
+from sklearn_gtnn.training.solvers import Solver
+
+# More rows can show finer detail, so the fastest cosine grows as their root, up to a limit.
+_CYCLES_PER_ROOT, _MOST_CYCLES = 0.3, 32
+_QUANTILE_ROWS = 10_000
+
+
+def fit_ensemble(task: Task) -> Result:
+    is_refitted = task.settings.reclaims_validation
+    result = _on_all_rows(task) if is_refitted else _fitted(task, *task.split())
+    # Once only, or each warm start would shrink the scale further.
+    if not (loss := task.settings.loss).is_tempered or task.start is not None:
+        return result
+    held = result.held_out
+    shrunk = tempered(task.preprocessor, loss, held.samples, held.outputs)
+    task = replace(task, preprocessor=within_evidence(shrunk, task.samples))
+    return replace(result, task=task, held_out=replace(held, task=task))
+
+
+def _on_all_rows(task: Task) -> Result:
+    """A trial holds rows out, to find the number of epochs and the errors on new rows."""
+    settings, request = task.settings, task.request
+    trial = replace(
+        task,
+        request=replace(request, clock=request.clock.part(0.5)),
+        settings=settings.with_options(callbacks=()),
+        # A warm start has learned the rows, so its trial starts afresh. A sparse network can't.
+        start=task.start if settings.training.shapes[0].form == "sparse" else None,
+    )
+    split = trial.split()[0]
+    found = _fitted(trial, split, None)
+    n_epochs = 1 + int(np.argmin(found.net.scaled_curves_["valid_loss"]))
+    task = replace(task, settings=settings.with_options(early_stopping=False, last_epoch=n_epochs))
+    assert split.whole is not None
+    result = _fitted(
+        task, Split(split.whole, split.validation if request.validation else None), None
+    )
+    return replace(result, held_out=result.held_out or replace(found.held_out, task=task))
+
+
+def _fitted(task: Task, split: Split, folds: Folds | None) -> Result:
+    settings, start = task.settings, task.start
+    # A stream keeps its neighbours, and teaches the members what those leave.
+    kept = start.neighbors if start and settings.training.streaming else None
+    if start and kept:
+        rows = split.train
+        split = replace(split, train=replace(rows, y=rows.y - corrections(start, rows.x)))
+    solver = task.new_solver(split)
+    network = _new_network(solver) if start is None else copy.deepcopy(start).requires_grad_()
+    network.neighbors = None
+    result = trained(task, solver, network.cpu().to(settings.dtype).to(settings.device), folds)
+    if not (correction := fit_correction(task, solver)):
+        network.neighbors = kept and copy.deepcopy(kept).to(network.any_weight)
+        return result
+    held = held_out_of(task, solver, correction.shifts)
+    network.neighbors = correction.module
+    return replace(result, held_out=replace(held, n_tuned=held.n_tuned + correction.n_tuned))
+
+
+def _new_network(solver: Solver) -> Network:
+    options, rows, loss, rng = solver.options, solver.split.train, solver.loss, solver.rng
+    shape = options.shapes[0]
+    if options.start == "placed" and not shape.signs:
+        single = replace(shape, n_members=1)
+        if not isinstance(loss, SquaredError):  # which placement takes for granted
+            rows = replace(rows, y=loss.linearized(torch.zeros_like(rows.y), rows.y)[0])
+        return packed([placed_network(single, rows.member(i), rng) for i in range(shape.n_members)])
+    generator = torch_generator(rng)
+    start = "stable" if options.start == "placed" else options.start
+    place: dict = {"device": rows.x.device, "dtype": rows.x.dtype}
+    network = Network(shape, start=start, generator=generator, **place)
+    if network.monotone is not None:
+        network.monotone.place_steps(rows.thinned(_QUANTILE_ROWS).x, generator)
+    if network.embedding is not None:
+        fastest = np.clip(_CYCLES_PER_ROOT * len(rows) ** 0.5, FASTEST, _MOST_CYCLES)
+        network.embedding.reset_parameters(generator, float(fastest))
+        start_from_ridge(network, rows, loss, solver.clock.left / 4)
+    return network

@@ -1,0 +1,258 @@
+"""A fit by growth from end to end: choose a kind of network, grow it, and polish it."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import count
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_gtnn.learners.growth.components import Components
+from sklearn_gtnn.learners.growth.grower import Grower
+from sklearn_gtnn.learners.growth.lifting import as_affine, can_lift, lifted
+from sklearn_gtnn.learners.growth.limits import Limits, affordable_width
+from sklearn_gtnn.learners.growth.starts import axes_start, complete, pad, small_start
+from sklearn_gtnn.learners.result import Result, trained_in_rounds
+from sklearn_gtnn.learners.task import Task
+from sklearn_gtnn.nn import Architecture, Network
+from sklearn_gtnn.nn.architecture import widest_within, with_width
+from sklearn_gtnn.nn.network import packed
+from sklearn_gtnn.training.gauss_newton.least_squares import solve_output
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import step_cost
+from sklearn_gtnn.training.pace import Budget, Clock, StopReason
+from sklearn_gtnn.training.solvers import Solver
+from sklearn_gtnn.training.solvers.rounds import Round
+
+#: A grower for each member. They take their rounds together.
+Growers = list[Grower]
+
+# Rows are thinned to this many, since every round is assessed on all of them.
+_MOST_ROWS = 100_000
+# A step's cost grows with the outputs, so more of them are reduced to this many components.
+_MOST_OUTPUTS = 8
+# Shares of the work: for choosing the kind of network, and for the final tuning.
+_HALVING_SHARE, _POLISH_SHARE = 0.35, 0.1
+# Smooth networks improve faster in later rounds, so each rung multiplies ReLU's score by this.
+_RELU_HANDICAP = 6
+# An axes start may have up to so many parameters.
+_AXES_PARAMS, _UNBOUNDED = 600, 2**20
+# An explicit width adds the work of so many steps at that width.
+_WIDTH_STEPS = 80
+# More effort is advised above this loss, if the last third of the rounds cut it by this share.
+_FAR_LOSS, _STILL_GAINING = 0.05**2, 0.2
+
+
+def fit_growth(task: Task) -> Result:
+    split, folds = task.split()
+    search = _Search(solver := task.new_solver(split))
+    result = trained_in_rounds(task, solver, search.rounds(task.start), folds)
+    return replace(result, warnings=(*result.warnings, *search.warnings))
+
+
+class _Search:
+    def __init__(self, solver: Solver) -> None:
+        self.solver, self.options, self.rng = solver, solver.options, solver.rng
+        split, members = solver.split, range(solver.options.shapes[0].n_members)
+        self.components = components = Components.of(split.train, _MOST_OUTPUTS)
+        self.train = [
+            components.reduced(split.train.member(i).thinned(_MOST_ROWS)) for i in members
+        ]
+        watched = split.validation if self.options.early_stopping else None
+        self.validation = [watched and components.reduced(watched.member(i)) for i in members]
+        n_outputs = self.train[0].y.shape[1]
+        self.shapes = [replace(s, n_members=1, n_outputs=n_outputs) for s in self.options.shapes]
+        self.warnings: list[Warning] = []
+
+    def rounds(self, start: Network | None) -> Iterator[Round]:
+        """They begin after the callbacks have, which may have loaded a network to go on from."""
+        split, shown = self.solver.split, self.solver.network
+        start = shown if shown.was_loaded else start
+        scores = [math.inf]
+        for growers in self._stages(start):
+            if is_best := _score(growers) < scores[-1]:
+                self.best = growers
+            scores.append(_score(self.best))
+            yield Round(self._packed([g.best.network for g in growers]) if is_best else None)
+        reason, held_out = self._why_it_ended(scores), None
+        if split.whole and split.validation and split.held_out is not None:
+            held_out = split.validation.team_means(split.validation.outputs_of(shown))
+        yield Round(self._polished(is_whole=held_out is not None), held_out, reason)
+
+    def _stages(self, start: Network | None) -> Iterator[Growers]:
+        """Yield each contender after each of its rounds.
+
+        Each unit of effort is a stage. They take turns at a fresh start, and at going on with the
+        best so far. So a larger effort first repeats what a smaller one does.
+        """
+        options, clock, done = self.options, self.solver.clock.part(1 - _POLISH_SHARE), 0.0
+        if start is not None:
+            members = (copy.deepcopy(start.member(i)) for i in range(len(self.train)))
+            yield self._growers(
+                [self.components.to_components(m.requires_grad_()) for m in members]
+            )
+        for stage in () if start and options.is_update else count(start is not None):
+            # Later stages are longer, or a large effort couldn't pay for a large network.
+            effort = (1 - _POLISH_SHARE) * (share := min(max(1, done / 4), options.effort - done))
+            if stage % 2 and not _is_done(self.best):
+                yield from _rounds(self.best, self._budget(self.shapes, effort, clock), 1)
+            else:
+                yield from self._fresh(effort, clock)
+            done += share
+            if done >= options.effort or clock.left <= 0 or all(g.is_exact for g in self.best):
+                return
+
+    def _fresh(self, effort: float, clock: Clock) -> Iterator[Growers]:
+        twin = copy.deepcopy(self.rng)
+        yield from self._halving(self.shapes, self._budget(self.shapes, effort, clock), self.rng)
+        if self.options.exact_width and can_lift(self.shapes[0]) and clock.left > 0:
+            # The very search that affine neurons would get, down to its random numbers.
+            shapes = list(map(as_affine, self.shapes))
+            plain = min(
+                [*self._halving(shapes, self._budget(shapes, effort, clock), twin)], key=_score
+            )
+            free = self._growers([lifted(g.best.network, self.shapes[0].neurons) for g in plain])
+            yield from _rounds(free, self._budget(shapes, effort, clock), _POLISH_SHARE)
+
+    def _halving(
+        self, shapes: list[Architecture], budget: Budget, rng: np.random.Generator
+    ) -> Iterator[Growers]:
+        """Successive halving among the kinds of network. The last one left gets the rest."""
+        field = []
+        starts = [(small_start, shape, self._limits(shape)) for shape in shapes]
+        for start, shape, limits in starts + self._axes_starts(shapes)[:1]:
+            field.append(
+                self._growers([start(shape, rows, limits, rng) for rows in self.train], rng, limits)
+            )
+        n_rungs = math.ceil(math.log2(len(field)))
+        for rung in range(n_rungs):
+            for growers in field:
+                yield from _rounds(
+                    growers, budget, budget.progress + _HALVING_SHARE / n_rungs / len(field)
+                )
+                if all(grower.is_exact for grower in growers) or budget.clock.left <= 0:
+                    return
+            is_relu = [
+                growers[0].best.network.architecture.activation == "relu" for growers in field
+            ]
+            scores = list(map(_score, field)) * _RELU_HANDICAP ** (rung * np.array(is_relu))
+            field = [field[index] for index in scores.argsort()[: math.ceil(len(field) / 2)]]
+        yield from _rounds(field[0], budget, 1)
+
+    def _axes_starts(self, shapes: list[Architecture]) -> list[tuple]:
+        """For each deep shape that has room for one. Its first layer never grows."""
+        found = []
+        for shape in shapes:
+            limits, first = self._limits(shape), 2 * shape.n_inputs
+            room = affordable_width(with_width(shape, 1), min(limits.max_params, _AXES_PARAMS))
+            own, *later = limits.widths or [_UNBOUNDED] * len(shape.widths)
+            if len(shape.neurons) > 1 and not shape.embedded and 2 < first <= min(room, own):
+                found.append((axes_start, shape, replace(limits, widths=(first, *later))))
+        return found
+
+    def _polished(self, is_whole: bool) -> Network:
+        """Tuned once more, on the held-out rows too if `is_whole`, and at any explicit width."""
+        options, split, clock, members = self.options, self.solver.split, self.solver.clock, []
+        budget = self._budget(self.shapes, _POLISH_SHARE * options.effort, clock.part(0.5))
+        for index, grower in enumerate(self.best):
+            rows = ((is_whole and split.whole) or split.train).member(index).thinned(_MOST_ROWS)
+            reduced = self.components.reduced(rows)
+            grower.polish(budget, (index + 1) / len(self.best), reduced if is_whole else None)
+            if (options.forecasts or grower.is_exact) and not self.shapes[0].branched:
+                grower.simplify(Budget(math.inf, clock))
+            network = copy.deepcopy(grower.best.network)
+            n_grown = network.architecture.widths[-1]
+            if options.exact_width:
+                # An outgoing weight's prior has the variance of the residual that it is to fit.
+                complete(network, self.shapes[0].widths, reduced, 1 / len(rows), clock, self.rng)
+            members.append(self.components.to_outputs(network))
+            if self.components.basis is not None:
+                solve_output(members[-1], rows, options.alpha, n_grown)
+        return self._padded(members)
+
+    def _why_it_ended(self, scores: list[float]) -> StopReason:
+        if self.options.is_update or all(grower.is_exact for grower in self.best):
+            return "converged"
+        if _is_done(self.best):
+            return "converged" if self.validation[0] is None else "early_stopping"
+        if self.solver.clock.left < _POLISH_SHARE * 2 * self.solver.clock.elapsed:
+            return "max_time"
+        loss = max(grower.best.loss for grower in self.best)
+        if loss > _FAR_LOSS and scores[-1] < (1 - _STILL_GAINING) * scores[2 * len(scores) // 3]:
+            message = (
+                f"The work budget ran out at an error of {loss**0.5:.0%} of the target's "
+                f"deviation, and still falling. Raise effort (it is {self.options.effort:g})."
+            )
+            self.warnings.append(ConvergenceWarning(message))
+        return "max_iter"
+
+    def _budget(self, shapes: list[Architecture], effort: float, clock: Clock) -> Budget:
+        rows, effort = self.train[0], effort * len(self.train)
+        budget = Budget.for_rows(len(rows), effort, clock)
+        if self.options.exact_width:  # As with any other solver, a wider network takes longer.
+            size = min(shapes[0].n_params, rows.y.numel())
+            budget.total += (
+                effort * _WIDTH_STEPS * step_cost(size, min(len(rows), 3 * size) * rows.y.shape[1])
+            )
+        return budget
+
+    def _growers(
+        self,
+        networks: list[Network],
+        rng: np.random.Generator | None = None,
+        limits: Limits | None = None,
+    ) -> Growers:
+        members = zip(networks, self.train, self.validation, strict=True)
+        return [
+            Grower(*each, limits or self._limits(each[0].architecture), rng or self.rng)
+            for each in members
+        ]
+
+    def _limits(self, shape: Architecture) -> Limits:
+        """For one member, which may have fewer outputs than the network that is counted."""
+        options, whole, widths = self.options, self.options.shapes[0], None
+        counted = replace(shape, n_members=whole.n_members, n_outputs=whole.n_outputs)
+        if options.exact_width:
+            widths = whole.widths
+        elif options.max_params and counted != shape:
+            # Members are padded to one shape, so each keeps within the same widths.
+            even = widest_within(with_width(counted, 1), options.max_params).widths
+            fits = not shape.branched and all(map(int.__ge__, even, shape.widths))
+            widths = (
+                even if fits else (affordable_width(counted, options.max_params), *shape.widths[1:])
+            )
+        patience = options.n_iter_no_change or math.inf
+        return Limits(options.max_params or math.inf, widths, options.alpha, options.tol, patience)
+
+    def _packed(self, members: list[Network]) -> Network:
+        """Copies, with all the outputs."""
+        return self._padded([self.components.to_outputs(copy.deepcopy(each)) for each in members])
+
+    def _padded(self, members: list[Network]) -> Network:
+        """Members must have one shape, and a fit that is cut short its explicit width."""
+        shapes = self.shapes[:1] if self.options.exact_width else [m.architecture for m in members]
+        widths = tuple(map(max, zip(*(shape.widths for shape in shapes), strict=True)))
+        for member in members:
+            # A generator of its own, so that showing a network doesn't change the search.
+            pad(member, widths, np.random.default_rng(0))
+        return packed(members)
+
+
+def _rounds(growers: Growers, budget: Budget, until: float) -> Iterator[Growers]:
+    """One at least, and then more up to this progress of the budget."""
+    while True:
+        for grower in growers:
+            if not grower.is_done:
+                grower.round(budget, until)
+        yield growers
+        if _is_done(growers) or budget.progress >= until:
+            return
+
+
+def _score(growers: Growers) -> float:
+    return sum(grower.best.score for grower in growers)
+
+
+def _is_done(growers: Growers) -> bool:
+    return all(grower.is_done for grower in growers)

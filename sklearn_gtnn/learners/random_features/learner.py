@@ -1,0 +1,210 @@
+"""A fit by random features, from end to end."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.learners.imitation import FEW_ROWS, NARROWING_STEPS, narrowed
+from sklearn_gtnn.learners.predictions import Predictions, finite_outputs
+from sklearn_gtnn.learners.random_features.derivative_check import contradictions
+from sklearn_gtnn.learners.random_features.layer import RandomLayer, prior, resolvable_slopes
+from sklearn_gtnn.learners.random_features.members import Member, likeliest, solved, uncertainty_of
+from sklearn_gtnn.learners.result import Result, trained_in_rounds
+from sklearn_gtnn.learners.task import Task
+from sklearn_gtnn.nn import Architecture
+from sklearn_gtnn.nn.architecture import widest_within
+from sklearn_gtnn.nn.network import packed
+from sklearn_gtnn.training.options import Options
+from sklearn_gtnn.training.pace import StopReason
+from sklearn_gtnn.training.rows import Rows
+from sklearn_gtnn.training.solvers.rounds import Round, random_layer_shape
+
+# A narrower layer is too rough a kernel. The members share the usual width.
+_LEAST_WIDTH, _USUAL_WIDTH = 250, 1500
+# The hyperparameters rest on so many observations, and the output weights on so many.
+_SAMPLE_SIZE, _MOST_OBSERVATIONS = 300, 4000
+# At effort=1: the starts, of which more rows get fewer, and the steps of L-BFGS for each.
+_STARTS, _STEPS = 6, 25
+
+
+def has_room(options: Options, n_rows: int) -> bool:
+    """Whether the settings allow a wide layer or, on few rows, a narrow one that imitates it."""
+    shape = _shape(options)
+    return shape.n_members == 1 and (n_rows <= FEW_ROWS or _widest(shape, options) >= _LEAST_WIDTH)
+
+
+def fit_random_features(task: Task) -> Result:
+    options, solver = task.settings.training, task.new_solver(split := task.split()[0])
+    earlier = task.state.get("solver", {}) if options.is_update else {}
+    seed = earlier.get("seed") or int(solver.rng.integers(1, 2**32))
+    search = _Search(task, split.held_out, seed)
+    result = trained_in_rounds(task, solver, search.rounds(earlier.get("hyperparameters", [])))
+
+    members, index = search.members, search.index.numpy()
+    state = {"hyperparameters": [each.vector.tolist() for each in members], "seed": seed}
+    # A hyperparameter counts as a quarter of a tuned number, since its prior holds it back.
+    n_tuned = len(members[0].vector) / 4
+    left_out = Predictions(task, task.samples.take(index), search.left_out, index, n_tuned)
+    result = replace(
+        result,
+        state=result.state | {"solver": state},
+        held_out=result.held_out if task.request.validation else left_out,
+        left_out=left_out,
+        warnings=(*result.warnings, *search.derivative_warnings()),
+    )
+    # A posterior grows with the rows, and describes the wide layer alone.
+    if search.is_narrowed or len(task.samples) > min(FEW_ROWS, len(index)):
+        return result
+    uncertainty, deviations = uncertainty_of(members, search.rows, left_out.inflation)
+    return replace(result, uncertainty=uncertainty, deviations=deviations)
+
+
+class _Search:
+    """Several starts, each with its own neurons. The network is the mean of the best."""
+
+    def __init__(self, task: Task, held_out: Tensor | None, seed: int) -> None:
+        options, shape = task.settings.training, _shape(task.settings.training)
+        # Where only a narrow layer is allowed, a wide one is fitted, and then imitated.
+        self.limit = _widest(shape, options)
+        self.is_narrowed = self.limit < _LEAST_WIDTH
+        if self.is_narrowed:
+            options = replace(options, exact_width=False, may_average=True, max_params=None)
+        self.task, self.shape, self.options = task, shape, options
+        self.seed, self.clock = seed, task.request.clock
+        rows = task.preprocessor.rows(task.samples, 1, torch.float64, "cpu")
+        per_row = (
+            1
+            if rows.gradient is None
+            else 1 + rows.gradient[:, 0].isfinite().sum().item() / len(rows)
+        )
+        self.sample = rows.take(_places(len(rows), _SAMPLE_SIZE / per_row))
+        # The rows that other learners hold out are always fitted, so that they can be compared.
+        self.held_out, index = held_out, _places(len(rows), _MOST_OBSERVATIONS / per_row)
+        self.index = index if held_out is None else torch.cat([index, held_out[0].cpu()]).unique()
+        self.rows = rows.take(self.index).normalized()
+        self.steepest, self.is_sampled = (
+            resolvable_slopes(self.rows.x),
+            len(self.sample) < len(rows),
+        )
+
+        usual = np.clip(2 * _SAMPLE_SIZE / (per_row * len(rows)), 1, _STARTS)
+        self.n_starts = max(math.ceil(usual * min(options.effort, 4)), shape.n_members)
+        self.n_members = shape.n_members
+        if options.may_average and not self.is_sampled:
+            room = max(_widest(shape, options) // (_LEAST_WIDTH + 1), 1)
+            self.n_members = min(math.ceil(self.n_starts / 2), room)
+        self.width = _widest(replace(shape, n_members=self.n_members), options)
+        if not options.exact_width:
+            usual = _USUAL_WIDTH * min(options.effort, 1) ** 0.5 / self.n_members
+            self.width = min(self.width, max(round(usual), _LEAST_WIDTH))
+
+    def rounds(self, earlier: list[list[float]]) -> Iterator[Round]:
+        """One for each start. An update only adjusts the `earlier` hyperparameters."""
+        found, n_starts, clock = list[Member](), len(earlier) or self.n_starts, self.clock.part(1)
+        for index in range(n_starts):
+            if earlier:
+                start = self.rows.y.new_tensor(earlier[index])
+            else:  # Half of the starts are fresh, and the others go on from the best.
+                start = self._fresh(index) if 2 * index < n_starts else found[0].vector
+            vector = self._hyperparameters(index, self.sample, start, 1 / 4 if earlier else 1)
+            found.append(self._solved(index, vector, self.rows))
+            found.sort(key=lambda member: member.loss)
+            # A far worse start would only spoil the mean.
+            good = [
+                m for m in found if not (self.options.may_average and m.loss > 3 * found[0].loss)
+            ]
+            self.members = (good * self.shape.n_members)[: self.n_members]
+            is_late = clock.left < clock.elapsed / (index + 1)  # for one more start like these
+            reason: Any = "converged" if index + 1 == n_starts else "max_time" if is_late else None
+            yield self._round(reason)
+
+    def _round(self, reason: StopReason | None) -> Round:
+        """It sets `left_out` (rows, outputs): each row's prediction with that row left out."""
+        network, rows = packed([member.network for member in self.members]), self.rows
+        errors = torch.stack([member.errors for member in self.members]).mean(0)
+        if self.is_narrowed:
+            wide, rng = network, np.random.default_rng(self.seed)
+            # Only the last round's imitation is tuned in full.
+            n_steps = NARROWING_STEPS if reason else 1
+            network = narrowed(self.task, wide, self.limit, self.shape.n_members, rng, n_steps)
+            errors += rows.outputs_of(wide).mean(0) - rows.outputs_of(network).mean(0)
+        self.left_out = finite_outputs(rows.y - errors)
+        if self.held_out is None:
+            return Round(network, None, reason)
+        return Round(
+            network, self.left_out[torch.searchsorted(self.index, self.held_out.cpu())], reason
+        )
+
+    def derivative_warnings(self) -> list[Warning]:
+        if self.rows.gradient is None or self.clock.left <= 0:
+            return []
+        sample, rows = (replace(each, gradient=None) for each in (self.sample, self.rows))
+        values_only = self._solved(0, self._hyperparameters(0, sample, self._fresh(0), 1), rows)
+        return contradictions(self.rows, self.members[0], values_only)
+
+    def _fresh(self, index: int) -> Tensor:
+        """The prior's mean, and then steeper and gentler starts that have more noise."""
+        start = prior(self.shape.n_inputs)[0]
+        start[: self.shape.n_inputs] += (index + 1) % 3 - 1
+        start[-1] += 5 * (index % 3 > 0)
+        return start
+
+    def _hyperparameters(self, index: int, sample: Rows, start: Tensor, share: float) -> Tensor:
+        """They are found on other neurons than they serve, so that they can't suit one draw."""
+        n_inputs, rng = self.shape.n_inputs, np.random.default_rng([self.seed, index // 2])
+        width = max(_LEAST_WIDTH, 2 * len(sample), 20 * n_inputs)
+        layer = RandomLayer(self.shape, width, self.steepest, (self.seed, 2 * index + 1))
+        # Each member has the prior's mean moved at random, so that the members differ in whatever
+        # the rows leave open. The moves come in opposite pairs, and leave the noise alone.
+        shift = np.r_[rng.normal(0, 0.5, len(start) - 1), 0] * (-1) ** index * (self.n_members > 1)
+        n_steps = math.ceil(share * (_STEPS + n_inputs) * min(1, 3 * self.options.effort))
+        return likeliest(
+            layer, sample, start, torch.tensor(shift), n_steps if self.clock.left > 0 else 1
+        )
+
+    def _solved(self, index: int, vector: Tensor, rows: Rows) -> Member:
+        """All rows resolve more detail than a sample of them shows.
+
+        So the layer is made steeper, wider, and steeper again, while a step halves the loss.
+        """
+
+        def solve(vector: Tensor, width: int) -> Member:
+            layer = RandomLayer(self.shape, width, self.steepest, (self.seed, 2 * index))
+            return solved(layer, vector, rows)
+
+        is_fixed = not (self.options.may_average and self.is_sampled)
+        best = solve(vector, self.width if is_fixed else self.width // 4)
+        steeper = (torch.arange(len(vector)) < self.shape.n_inputs) / 2
+        for change, factor in [(steeper, 1), (0 * steeper, 2), (steeper, 1)] * self.is_sampled:
+            before = math.inf
+            while best.loss < before / 2 and self.clock.left > 0:
+                if (width := factor * best.layer.shape.widths[0]) > self.width:
+                    break
+                before, trial = best.loss, solve(best.vector + change, width)
+                best = trial if trial.loss < best.loss else best
+        return best
+
+
+def _shape(options: Options) -> Architecture:
+    """With bent inputs, if the budget has room for that and the width is free."""
+    shape = random_layer_shape(options.shapes)
+    assert shape is not None
+    warped = replace(shape, widths=(1,), warped=True)
+    has_room = warped.n_params <= (options.max_params or math.inf)
+    return warped if has_room and not options.exact_width else shape
+
+
+def _widest(shape: Architecture, options: Options) -> int:
+    if options.exact_width:
+        return shape.widths[0]
+    return widest_within(shape, options.max_params or 2**62).widths[0]
+
+
+def _places(n_rows: int, most: float) -> Tensor:
+    """Of up to so many rows, evenly spread."""
+    return torch.tensor(np.linspace(0, n_rows - 1, min(n_rows, max(2, int(most)))).round()).long()

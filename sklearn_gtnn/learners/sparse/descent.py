@@ -1,0 +1,99 @@
+"""Pruning a network through the budgets, with Levenberg–Marquardt steps in between."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from sklearn_gtnn.learners.sparse.jacobian import SparseLevenbergMarquardt
+from sklearn_gtnn.learners.sparse.surgery import pruned, regrown
+from sklearn_gtnn.nn.sparse import SparseNetwork
+from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import step_cost
+from sklearn_gtnn.training.pace import Budget
+from sklearn_gtnn.training.penalty import Penalty
+from sklearn_gtnn.training.rows import Rows
+
+# Each size is about this share of the one before. A swap adds and removes the rest.
+_SHRINKAGE = 0.8
+# A budget gets the work of this many sizes on the way.
+_BUDGET_WORK = 4
+# A swap rests on so many examples, or on so many a weight, and takes so many steps.
+_FEWEST_ROWS, _ROWS_PER_WEIGHT, _STEPS = 1000, 4, 6
+# Pruning is damped by this share of the loss, so a precise fit makes up for a weight in full.
+_DAMPING_SHARE = 0.01
+
+
+class Descent:
+    """At each size, weights are swapped for better ones for as long as that size's work lasts.
+
+    The `examples` have a weight for each output.
+    """
+
+    def __init__(self, examples: Rows, budget: Budget, rng: np.random.Generator) -> None:
+        self.examples, self.budget, self.rng = examples, budget, rng
+        self._all = self._drawn(16 * _FEWEST_ROWS)
+        self._loss, self._damping = 0.0, 1.0
+
+    def networks(self, network: SparseNetwork, budgets: list[int]) -> Iterator[SparseNetwork]:
+        """One for each of the falling `budgets`."""
+        first = len(network.weights)
+        n_sizes = math.ceil(math.log(budgets[-1] / first) / math.log(_SHRINKAGE))
+        between = (
+            np.geomspace(first, budgets[-1], max(n_sizes, 0) + 1)[1:].round().astype(int).tolist()
+        )
+        sizes = sorted({*between, *budgets}, reverse=True)
+        shares = np.minimum(sizes, first) ** 0.25 * np.where(
+            np.isin(sizes, budgets), _BUDGET_WORK, 1
+        )
+        ends = shares.cumsum() / shares.sum()
+        for size, begin, until in zip(sizes, [0, *ends], ends, strict=False):
+            # Each size gets its own work, even if the earlier ones overspent.
+            self.budget.spent = begin * self.budget.total
+            if size in budgets or self.budget.clock.left > 0:
+                network = self._resized(network, size, until)
+            if size in budgets:
+                yield (network := self._tuned(network, self._all, 2 * _STEPS))
+
+    def _resized(self, network: SparseNetwork, size: int, until: float) -> SparseNetwork:
+        """Pruned, and then with each swap that lowers the loss."""
+        n_rows = max(_FEWEST_ROWS, _ROWS_PER_WEIGHT * min(size, len(network.weights)))
+        best, lowest, damping = network, math.inf, _DAMPING_SHARE * self._loss
+        while lowest == math.inf or (
+            self.budget.progress < until and lowest > torch.finfo(best.weights.dtype).eps
+        ):
+            rows, trial = self._drawn(n_rows), best
+            if lowest < math.inf:
+                count = math.ceil((1 - _SHRINKAGE) * size) + size - len(best.weights)
+                trial = self._tuned(regrown(best, rows, count, damping), rows, _STEPS)
+            self.budget.spent += (
+                2 * step_cost(len(trial.weights), len(rows)) * rows.x.element_size() / 8
+            )
+            trial = self._tuned(pruned(trial, rows, size, damping), self._drawn(n_rows), _STEPS)
+            loss = float(
+                losses_on(trial, self._all.thinned(6 * n_rows)).sum().nan_to_num(1e30, 1e30)
+            )
+            if loss < lowest:
+                best, lowest = trial, loss
+        self._loss = min(lowest, 1)
+        return best
+
+    def _tuned(self, network: SparseNetwork, rows: Rows, n_steps: int) -> SparseNetwork:
+        """A copy."""
+        network = network.with_weights(network.weights, network.positions)
+        if len(network.weights) and self.budget.clock.left > 0:
+            optimizer = SparseLevenbergMarquardt(network, self.rng)
+            optimizer.damping = self._damping / 10
+            optimizer.minimize(rows, Penalty(), n_steps, self.budget, until=math.inf)
+            self._damping = optimizer.damping
+        return network
+
+    def _drawn(self, size: int) -> Rows:
+        """Rows that each weigh one output alone, so that one backward pass gives a Jacobian."""
+        n_cells, n_outputs = self.examples.y.numel(), self.examples.y.shape[1]
+        cells = torch.from_numpy(self.rng.choice(n_cells, min(size, n_cells), False))
+        rows = self.examples.take(cells // n_outputs)
+        weight = rows.weight * functional.one_hot(cells % n_outputs, n_outputs)
+        return Rows(rows.x, rows.y, weight / weight.sum())

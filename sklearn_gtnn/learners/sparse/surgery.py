@@ -1,0 +1,66 @@
+"""Removing and adding single weights, by the Gauss–Newton model of the loss."""
+
+import torch
+from torch import Tensor
+
+from sklearn_gtnn.learners.sparse.jacobian import SparseJacobian
+from sklearn_gtnn.linalg import orthogonal_least_squares, prune_by_saliency
+from sklearn_gtnn.nn.sparse import SparseNetwork
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, damping_metric
+from sklearn_gtnn.training.rows import Rows
+
+# So many of the missing weights, those with the steepest descent, are scored exactly.
+_CANDIDATES = 400
+
+
+@torch.no_grad()
+def pruned(network: SparseNetwork, rows: Rows, size: int, damping: float) -> SparseNetwork:
+    """Within `size` weights. Those that stay make up for each removal.
+
+    A large network is pruned in blocks, each of the weights whose removal alone would cost least.
+    """
+    while (excess := len(network.weights) - size) > 0:
+        jacobian, weights = SparseJacobian(network, rows), network.weights.clone()
+        saliency = jacobian.curvatures()[*network.positions] * weights.square()
+        block = saliency.argsort()[:DENSE_LIMIT]
+        curvature = jacobian.normal_equations(block)[0].double()
+        ridge = _ridge(curvature.diagonal(), damping, weights.dtype)
+        # A node's last outgoing weight takes the node's own weights with it.
+        nodes, owners = network.positions[0], network.architecture.owners()[network.positions[1]]
+        is_last = nodes.bincount()[nodes] == 1
+        sizes = 1 + is_last * owners.bincount(minlength=int(nodes.max()) + 1)[nodes]
+        count = min(excess, DENSE_LIMIT // 2)
+        dropped, _, moved = prune_by_saliency(
+            curvature[None], weights[block][None].double(), count, ridge, sizes[block]
+        )
+        weights[block], is_kept = (
+            moved[0].to(weights),
+            ~torch.isin(torch.arange(len(weights)), block[dropped]),
+        )
+        network = network.with_weights(weights[is_kept], network.positions[:, is_kept]).compacted()
+    return network
+
+
+@torch.no_grad()
+def regrown(network: SparseNetwork, rows: Rows, count: int, damping: float) -> SparseNetwork:
+    """With up to `count` more weights, at 0."""
+    is_missing, jacobian = network.architecture.possible_weights(), SparseJacobian(network, rows)
+    is_missing[*network.positions] = False
+    gains = jacobian.descents(jacobian.residual).square() / jacobian.curvatures()
+    gains = gains.nan_to_num(0, 0) * is_missing
+    if not (n_useful := int((gains > 0).sum())):
+        return network
+    best = gains.flatten().topk(min(_CANDIDATES, n_useful)).indices
+    positions = torch.stack([best // gains.shape[1], best % gains.shape[1]])
+    own, new = jacobian.columns(network.positions[:, :DENSE_LIMIT]), jacobian.columns(positions)
+    ridge = _ridge(torch.cat([own, new]).square().sum(1), damping, own.dtype)
+    picks, _ = orthogonal_least_squares(own.T, new.T, jacobian.residual[:, None], count, ridge)
+    return network.with_weights(
+        torch.cat([network.weights, network.weights.new_zeros(len(picks))]),
+        torch.cat([network.positions, positions[:, picks]], 1),
+    )
+
+
+def _ridge(diagonal: Tensor, damping: float, dtype: torch.dtype) -> Tensor:
+    """Damping keeps the weights' changes within the reach of the quadratic model."""
+    return damping * damping_metric(diagonal) + 100 * torch.finfo(dtype).eps * diagonal

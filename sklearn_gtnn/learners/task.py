@@ -1,0 +1,166 @@
+"""What a learner is given: the settings, and the rows as its network will see them."""
+
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from sklearn_gtnn.learners.input_knees import choose_knees
+from sklearn_gtnn.model.fitted import Model
+from sklearn_gtnn.model.record import Record
+from sklearn_gtnn.nn import Network
+from sklearn_gtnn.preprocessing.data import Data
+from sklearn_gtnn.preprocessing.encoding import (
+    Encoder,
+    encode,
+    encode_again,
+    fit_encoder,
+    with_tails,
+)
+from sklearn_gtnn.preprocessing.hold_out import Folds, hold_out, positions_of
+from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
+from sklearn_gtnn.preprocessing.samples import Samples
+from sklearn_gtnn.preprocessing.scaling import with_knees
+from sklearn_gtnn.preprocessing.tails import tailed_features
+from sklearn_gtnn.settings.continuing import continued_settings, has_grown
+from sklearn_gtnn.settings.monotone import check_columns
+from sklearn_gtnn.settings.resolve import Settings, resolve_settings
+from sklearn_gtnn.settings.sizing import Problem
+from sklearn_gtnn.training.losses import LOSSES
+from sklearn_gtnn.training.pace import Clock
+from sklearn_gtnn.training.rows import Split
+from sklearn_gtnn.training.solvers import RandomFeatures, Solver
+from sklearn_gtnn.training.threads import threads_for
+
+
+@dataclass(frozen=True)
+class Request:
+    """One call of `fit`."""
+
+    #: The constructor's parameters, checked.
+    asked: dict[str, Any]
+    data: Data
+    validation: Data | None
+    #: Of the model that the fit goes on from or replaces, if there is one.
+    record: Record
+    clock: Clock
+
+    @property
+    def extremes(self) -> np.ndarray:
+        """The least and the greatest target, with those for validation."""
+        targets = [part.y for part in (self.data, self.validation) if part]
+        return np.array([min(map(np.min, targets)), max(map(np.max, targets))])
+
+    def rng(self, *keys: int) -> np.random.Generator:
+        """A generator of its own for each use of the seed."""
+        return np.random.default_rng([self.record.seed, *keys])
+
+    def encoded(self) -> tuple[Encoder, Samples]:
+        encoder, samples = fit_encoder(self.data, self.rng(0), LOSSES[self.asked["loss"]].link)
+        check_columns(self.asked["monotonic_cst"], encoder.schema, self.data.table)
+        return encoder, samples
+
+
+@dataclass(frozen=True)
+class Task:
+    request: Request
+    settings: Settings
+    preprocessor: Preprocessor
+    samples: Samples
+    #: The network to go on from, if any.
+    start: Network | None = None
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """What the same solver left for training to go on from."""
+        record = self.request.record
+        is_same = record.resolved.get("solver") == self.settings.resolved["solver"]
+        return record.training_state if is_same else {}
+
+    @cached_property
+    def validation_samples(self) -> Samples:
+        """The user's validation rows, or else all rows."""
+        if (given := self.request.validation) is None:
+            return self.samples
+        return self.settings.scaling.targets(encode(self.preprocessor.encoder, given))
+
+    def threads(self) -> AbstractContextManager:
+        settings, n_rows = self.settings, len(self.samples)
+        has_own = settings.solver.has_own_threads(settings.training, n_rows, settings.device)
+        return threads_for(n_rows, settings.training.shapes[0].n_params, has_own)
+
+    def new_solver(self, split: Split) -> Solver:
+        settings, request = self.settings, self.request
+        loss = settings.loss.of(self.preprocessor.outputs, split.train.y)
+        rng = request.rng(2, len(request.record.loss_curve))
+        return settings.solver(settings.training, split, loss, request.clock, rng)
+
+    def split(self) -> tuple[Split, Folds | None]:
+        """With the folds that a warm start can use again, if the held-out rows stay unseen."""
+        settings, record = self.settings, self.request.record
+        # The members of random features all learn from the same rows.
+        n_members = (
+            1 if settings.solver is RandomFeatures else settings.training.shapes[0].n_members
+        )
+        place = n_members, settings.dtype, settings.device
+        rows = self.preprocessor.rows(self.samples, *place)
+        whole = rows if settings.reclaims_validation else None
+        if self.request.validation is not None:
+            given = self.preprocessor.rows(self.validation_samples, *place)
+            return Split(rows, replace(given, team=n_members), whole), None
+        if not (fraction := settings.held_out_fraction):
+            return Split(rows), None
+        positions = positions_of(self.samples, record.seed)
+        are_given, is_new = self.request.data.groups is not None, self.start is None
+        kept = (
+            None if is_new else record.folds and record.folds.again(positions, fraction, are_given)
+        )
+        folds = kept or Folds.of(positions, n_members // settings.team, fraction, are_given)
+        split = hold_out(rows, folds.holds(positions), is_unseen=is_new or bool(kept))
+        return replace(split, whole=whole), folds if split.is_unseen and not whole else None
+
+
+def new_task(
+    request: Request,
+    preset: str,
+    solver: str,
+    transform: str | None,
+    encoder: Encoder,
+    samples: Samples,
+    streaming: bool = False,
+) -> Task:
+    """`transform` is what target_transform="auto" means here."""
+
+    def resolve(encoder: Encoder, samples: Samples) -> Settings:
+        asked, problem = request.asked | {"solver": solver}, Problem.of(samples, encoder, streaming)
+        return resolve_settings(asked, preset, problem, transform=transform)
+
+    settings, knees = resolve(encoder, samples), None
+    if preset == "function" and settings.training.standardize and not streaming:
+        knees = choose_knees(encoder, samples, settings.scaling.link)
+    # A known derivative belongs to one feature, and can't be shared between two.
+    if settings.scaling.statistics != "none" and samples.gradient is None:
+        levels_off = settings.scaling.input_limit < np.inf
+        if tailed := tailed_features(with_knees(samples, knees), levels_off):
+            wider = with_tails(encoder, samples, tailed)
+            with suppress(ValueError):  # if `max_params` has no room for them
+                settings, (encoder, samples) = resolve(*wider), wider
+    samples = settings.scaling.targets(samples)
+    knees = None if knees is None else torch.cat([knees, knees[encoder.tailed]])
+    preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling, knees)
+    return Task(request, settings, preprocessor, samples)
+
+
+def continued_task(request: Request, earlier: Model, streaming: bool) -> Task:
+    encoder, samples = encode_again(earlier.preprocessor.encoder, request.data, request.rng(0))
+    settings, start = continued_settings(request.asked, earlier, samples, streaming)
+    is_update = len(samples) > earlier.record.n_fitted and not has_grown(
+        earlier.record, request.data
+    )
+    settings = settings.with_options(is_update=is_update)
+    samples = settings.scaling.targets(samples)
+    preprocessor = earlier.preprocessor.widened(encoder, samples, settings.scaling)
+    return Task(request, settings, preprocessor, samples, start)

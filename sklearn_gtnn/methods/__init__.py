@@ -1,1 +1,0 @@
-"""The three ways to fit, and the choice among them by held-out error."""
