@@ -1,4 +1,4 @@
-"""The default against the two presets that it chooses between.
+"""The default against the three learners that it chooses between.
 
 The error is the test RMSE. Even seeds use QTNNRegressor, and odd ones TTNNRegressor. Times are
 CPU seconds. The folder holds the real tables, each with its target in the last column.
@@ -15,10 +15,17 @@ from sklearn.metrics import root_mean_squared_error
 
 from sklearn_gtnn import QTNNRegressor, TTNNRegressor
 
+LEARNERS = {
+    "table": {"preset": "table"},
+    "random_features": {"preset": "function", "solver": "random_features"},
+    "growth": {"preset": "function", "solver": "lm"},
+}
 
-def measure(folder: Path, problem: str, seed: int, preset: str) -> dict:
+
+def measure(folder: Path, problem: str, seed: int, learner: str) -> dict:
     X, y, X_test, y_test = PROBLEMS[problem][1](folder, seed)
-    model = (TTNNRegressor if seed % 2 else QTNNRegressor)(preset=preset, random_state=seed)
+    model = (TTNNRegressor if seed % 2 else QTNNRegressor)(random_state=seed)
+    model.set_params(**LEARNERS.get(learner, {}))
     with warnings.catch_warnings(action="ignore"):
         # A process's first fit pays for imports, which are no part of the time.
         QTNNRegressor(max_iter=1).fit(X[:30], y[:30])
@@ -31,11 +38,11 @@ def measure(folder: Path, problem: str, seed: int, preset: str) -> dict:
 
 
 def report(results: pd.DataFrame) -> None:
-    fits = results.pivot(index=["problem", "seed"], columns="preset")
+    fits = results.pivot(index=["problem", "seed"], columns="learner")
     errors, seconds = fits["error"], fits["seconds"]
     ratios = pd.DataFrame(
         {
-            "error": errors.auto / errors[["table", "function"]].min(axis=1),
+            "error": errors.auto / errors[[*LEARNERS]].min(axis=1),
             "time": seconds.auto / seconds.table,
         }
     ).astype(float)
@@ -43,9 +50,10 @@ def report(results: pd.DataFrame) -> None:
     table["worst fit"] = ratios.error.groupby("problem").max()
     table["kind"] = [PROBLEMS[name][0] for name in table.index]
     table["won by"] = fits["method"].auto.groupby("problem").agg(", ".join)
-    print("Error over the better named preset's, and time over that of preset='table'")
+    print("Error over the best learner's, and time over that of preset='table'")
     print(table.sort_values("kind").round(2).to_string())
     parts = {"all": table, "kept aside": table[table.index.isin(KEPT_ASIDE)]}
+    parts["real tables"] = table[table.kind.str.endswith("table")]
     for name, part in (parts | dict(list(table.groupby("kind")))).items():
         if len(part):
             print(
@@ -64,7 +72,7 @@ def main() -> None:
     tasks = combinations(
         seed=arguments.seeds,
         problem=DEVELOPED if arguments.developed else PROBLEMS,
-        preset=["auto", "table", "function"],
+        learner=["auto", *LEARNERS],
     )
     report(run("choice", lambda **task: measure(arguments.folder, **task), tasks, arguments))
 

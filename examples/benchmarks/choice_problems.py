@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from ablation_functions import creases, shell
 from numpy import exp, sin, tanh
 from scipy.stats import qmc
+from shaped_functions import creases, shell
 from sklearn.datasets import load_diabetes
 from sklearn.model_selection import train_test_split
 from surrogate_functions import FUNCTIONS

@@ -9,8 +9,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from ablation_functions import FUNCTIONS
 from harness import combinations, command_line, geometric_mean, run
+from shaped_functions import FUNCTIONS
 
 from sklearn_gtnn import GTNNRegressor
 from sklearn_gtnn.metrics import relative_l2_error

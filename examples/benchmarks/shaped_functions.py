@@ -1,4 +1,4 @@
-"""Functions on [-1, 1]ᵈ for the ablation. None is a case of the paper's, or in `functions.py`."""
+"""Smooth and sharp functions on [-1, 1]ᵈ. None is a case of the paper's, or in `functions.py`."""
 
 from collections.abc import Callable
 
@@ -67,11 +67,4 @@ ROUND: dict[str, tuple[Callable, int]] = {
     "halo": (lambda *x: exp(-30 * (np.linalg.norm(x, axis=0) - 1.1) ** 2), 4),
     "diffraction": (lambda *x: np.sinc(3 * np.linalg.norm(np.array(x) + 0.1, axis=0)), 6),
 }
-# A ReLU network holds these exactly on its rows, whatever it does beside them.
-EXACT: dict[str, tuple[Callable, int]] = {
-    "line": (lambda x: 2 * x + 1, 1),
-    "plane": (lambda x, y: x - 2 * y, 2),
-    "hyperplane": (lambda *x: np.arange(1, 6) @ np.array(x), 5),
-    "roof": (lambda x, y: abs(x - 0.3) + y, 2),
-}
-FUNCTIONS = SMOOTH | SHARP | ROUND | EXACT
+FUNCTIONS = SMOOTH | SHARP | ROUND
