@@ -1,14 +1,12 @@
 """What a learner is given: the settings, and the rows as its network will see them."""
 
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
-from sklearn_gtnn.learners.input_knees import choose_knees
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.record import Record
 from sklearn_gtnn.nn import Network
@@ -18,13 +16,11 @@ from sklearn_gtnn.preprocessing.encoding import (
     encode,
     encode_again,
     fit_encoder,
-    with_tails,
 )
 from sklearn_gtnn.preprocessing.hold_out import Folds, hold_out, positions_of
+from sklearn_gtnn.preprocessing.knees import choose_knees
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples
-from sklearn_gtnn.preprocessing.scaling import with_knees
-from sklearn_gtnn.preprocessing.tails import tailed_features
 from sklearn_gtnn.settings.continuing import continued_settings, has_grown
 from sklearn_gtnn.settings.monotone import check_columns
 from sklearn_gtnn.settings.resolve import Settings, resolve_settings
@@ -133,23 +129,11 @@ def new_task(
     streaming: bool = False,
 ) -> Task:
     """`transform` is what target_transform="auto" means here."""
-
-    def resolve(encoder: Encoder, samples: Samples) -> Settings:
-        asked, problem = request.asked | {"solver": solver}, Problem.of(samples, encoder, streaming)
-        return resolve_settings(asked, preset, problem, transform=transform)
-
-    settings, knees = resolve(encoder, samples), None
-    if preset == "function" and settings.training.standardize and not streaming:
-        knees = choose_knees(encoder, samples, settings.scaling.link)
-    # A known derivative belongs to one feature, and can't be shared between two.
-    if settings.scaling.statistics != "none" and samples.gradient is None:
-        levels_off = settings.scaling.input_limit < np.inf
-        if tailed := tailed_features(with_knees(samples, knees), levels_off):
-            wider = with_tails(encoder, samples, tailed)
-            with suppress(ValueError):  # if `max_params` has no room for them
-                settings, (encoder, samples) = resolve(*wider), wider
+    asked, problem = request.asked | {"solver": solver}, Problem.of(samples, encoder, streaming)
+    settings, knees = resolve_settings(asked, preset, problem, transform=transform), None
+    if settings.training.standardize:
+        knees = choose_knees(samples, encoder.numbers, settings.scaling.link)
     samples = settings.scaling.targets(samples)
-    knees = None if knees is None else torch.cat([knees, knees[encoder.tailed]])
     preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling, knees)
     return Task(request, settings, preprocessor, samples)
 

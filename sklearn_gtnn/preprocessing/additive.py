@@ -13,7 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import standardized
 
-_SWEEPS = 3
+_SWEEPS = 5
 # More outputs than this are replaced by their leading principal components.
 _MOST_OUTPUTS = 8
 
@@ -41,8 +41,8 @@ class Factor:
         return cls.of(np.searchsorted(edges, values), len(edges) + 1, significance)
 
 
-def standardized_targets(samples: Samples) -> np.ndarray:
-    targets = standardized(samples.y, samples.weight)
+def standardized_targets(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    targets = standardized(y, weight)
     if targets.shape[1] <= _MOST_OUTPUTS:
         return targets
     axes = randomized_svd(targets, _MOST_OUTPUTS, random_state=0)[2]

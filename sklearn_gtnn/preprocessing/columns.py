@@ -1,6 +1,7 @@
 """Deciding, from all of a column's cells, how it is to be read."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from sklearn_gtnn.preprocessing import date_spellings, level_spellings, merges, 
 from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.messages import warn
 from sklearn_gtnn.preprocessing.readers import Dates, Levels, Numbers, Reader
-from sklearn_gtnn.preprocessing.zones import Zone, likeliest_zone
+from sklearn_gtnn.preprocessing.zones import Zone
 
 #: A category of up to this many levels gets an indicator for each.
 FEW_LEVELS = 24
@@ -49,6 +50,8 @@ def choose_reader(column: pd.Series) -> Reader:
 def _measures(cells: Cells) -> Reader | None:
     """The reader of text that is numbers or dates, or None for a category."""
     text = cells.text[~spellings.is_gap(cells.text)].drop_duplicates()
+    if spellings.are_padded_codes(text):
+        return None
     if _mostly(text.str.contains(r"\d").to_numpy(bool)):
         # A quick pattern rules out most dates as numbers, which saves half the time.
         may_be_numbers = _mostly(~text.str.contains(r"\d[-/:]\d").to_numpy(bool))
@@ -120,11 +123,15 @@ def _is_free_text(cells: Cells) -> bool:
 def _levels(column: pd.Series, declared: bool) -> Levels:
     text = distinct_text(column, level_spellings.spell)[1]
     labels = {level_spellings.label(cell, declared) for cell in text}
-    return Levels(
-        levels=sorted(labels, key=lambda t: (spellings.fold(t), t)),
-        declared=declared,
-        variants=sorted({*text} - labels),
-    )
+    keys = sorted((spellings.fold(label), label) for label in labels)
+    if not declared and (alike := [(a[1], b[1]) for a, b in pairwise(keys) if a[0] == b[0]]):
+        warn(
+            column.name,
+            f"holds levels that differ only in case, such as {alike[0][0]!r} and {alike[0][1]!r}. "
+            "They are kept apart. If they mean the same, merge them with .str.lower().",
+        )
+    levels = [label for _, label in keys]
+    return Levels(levels=levels, declared=declared, variants=sorted({*text} - labels))
 
 
 def _as_numbers(text: pd.Series) -> _Attempt:
@@ -174,14 +181,13 @@ def _as_dates(text: pd.Series) -> _Attempt:
 
 
 def _zone_of(moments: date_spellings.Moments) -> tuple[Zone, str]:
-    """The zone that the offsets show, and any doubt."""
+    """The clock of the commonest offset, and any doubt."""
     if not np.nan_to_num(moments.offsets).any():
         return Zone(), ""
-    is_zoned = ~np.isnan(moments.offsets)
-    zone, explains_all = likeliest_zone(moments.seconds[is_zoned], moments.offsets[is_zoned])
-    if explains_all:
-        return replace(zone, is_inferred=True), ""
-    return zone, (
-        "holds the offsets of several time zones. All its dates are read on the clock that most "
-        "of them follow. To keep each one's own hour and day, remove the offsets."
+    offsets = pd.Series(moments.offsets).dropna().astype(int)
+    zone = Zone(offsets=[int(offsets.mode()[0])], is_inferred=offsets.nunique() == 1)
+    return zone, (not zone.is_inferred) * (
+        "holds several offsets from UTC. All its dates are read on the clock of the commonest. For "
+        "daylight saving, give it its zone with pd.to_datetime(..., utc=True).dt.tz_convert. To "
+        "keep each row's own hour and day, remove the offsets."
     )

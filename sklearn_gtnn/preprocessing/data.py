@@ -1,22 +1,17 @@
 """What `fit` is given, checked."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 from sklearn.utils import check_array
 
-from sklearn_gtnn.preprocessing.far_values import bulk_range
 from sklearn_gtnn.preprocessing.tables import take_rows
 
-# A code for "missing" lies this many times the other targets' range outside it.
-_CODE_GAP = 1e6
-# But not if the other targets' range is this many times their interquartile range. Such data, like
-# the flanks of a narrow peak, can have real gaps of that size.
-_ORDINARY_RANGE = 1000
+# A fill value for "missing" is at least this large, and this many times any other target.
+_FILL_VALUE, _FILL_GAP = 1e30, 1e6
 _LARGEST_STD = 1e150
 
 
@@ -47,13 +42,13 @@ class Data:
         std: Any = None,
         suffix: str = "",
     ) -> "Data":
-        """Without the rows that have no weight, or a fill value for a target."""
+        """Without the rows that have no weight."""
         _check_column_order(y, std)
         y = _checked_targets(y, table.shape[0], f"y{suffix}")
         weight = _checked_weights(weight, len(y), f"sample_weight{suffix}")
         kept = np.flatnonzero(weight)
         _check_finite(y[kept], f"y{suffix}")
-        kept = kept[~_is_filled(y.reshape(len(y), -1)[kept], f"y{suffix}")]
+        _check_fill_values(y.reshape(len(y), -1)[kept], f"y{suffix}")
         codes = None if groups is None else _group_codes(groups, len(y), kept)
         if gradient is not None:
             gradient = _checked_gradient(gradient, y, table.shape[1])[kept]
@@ -72,23 +67,16 @@ def without_unweighted(y: Any, weight: Any) -> np.ndarray:
     return y
 
 
-def _is_filled(y: np.ndarray, name: str) -> np.ndarray:
-    """The rows with a code for "missing", such as 9.97e36, in place of a target."""
-    low, high = bulk_range(y, _CODE_GAP)
-    is_code = (y < low) | (y > high)
-    is_filled = is_code.sum(axis=1) > 0
-    # A value that is in every row is a constant output, and no code.
-    if is_filled.all() or not is_filled.any():
-        return np.zeros(len(y), dtype=bool)
-    if high - low > _ORDINARY_RANGE * stats.iqr(np.unique(y[~is_code])):
-        return np.zeros(len(y), dtype=bool)
-    warnings.warn(
-        f"{name} holds {y[is_code][0]:g}, over a million times further out than the other targets. "
-        f"It is taken for a fill value, and {is_filled.sum()} such rows are left out. If it is "
-        f"real, transform {name}, as with TransformedTargetRegressor.",
-        stacklevel=2,
-    )
-    return is_filled
+def _check_fill_values(y: np.ndarray, name: str) -> None:
+    """One huge value that stands alone, as 9.97e36 does in netCDF files, is no measurement."""
+    for column in y.T[(np.abs(y) >= _FILL_VALUE).any(0)]:
+        *rest, largest = np.unique(np.abs(column))
+        if rest and largest / _FILL_GAP > rest[-1]:
+            raise ValueError(
+                f"{name} holds {column[np.abs(column).argmax()]:g}, which looks like a fill value "
+                "for missing data. Drop those rows, or give them weight 0. If it is real, change "
+                f"the unit of {name}."
+            )
 
 
 def _group_codes(groups: Any, n_rows: int, kept: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """What each level of a category, or each day of a calendar, adds to the target.
 
-Each effect becomes a feature. For a category it is the level's mean target, shrunk towards the
-overall mean. Calendar effects are estimated jointly with all other columns, because the trend and
-the weekday would otherwise hide a holiday's few rows.
+Each effect becomes a feature, which the network's linear path adds to its output. All are fitted
+together in one additive model, beside the other columns. Those would otherwise be noise in the mean
+of a level's few rows.
 """
 
 from dataclasses import dataclass, replace
@@ -40,52 +40,54 @@ class Effect:
         cells = x[:, self.column]
         return cells if self.part is None else calendar.PARTS[self.part](cells) - self.first
 
-    def factor(self, x: np.ndarray) -> Factor:
-        return Factor.of(self.levels(x), len(self.table) - 1)
+    def factor(self, x: np.ndarray, significance: float = 1) -> Factor:
+        return Factor.of(self.levels(x), len(self.table) - 1, significance)
 
 
 def fit_effects(schema: Schema, samples: Samples, categories: list[int]) -> list[Effect]:
     """The effects of these category columns, and then the significant ones of each date's parts."""
-    dates, effects = schema.columns("date"), []
-    if not categories and not dates:
+    effects = [
+        Effect(column, None, 0, np.empty((int(samples.x[:, column].max()) + 2, 0)))
+        for column in categories
+    ]
+    effects += [part for column in schema.columns("date") for part in _calendar(column, samples)]
+    if not effects:
         return []
-    targets, weight = additive.standardized_targets(samples), additive.observations(samples)
-    for column in categories:
-        factor = _whole_category(samples.x[:, column])
-        effects.append(Effect(column, None, 0, additive.backfit([factor], targets, weight)[0][0]))
-    if parts := [effect for column in dates for effect in _calendar(column, samples)]:
-        factors = [replace(part.factor(samples.x), significance=_SIGNIFICANCE) for part in parts]
-        tables = additive.backfit(_all_columns(schema, samples) + factors, targets, weight)[0]
-        pairs = zip(parts, tables[-len(parts) :], strict=True)
-        effects += [replace(part, table=table) for part, table in pairs if table.any()]
-    return effects
+    factors = [e.factor(samples.x, _SIGNIFICANCE if e.part else 1) for e in effects]
+    pairs = zip(effects, _fitted(schema, samples, effects, factors)[0], strict=True)
+    return [replace(each, table=table) for each, table in pairs if table.any() or not each.part]
 
 
 def held_out_effects(
     schema: Schema, samples: Samples, effects: list[Effect], folds: np.ndarray
 ) -> list[np.ndarray]:
     """Each effect's value for each row, estimated from the other folds."""
-    targets, weight = additive.standardized_targets(samples), additive.observations(samples)
-    values = []
-    for effect in (effect for effect in effects if effect.part is None):
-        values += _held_out([effect.factor(samples.x)], targets, weight, folds)
-    if factors := [effect.factor(samples.x) for effect in effects if effect.part]:
-        others = _all_columns(schema, samples)
-        tables = additive.backfit(others + factors, targets, weight)[0]
-        explained = sum(table[other.codes] for other, table in zip(others, tables, strict=False))
-        values += _held_out(factors, targets - explained, weight, folds)
-    return values
-
-
-def _held_out(
-    factors: list[Factor], targets: np.ndarray, weight: np.ndarray, folds: np.ndarray
-) -> list[np.ndarray]:
+    factors, weight = [e.factor(samples.x) for e in effects], additive.observations(samples)
+    targets = _fitted(schema, samples, effects, factors)[1]
     values = [np.zeros_like(targets) for _ in factors]
     for is_held in (folds == fold for fold in np.unique(folds)):
         tables = additive.backfit(factors, targets, weight * ~is_held)[0]
         for value, factor, table in zip(values, factors, tables, strict=True):
             value[is_held] = table[factor.codes[is_held]]
     return values
+
+
+def _fitted(
+    schema: Schema, samples: Samples, effects: list[Effect], factors: list[Factor]
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The tables of the effects' `factors`, and what the other columns leave of the targets."""
+    others, own = [], [effect.column for effect in effects if not effect.part]
+    for column, reader in enumerate(schema.readers):
+        cells = samples.x[:, column]
+        if reader.kind != "category":  # A date gets finer bins, to follow its trend.
+            n_bins = round(len(cells) ** (1 / 2 if reader.kind == "date" else 1 / 3))
+            others.append(Factor.binned(cells, n_bins, _SIGNIFICANCE))
+        elif column not in own:
+            others.append(Factor.of(cells, int(np.nan_to_num(cells).max()) + 1, _SIGNIFICANCE))
+    targets = additive.standardized_targets(samples.y, weight := additive.observations(samples))
+    tables = additive.backfit(others + factors, targets, weight)[0]
+    explained = sum(table[other.codes] for other, table in zip(others, tables, strict=False))
+    return tables[len(others) :], targets - explained
 
 
 def draw_folds(samples: Samples, rng: np.random.Generator) -> np.ndarray:
@@ -112,19 +114,3 @@ def _calendar(column: int, samples: Samples) -> list[Effect]:
             table = np.empty((n_levels + 1, 0))
             effects.append(Effect(column, part, first, table))
     return effects
-
-
-def _all_columns(schema: Schema, samples: Samples) -> list[Factor]:
-    """A factor for each column. A date gets finer bins, to follow its trend."""
-    factors = []
-    for reader, cells in zip(schema.readers, samples.x.T, strict=True):
-        if reader.kind == "category":
-            factors.append(replace(_whole_category(cells), significance=_SIGNIFICANCE))
-        else:
-            n_bins = round(len(cells) ** (1 / 2 if reader.kind == "date" else 1 / 3))
-            factors.append(Factor.binned(cells, n_bins, _SIGNIFICANCE))
-    return factors
-
-
-def _whole_category(codes: np.ndarray) -> Factor:
-    return Factor.of(codes, int(np.nan_to_num(codes).max()) + 1)

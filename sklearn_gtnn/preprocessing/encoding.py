@@ -23,11 +23,11 @@ from sklearn_gtnn.preprocessing.effects import (
     held_out_effects,
 )
 from sklearn_gtnn.preprocessing.groups import is_two_valued
+from sklearn_gtnn.preprocessing.level_spellings import label
 from sklearn_gtnn.preprocessing.readers import Levels
 from sklearn_gtnn.preprocessing.samples import Samples, as_samples, ranges_of
 from sklearn_gtnn.preprocessing.schema import Schema
 from sklearn_gtnn.preprocessing.screening import useless_columns
-from sklearn_gtnn.preprocessing.spellings import fold
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,14 @@ class Encoder:
     n_rows: int
     #: The columns that give no feature.
     ignored: list[int] = field(default_factory=list)
-    #: The features that reach far beyond their bulk. Each comes again at the end, to be scaled by
-    #: its whole range.
+    #: In a model of format 3, the features that come again at the end, on a second scale.
     tailed: list[int] = field(default_factory=list)
     #: Whether the effects were fitted to asinh of the targets, so that they add under a log link.
     has_relative_effects: bool = False
     #: The number columns with at most two values, such as those of a `OneHotEncoder`.
     two_valued: list[int] = field(default_factory=list)
+    #: Up to format 3, a category's effect was fitted alone, and not beside the other columns.
+    has_joint_effects: bool = True
 
     def without(self, columns: list[int]) -> "Encoder":
         is_kept = ~np.isin(self.sources, columns)
@@ -77,31 +78,23 @@ class Encoder:
         return sorted({*self.schema.columns("number", "date")} - {*self.ignored})
 
     @property
+    def numbers(self) -> list[int]:
+        """The features that are number columns with over two values."""
+        return [f for f, c in enumerate(self.numeric) if c not in [*self.spans, *self.two_valued]]
+
+    @property
     def trends(self) -> list[int]:
-        """The features that are dates. One with a placeholder, such as 9999-12-31, is no trend."""
+        """The features that are dates."""
         dates = (feature for feature, column in enumerate(self.numeric) if column in self.spans)
         return [feature for feature in dates if feature not in self.tailed]
 
     @property
     def effect_features(self) -> list[int]:
         """The features that were fitted to the targets, with the second copies of any of them."""
-        own = self._features_of(self.effects)
-        return own + [
-            t for t, feature in zip(self.tails, self.tailed, strict=True) if feature in own
-        ]
-
-    @property
-    def calendar_effects(self) -> list[int]:
-        return self._features_of([effect for effect in self.effects if effect.part])
-
-    def _features_of(self, last_effects: list[Effect]) -> list[int]:
-        end = self.n_continuous + sum(effect.table.shape[1] for effect in self.effects)
-        return list(range(end - sum(effect.table.shape[1] for effect in last_effects), end))
-
-    @property
-    def tails(self) -> list[int]:
-        """The last features, which repeat the `tailed` ones."""
-        return list(range(len(self.sources) - len(self.tailed), len(self.sources)))
+        count = sum(effect.table.shape[1] for effect in self.effects)
+        own = range(self.n_continuous, self.n_continuous + count)
+        copies = enumerate(self.tailed, len(self.sources) - len(self.tailed))
+        return [*own, *(copy for copy, feature in copies if feature in own)]
 
     @property
     def n_continuous(self) -> int:
@@ -195,7 +188,7 @@ def fit_encoder(
             kept = np.flatnonzero(~is_rare)
             indicators[column] = table[[*kept, is_rare.argmax()]]
             levels = [reader.levels[i] for i in kept]
-            variants = [text for text in reader.variants if fold(text) in levels]
+            variants = [text for text in reader.variants if label(text, reader.declared) in levels]
             readers[column] = replace(reader, levels=levels, variants=variants, expects_new=True)
     gapped = np.flatnonzero(np.isnan(samples.x).any(axis=0)).tolist()
     spans = {column: _span(seconds) for column, seconds in dates.items()}
@@ -216,12 +209,6 @@ def screened(encoder: Encoder, samples: Samples) -> tuple[Encoder, Samples]:
         return encoder, samples
     is_kept = ~np.isin(encoder.sources, columns)
     return encoder.without(columns), replace(samples, x=np.ascontiguousarray(samples.x[:, is_kept]))
-
-
-def with_tails(encoder: Encoder, samples: Samples, tailed: list[int]) -> tuple[Encoder, Samples]:
-    """With these features once more."""
-    x = np.hstack([samples.x, samples.x[:, tailed]])
-    return replace(encoder, tailed=tailed), replace(samples, x=x)
 
 
 def encode(encoder: Encoder, data: Data) -> Samples:
@@ -261,7 +248,12 @@ def _cross_fitted(encoder: Encoder, samples: Samples, rng: np.random.Generator) 
     values = []
     if effects := encoder.effects:
         given = _for_effects(samples, encoder.has_relative_effects)
-        held_out = held_out_effects(encoder.schema, given, effects, draw_folds(samples, rng))
+        folds, held_out = draw_folds(samples, rng), []
+        alone = [] if encoder.has_joint_effects else [each for each in effects if not each.part]
+        for effect in alone:
+            held_out += held_out_effects(Schema([]), given, [effect], folds)
+        if together := effects[len(alone) :]:
+            held_out += held_out_effects(encoder.schema, given, together, folds)
         # A model of format 1 has a mean for each of however many outputs.
         values = held_out if held_out[0].shape[1] == effects[0].table.shape[1] else []
     return replace(samples, x=encoder.transform(samples.x, values))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from sklearn_gtnn.preprocessing.spellings import fold
+from sklearn_gtnn.preprocessing.spellings import fold, tidy
 
 #: What `astype(str)` makes of a missing cell.
 MISSING = ("nan", "None", "<NA>", "NaT")
@@ -21,7 +21,7 @@ def spell(cell: Any) -> str:
 
 def label(text: str, declared: bool) -> str:
     """The name under which a level is stored."""
-    return text if declared and text.strip() else fold(text)
+    return text if declared and text.strip() else tidy(text)
 
 
 def loosely(label: str) -> str:

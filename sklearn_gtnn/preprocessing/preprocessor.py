@@ -40,9 +40,7 @@ class Preprocessor:
     def fitted(
         cls, encoder: Encoder, samples: Samples, how: scaling.Scaling, knees: Tensor | None = None
     ) -> "Preprocessor":
-        # In these features the rare extremes matter most, so they are scaled by their range.
-        whole = encoder.calendar_effects + encoder.tails
-        inputs = scaling.fit_input_scaler(samples, how, encoder.tailed, whole, knees)
+        inputs = scaling.fit_input_scaler(samples, how, encoder.effect_features, knees)
         outputs = target_scaling.fit_output_scaler(samples, how)
         holds_trends = how.statistics == "robust" and how.bounded and encoder.trends
         return cls(
@@ -63,7 +61,7 @@ class Preprocessor:
             scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
             for own, new in zip(outputs.link.buffers(), fresh.outputs.link.buffers(), strict=True):
                 own[was_constant] = new[was_constant]
-        scaling.widen_inputs(inputs, samples.x, how, encoder.tailed)
+        scaling.widen_inputs(inputs, samples.x, how)
         target_scaling.widen_outputs(outputs, samples.y, how)
         if (old := self.trend_range) is None:
             return Preprocessor(encoder, inputs, outputs)

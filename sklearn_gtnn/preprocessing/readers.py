@@ -5,8 +5,9 @@ What a cell is read as doesn't depend on the other rows, unless a warning says s
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -128,7 +129,7 @@ class Levels(Reader):
 
     #: "" is a missing cell.
     levels: list[str]
-    #: Whether the column's type declared them, so that "Red" and "red" may differ.
+    #: Whether the column's type declared them, so that even "red" and "red " differ.
     declared: bool = False
     #: Whether most training rows had a level of their own, so a new one gets no warning.
     expects_new: bool = False
@@ -170,26 +171,24 @@ class Levels(Reader):
             raise wrong_kind(column.name, f"levels such as {self.levels[-1]!r}", unit)
 
     def _code(self, text: str) -> float:
-        if (label := level_spellings.label(text, self.declared)) in self._codes:
-            return self._codes[label]
-        if matches := self._loose_codes.get(level_spellings.loosely(label)):
-            return matches[0] if len(matches) == 1 else np.nan
-        return self._codes.get("", np.nan) if text in self.gaps else np.nan
+        for spell, codes in self._codes:
+            if matches := codes.get(spell(text)):
+                return matches[0] if len(matches) == 1 else np.nan
+        return self._code("") if text and text in self.gaps else np.nan
 
     @cached_property
     def _has_digits(self) -> bool:
-        return any(re.search(r"\d", key) for key in self._loose_codes)
+        return any(re.search(r"\d", key) for key in self._codes[-1][1])
 
     @cached_property
-    def _codes(self) -> dict[str, float]:
-        return {label: float(code) for code, label in enumerate(self.levels)}
-
-    @cached_property
-    def _loose_codes(self) -> dict[str, list[float]]:
-        codes = defaultdict(list)
-        for label, code in self._codes.items():
-            codes[level_spellings.loosely(label)].append(code)
-        return codes
+    def _codes(self) -> list[tuple[Callable[[str], str], dict[str, list[float]]]]:
+        """Ways to spell a cell, strictest first, each with the levels that a spelling matches."""
+        exactly, found = partial(level_spellings.label, declared=self.declared), []
+        for spell in (exactly, spellings.fold, level_spellings.loosely):
+            found.append((spell, codes := defaultdict(list)))
+            for code, label in enumerate(self.levels):
+                codes[spell(label)].append(float(code))
+        return found  # type: ignore[return-value]
 
 
 def _order_in_batch(cells: Cells) -> bool | None:

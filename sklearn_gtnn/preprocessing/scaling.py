@@ -106,39 +106,30 @@ def standardized(values: np.ndarray, weight: np.ndarray, robust: bool = False) -
     return np.nan_to_num((values - center) / np.where(scale > 0, scale, 1))
 
 
-def with_knees(samples: Samples, knees: torch.Tensor | None) -> Samples:
-    """With the features as a scaler that has these knees sees them."""
-    if knees is None:
-        return samples
-    return replace(samples, x=compressed(torch.from_numpy(samples.x), knees).numpy())
-
-
 def fit_input_scaler(
-    samples: Samples,
-    scaling: Scaling,
-    tailed: list[int],
-    whole: list[int],
-    knees: torch.Tensor | None = None,
+    samples: Samples, scaling: Scaling, effects: list[int], knees: torch.Tensor | None = None
 ) -> InputScaler:
-    """The `tailed` features are scaled by their bulk, and the `whole` ones by their range."""
-    seen = with_knees(samples, knees)
-    part = seen.thinned(_STATISTIC_ROWS)
-    x = part.x.copy() if tailed else part.x
-    if tailed:
-        x[:, tailed] = without_placeholders(x[:, tailed])
+    """A feature is scaled by its bulk, and levels off far from it, unless its extremes matter.
+
+    They do in the `effects`, and wherever there is a knee.
+    """
+    x = compressed(torch.from_numpy(samples.x), knees).numpy()
+    is_whole = np.isin(range(x.shape[1]), effects) | (knees is not None and (knees > 0).numpy())
+    part = replace(samples, x=x).thinned(_STATISTIC_ROWS)
     statistics = robust_statistics if scaling.statistics == "robust" else moments
-    typical, scale = statistics(x, part.weight)
+    typical, scale = statistics(
+        np.where(is_whole, part.x, without_placeholders(part.x)), part.weight
+    )
     if scaling.statistics == "robust":
-        low, high = _extremes(seen.x[:, whole])
-        height = _WHOLE_SHARE * min(scaling.input_limit, BULK_LIMIT)
-        scale[whole] = np.maximum(scale[whole], (high - low) / height)
+        reach = np.abs(np.array(_extremes(x)) - typical).max(0) * is_whole
+        scale = np.maximum(scale, reach / (_WHOLE_SHARE * min(scaling.input_limit, BULK_LIMIT)))
     scaler = InputScaler(
         **scaler_arrays(typical, scale, scaling),
         fill=torch.tensor(typical * (scaling.statistics == "none")),
         flagged=torch.tensor(flagged_columns(samples.x)),
         knees=knees,
     )
-    return widen_inputs(scaler, samples.x, scaling, tailed)
+    return widen_inputs(scaler, samples.x, scaling)
 
 
 def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) -> None:
@@ -150,12 +141,13 @@ def rescale_constant_columns(scaler: Scaler, fresh: Scaler, values: np.ndarray) 
     scaler.scale = scale.where(is_closed, scaler.scale)
 
 
-def widen_inputs(
-    scaler: InputScaler, x: np.ndarray, scaling: Scaling, tailed: list[int]
-) -> InputScaler:
-    """Move the bounds out to cover `x` too, except its tails. Centres and scales stay."""
+def widen_inputs(scaler: InputScaler, x: np.ndarray, scaling: Scaling) -> InputScaler:
+    """Move the bounds out to cover `x` too, except its far values. Centres and scales stay."""
     limits = torch.full_like(scaler.center, scaling.input_limit)
-    limits[tailed] = min(scaling.input_limit, BULK_LIMIT)
+    if scaling.statistics != "none":
+        # A placeholder lies beyond the gap, and no feature that is scaled with it reaches so far.
+        ends = scaler.standardize(torch.tensor(np.array(_extremes(x)))).abs().amax(0)
+        limits[(ends > 2 * _PLACEHOLDER_GAP) & limits.isinf()] = BULK_LIMIT
     widen(scaler, x, _INPUT_MARGIN, limits)
     if not scaling.bounded:
         scaler.reach[(scaler.low < scaler.high) & limits.isinf()] = FREE_REACH

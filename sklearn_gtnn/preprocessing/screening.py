@@ -32,7 +32,10 @@ def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     if not is_wide or n_rows < _FEWEST_ROWS:
         return []
     samples = samples.thinned(_MOST_ROWS)
-    targets, weight = additive.standardized_targets(samples), additive.observations(samples)
+    targets, weight = (
+        additive.standardized_targets(samples.y, samples.weight),
+        additive.observations(samples),
+    )
     factors = [Factor.binned(cells, _N_BINS, _FALSE_FINDS / n_features) for cells in samples.x.T]
     tables, residuals = additive.backfit(factors, targets, weight)
     # A feature that acts only together with another still changes the residuals' size.

@@ -26,9 +26,14 @@ _WORD = re.compile(
 )
 
 
+def tidy(text: str) -> str:
+    """Without differences of spacing, or of how an accent is stored."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def fold(text: str) -> str:
-    """Without differences of case, of spacing, or of how an accent is stored."""
-    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
+    """Without differences of case either."""
+    return tidy(text).casefold()
 
 
 def is_blank(text: pd.Series) -> np.ndarray:
@@ -37,6 +42,14 @@ def is_blank(text: pd.Series) -> np.ndarray:
 
 def is_gap(text: pd.Series | np.ndarray) -> np.ndarray:
     return np.array([bool(_GAP.fullmatch(cell)) for cell in text.tolist()], dtype=bool)
+
+
+def are_padded_codes(text: pd.Series) -> bool:
+    """Whether it is integers that zeros fill to a width, as in postcodes. Words don't count."""
+    digits = text[text.str.fullmatch(r"\d+")]
+    padded = digits[digits.str.match(r"0\d")]
+    is_whole = len(digits) > text.str.contains(r"\d").sum() / 2
+    return is_whole and digits.str.len().min() >= padded.str.len().min()
 
 
 def resembles_measures(text: pd.Series) -> bool:

@@ -3,7 +3,6 @@
 import bisect
 import datetime
 import zoneinfo
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -13,7 +12,6 @@ _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _DAY = 86_400
 # The table covers 1900 to 2100. No zone has changed its offset and changed back within three days.
 _SCANNED = range(-25_567 * _DAY, 47_482 * _DAY, 3 * _DAY)
-_N_PROBES = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +22,7 @@ class Zone:
     changes: list[int] = field(default_factory=list)
     #: Seconds ahead of UTC: before the first change, and from each change on.
     offsets: list[int] = field(default_factory=lambda: [0])
-    #: Whether it was inferred from offsets, which may not have shown its daylight saving.
+    #: Whether it was taken from an offset in text, which doesn't show its daylight saving.
     is_inferred: bool = False
 
     def __post_init__(self) -> None:
@@ -51,41 +49,6 @@ class Zone:
     @cached_property
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
         return np.array(self.changes), np.array(self.offsets)
-
-
-def likeliest_zone(instants: np.ndarray, offsets: np.ndarray) -> tuple[Zone, bool]:
-    """The zone that best explains these offsets, and whether it explains them all."""
-    is_covered = (instants >= _SCANNED.start) & (instants < _SCANNED.stop)
-    if is_covered.any():  # so that a placeholder such as 9999-12-31T00:00Z has no say
-        instants, offsets = instants[is_covered], offsets[is_covered]
-    distinct, counts = np.unique(offsets, return_counts=True)
-    fixed = datetime.timezone(datetime.timedelta(seconds=distinct[counts.argmax()]))
-    has_choice = len(distinct) > 1 and is_covered.any()
-    zone = Zone.of(_likeliest_rules(instants, offsets, fixed) if has_choice else fixed)
-    return zone, bool((zone.offsets_at(instants) == offsets).all())
-
-
-def _likeliest_rules(
-    instants: np.ndarray, offsets: np.ndarray, fallback: datetime.tzinfo
-) -> datetime.tzinfo:
-    order = np.lexsort([offsets, instants])
-    # Zones differ most on either side of a change.
-    steps = np.flatnonzero(np.diff(offsets[order]))
-    probes = order[np.r_[_spread(np.arange(len(order))), _spread(steps), _spread(steps) + 1]]
-    pairs = list(zip(instants[probes].tolist(), offsets[probes].tolist(), strict=True))
-    names = sorted(zoneinfo.available_timezones() - {"localtime"})
-    candidates = [fallback, *map(zoneinfo.ZoneInfo, names)]
-    scores = np.array([sum(_offset(c, t) == offset for t, offset in pairs) for c in candidates])
-    # Zones that fit equally well may differ later. Follow the majority over the next five years.
-    later = (instants.max() + 10 * _DAY * np.arange(183)).tolist()
-    by_future = defaultdict(list)
-    for index in np.flatnonzero(scores == scores.max()):
-        by_future[tuple(_offset(candidates[index], t) for t in later)].append(candidates[index])
-    return max(by_future.values(), key=len)[0]
-
-
-def _spread(values: np.ndarray) -> np.ndarray:
-    return values[:: 1 + len(values) // _N_PROBES]
 
 
 def _offset(rules: datetime.tzinfo, instant: float) -> int:

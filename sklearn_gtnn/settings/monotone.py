@@ -27,7 +27,7 @@ def column_signs(given: Any, names: Any, n_columns: int) -> Signs | None:
     elif len(signs := list(given)) != n_columns:
         raise ValueError(f"monotonic_cst has {len(signs)} values, but X has {n_columns} columns.")
     for column, sign in enumerate(signs):
-        if not isinstance(sign, Real) or sign not in (-1, 0, 1):
+        if not isinstance(sign, Real | np.bool_) or sign not in (-1, 0, 1):
             name = column if names is None else names[column]
             raise ValueError(f"monotonic_cst must be 1, 0 or -1, got {sign!r} for column {name!r}.")
     return tuple(map(int, signs)) if any(signs) else None

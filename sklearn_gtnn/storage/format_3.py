@@ -28,6 +28,7 @@ def upgraded(state: State) -> State:
     target_range = np.full((2, len(uncertainty["noise"])), least)
     return state | {
         "ranges": np.zeros((2, len(state["columns"]) + 1)),
+        "has_joint_effects": False,
         "n_rows": record["seen"][0],
         "uncertainty": uncertainty | {"posterior": posterior, "target_range": target_range},
         "summary": record["background"] and vars(_summary(record, state)),

@@ -8,7 +8,6 @@ from helpers import CUT_SHORT, coverage, quick, samples_of
 from sklearn_gtnn import load
 from sklearn_gtnn.preprocessing.data import Data
 from sklearn_gtnn.preprocessing.far_values import bulk_range
-from sklearn_gtnn.preprocessing.tails import tailed_features
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 

@@ -109,10 +109,13 @@ class _Search:
         for index in range(n_starts):
             if earlier:
                 start = self.rows.y.new_tensor(earlier[index])
-            else:  # Half of the starts are fresh, and the others go on from the best.
-                start = self._fresh(index) if 2 * index < n_starts else found[0].vector
+            else:  # On few rows, the later half of the starts go on from the best.
+                is_fresh = self.is_sampled or 2 * index < n_starts
+                start = self._fresh(index) if is_fresh else found[0].vector
             vector = self._hyperparameters(index, self.sample, start, 1 / 4 if earlier else 1)
-            found.append(self._solved(index, vector, self.rows))
+            new = self._solved(index, vector, self.rows)
+            # On many rows, a few at the edge decide the loss, so a later start must win clearly.
+            found.append(replace(new, loss=new.loss * 3 ** (index * self.is_sampled)))
             found.sort(key=lambda member: member.loss)
             # A far worse start would only spoil the mean.
             good = [

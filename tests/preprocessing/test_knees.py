@@ -8,7 +8,6 @@ import torch
 from helpers import CUT_SHORT, brief, sparse
 
 from sklearn_gtnn import TTNNRegressor, load
-from sklearn_gtnn.learners import input_knees
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
