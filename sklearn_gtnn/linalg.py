@@ -67,7 +67,7 @@ def solve(factor: Tensor, right: Tensor) -> Tensor:
 
 
 def _suits_scipy(matrix: Tensor) -> bool:
-    return matrix.is_cpu and torch.get_num_threads() == 1
+    return matrix.is_cpu and matrix.numel() > 0 and torch.get_num_threads() == 1
 
 
 @dataclass(frozen=True)

@@ -103,4 +103,4 @@ def _with_checked_mean(result: Result) -> Preprocessor:
     warn_of_wild_targets(samples, is_extreme, fitted.values.numpy(), left_out, needs_mean)
     if not settings.recenters:
         return preprocessor
-    return recentered(preprocessor, samples, fitted.outputs, network.monotone is not None)
+    return recentered(preprocessor, samples, fitted.outputs)

@@ -20,7 +20,6 @@ from sklearn_gtnn.preprocessing.encoding import Encoder, screened
 from sklearn_gtnn.preprocessing.groups import replicate_codes
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.preprocessing.scaling import standardized
-from sklearn_gtnn.preprocessing.screening import screening_seconds
 from sklearn_gtnn.preprocessing.target_scaling import suits_asinh
 from sklearn_gtnn.settings.presets import PRESETS
 from sklearn_gtnn.settings.resolve import default_solver, resolve_settings
@@ -166,8 +165,7 @@ def allowed_learners(request: Request) -> list[list[Method]]:
     for preset in _presets(asked, problem, samples):
         transforms = allowed_transforms(asked, preset, samples, request.extremes)
         variants = [(transform, encoder, samples) for transform in transforms]
-        has_time = screening_seconds(*samples.x.shape) < request.clock.left
-        if PRESETS[preset].screens and has_time and samples.n_groups > 1:
+        if PRESETS[preset].screens and request.clock.left > 0 and samples.n_groups > 1:
             narrow, rest = screened(encoder, samples)
             variants = [(transforms[0], narrow, rest)] * bool(narrow.ignored) + variants
         for solver in _solvers(asked, preset, problem, transforms[0]):

@@ -130,11 +130,11 @@ def new_task(
 ) -> Task:
     """`transform` is what target_transform="auto" means here."""
     asked, problem = request.asked | {"solver": solver}, Problem.of(samples, encoder, streaming)
-    settings, knees = resolve_settings(asked, preset, problem, transform=transform), None
-    if settings.training.standardize:
-        knees = choose_knees(samples, encoder.numbers, settings.scaling.link)
+    settings = resolve_settings(asked, preset, problem, transform=transform)
+    numbers = encoder.numbers if settings.training.standardize else []
+    asinh = choose_knees(samples, numbers, settings.scaling)
     samples = settings.scaling.targets(samples)
-    preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling, knees)
+    preprocessor = Preprocessor.fitted(encoder, samples, settings.scaling, *asinh)
     return Task(request, settings, preprocessor, samples)
 
 

@@ -147,7 +147,7 @@ class Model:
         """
         cells = torch.cat(list(self.preprocessor.cells(table)))
         stages = self.module.stages(cells)
-        factors = self.uncertainty.doubt_factors(self.module, stages, self._beyond(stages))
+        factors = self.uncertainty.doubt_factors(self.module, stages, self._beyond(cells, stages))
         noise, doubt = (part.T for part in self._deviations(cells, stages))
         factors = torch.nn.functional.normalize(factors.nan_to_num(0, 0, 0), dim=2, eps=1e-300)
         is_shared = factors.any(2)
@@ -161,7 +161,7 @@ class Model:
     def _deviations(self, cells: Tensor, stages: Stages) -> tuple[Tensor, Tensor]:
         """The std of the noise and that of the function, in the network's units."""
         outputs, evaluate, z = self.preprocessor.outputs, self.module.evaluate, stages.inputs
-        uncertainty, beyond = self.uncertainty, self._beyond(stages)
+        uncertainty, beyond = self.uncertainty, self._beyond(cells, stages)
         unit = outputs.link.error_unit(mean := outputs(stages.outputs))
         noise = uncertainty.local(uncertainty.noise, stages) * unit
         variance = uncertainty.doubt_variance(self.module, stages, beyond) * unit**2
@@ -180,12 +180,15 @@ class Model:
         doubt = doubt.minimum(largest := largest / outputs.scale)
         return noise.minimum((largest.square() - doubt.square()).sqrt()), doubt
 
-    def _beyond(self, stages: Stages) -> Tensor:
+    def _beyond(self, cells: Tensor, stages: Stages) -> Tensor:
         """How far each feature lies past the point where it levels off, unseen by the network."""
-        inputs = self.preprocessor.inputs
+        inputs, encoder = self.preprocessor.inputs, self.preprocessor.encoder
         beyond = inputs.beyond(inputs.standardize(stages.features)).nan_to_num(0)
-        beyond[:, self.preprocessor.encoder.tailed] = 0  # the network sees their second copy
-        return beyond.where(inputs.high > inputs.low, 0)
+        beyond[:, encoder.tailed] = 0  # the network sees their second copy
+        # A far value that training held too, such as a placeholder, is nothing new.
+        low, high = torch.tensor(encoder.ranges[:, :-1])
+        is_seen = ((low <= cells) & (cells <= high) & (low < high))[:, encoder.sources]
+        return beyond.where((inputs.high > inputs.low) & ~is_seen, 0)
 
     def _shaped(self, values: np.ndarray) -> np.ndarray:
         return values[:, 0] if self.flat else values

@@ -13,11 +13,14 @@ from sklearn_gtnn.nn.network import Network
 _PAST_LIMIT = 0.2
 
 
-def compressed(x: Tensor, knees: Tensor | None) -> Tensor:
-    """asinh(x / knee) in each column whose knee isn't 0: linear within it, a logarithm beyond."""
+def compressed(x: Tensor, knees: Tensor | None = None, origins: Tensor | None = None) -> Tensor:
+    """asinh((x - origin) / knee) in each column whose knee isn't 0.
+
+    That is a line within the knee, and a logarithm beyond it. The origins are 0 by default.
+    """
     if knees is None:
         return x
-    has_knee = knees > 0
+    has_knee, x = knees > 0, x if origins is None else x - origins
     return (x / knees.where(has_knee, 1)).asinh().where(has_knee, x)
 
 
@@ -71,31 +74,42 @@ class InputScaler(Scaler):
     fill: Tensor
     flagged: Tensor
     knees: Tensor | None
+    origins: Tensor | None
 
     def __init__(
-        self, *, fill: Tensor, flagged: Tensor, knees: Tensor | None = None, **scaling: Tensor
+        self,
+        *,
+        fill: Tensor,
+        flagged: Tensor,
+        knees: Tensor | None = None,
+        origins: Tensor | None = None,
+        **scaling: Tensor,
     ) -> None:
         super().__init__(**scaling)
         self.register_buffer("fill", fill)
         self.register_buffer("flagged", flagged)
         self.register_buffer("knees", knees)
+        self.register_buffer("origins", origins)
 
     def __setstate__(self, state: dict) -> None:
         super().__setstate__(state)
-        self._buffers.setdefault("knees", None)  # which older pickles lack
+        for name in ("knees", "origins"):  # which older pickles lack
+            self._buffers.setdefault(name, None)
 
     def standardize(self, values: Tensor) -> Tensor:
-        return super().standardize(compressed(values, self.knees))
+        return super().standardize(compressed(values, self.knees, self.origins))
 
     def unstandardize(self, z: Tensor) -> Tensor:
         x = self.center + self.scale * z
-        return x if self.knees is None else (self.knees * x.sinh()).where(self.knees > 0, x)
+        x = x if self.knees is None else (self.knees * x.sinh()).where(self.knees > 0, x)
+        return x if self.origins is None else x + self.origins
 
     def units_at(self, x: Tensor) -> Tensor:
         """The change in `x` for each unit of `standardize(x)`. It broadcasts against `x`."""
         if self.knees is None:
             return self.scale
-        return self.scale * x.hypot(self.knees).where(self.knees > 0, 1)
+        z = compressed(x, self.knees, self.origins)
+        return self.scale * (self.knees * z.cosh()).where(self.knees > 0, 1)
 
     def forward(self, x: Tensor) -> Tensor:
         missing = x != x

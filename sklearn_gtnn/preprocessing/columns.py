@@ -17,7 +17,7 @@ FEW_LEVELS = 24
 # Text is read as numbers or dates only with this many distinct readable cells for each unreadable
 # one. So "1", "2", "3" and "4+" are levels.
 _READABLE_PER_STRAY = 10
-# Free text: this share of the filled rows, and this many, hold a phrase that hardly recurs.
+# Free text: this share of the filled rows, and this many, hold a phrase that no other row has.
 _PHRASE_SHARE, _FEWEST_PHRASES, _WORDS_IN_PHRASE = 0.2, 10, 3
 _WAY_OUT = "Convert it with pd.to_numeric or pd.to_datetime, or give it a categorical type."
 
@@ -44,7 +44,16 @@ def choose_reader(column: pd.Series) -> Reader:
         return Dates(units=[cells.unit], zone=zone, first_year=first_year)
     if cells.unit == "nothing" or (cells.text == "").all():
         return Reader()
-    return _measures(cells) or _levels(column, declared=False)
+    if reader := _measures(cells):
+        return reader
+    if _is_free_text(column):
+        warn(
+            column.name,
+            "holds free text. Each cell is taken whole, as a level, so its words have no effect. "
+            'Turn them into numbers first, as with TfidfVectorizer: see "Free text" in '
+            "docs/tables.md. Or drop the column.",
+        )
+    return _levels(column, declared=False)
 
 
 def _measures(cells: Cells) -> Reader | None:
@@ -63,13 +72,6 @@ def _measures(cells: Cells) -> Reader | None:
             cells.name,
             f"looks like numbers or dates, such as {text.iloc[0]!r}, but can't be read as either, "
             f"so it is taken for a category. {_WAY_OUT}",
-        )
-    if _is_free_text(cells):
-        warn(
-            cells.name,
-            "holds free text. Each cell is taken whole, as a level, so its words have no effect. "
-            'Turn them into numbers first, as with TfidfVectorizer: see "Free text" in '
-            "docs/tables.md. Or drop the column.",
         )
     return None
 
@@ -112,12 +114,12 @@ def _mostly(is_read: np.ndarray) -> bool:
     return bool(is_read.any() and is_read.sum() >= _READABLE_PER_STRAY * (~is_read).sum())
 
 
-def _is_free_text(cells: Cells) -> bool:
-    text, counts = cells.text.to_numpy(), np.bincount(cells.values)
-    rare = np.flatnonzero(counts <= 2)
-    n_rows = [counts[i] for i in rare if spellings.count_words(text[i]) >= _WORDS_IN_PHRASE]
-    n_filled = counts[text != ""].sum()
-    return len(n_rows) >= _FEWEST_PHRASES and sum(n_rows) >= _PHRASE_SHARE * n_filled
+def _is_free_text(column: pd.Series) -> bool:
+    codes, text = distinct_text(column, str)
+    counts = np.bincount(codes)
+    phrases = (text[index] for index in np.flatnonzero(counts == 1))
+    n_phrases = sum(spellings.count_words(phrase) >= _WORDS_IN_PHRASE for phrase in phrases)
+    return n_phrases >= max(_FEWEST_PHRASES, _PHRASE_SHARE * counts[np.array(text) != ""].sum())
 
 
 def _levels(column: pd.Series, declared: bool) -> Levels:

@@ -4,13 +4,14 @@ guesses at them; it parses the rest.
 Each function takes a series of distinct strings that have been through `fold`.
 """
 
-import contextlib
 import re
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from sklearn_gtnn.preprocessing.calendar import HOUR, YEAR
 
 _MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b"
 NEARLY_DATE = rf"\d[-/.:]\d+[-/.:]\d|\d[- ]{_MONTH}|{_MONTH}[- .]+\d|\d{{4}}-?w\d"
@@ -36,13 +37,12 @@ _ZONE = re.compile(
     r"(?: ?(?P<sign>[+-])(?P<h>[01]?\d)(?::?(?P<m>[0-5]\d))?(?::(?P<s>\d\d))?)?\b"
     r"(?: [a-z]{3,5}$| ?[(\[].*[)\]]$)?"
 )
-# One cell with nanoseconds would narrow the range of years that pandas reads in all the others.
+# With nanoseconds, pandas reads only the years 1677 to 2262.
 _NANOSECONDS = re.compile(r"(?<=[.,]\d{6})\d+")
-# NumPy reads these as pandas does, without its cost for each call.
-_ISO = re.compile(r"[1-9]\d{3}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d(?:\.\d+)?)?)?", re.ASCII)
 
 # Two-digit years begin at 1930 for spreadsheets, and at 1969 for POSIX.
 _SPREADSHEET_FIRST_YEAR, POSIX_FIRST_YEAR = 1930, 1969
+_MONTHS, _CENTURY = 12, 100
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def to_moments(text: pd.Series, day_first: bool | None, first_year: int) -> Mome
             dates.append(_spelled_out(local, day_first, first_year))
             units.append("dates" if offset is None else "zoned dates")
         offsets.append(offset)
-    seconds, ahead = _parsed(dates), np.array(offsets, dtype=float)
+    seconds, ahead = seconds_of(list(map(_parsed, dates))), np.array(offsets, dtype=float)
     is_read = ~np.isnan(seconds)
     return Moments(
         seconds - np.nan_to_num(ahead),
@@ -77,9 +77,10 @@ def to_moments(text: pd.Series, day_first: bool | None, first_year: int) -> Mome
     )
 
 
-def seconds_of(dates: pd.Series | pd.DatetimeIndex) -> np.ndarray:
+def seconds_of(dates: Any) -> np.ndarray:
     """Since 1970, in UTC if they have a zone."""
-    return _since_1970(dates.array)
+    instants = np.asarray(getattr(dates, "array", dates), "M8[us]")
+    return (instants - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
 def any_nearly_date(text: pd.Series) -> bool:
@@ -93,7 +94,7 @@ def day_order(text: pd.Series) -> tuple[bool | None, str]:
         return None, ""
     first, second, year = (fields[name].astype(int) for name in ("first", "second", "year"))
     example = text[fields.index[0]]
-    days_first, months_first = (first > 12).sum(), (second > 12).sum()
+    days_first, months_first = (first > _MONTHS).sum(), (second > _MONTHS).sum()
     if days_first and not months_first and year.max() <= 31 and year.nunique() > first.nunique():
         return True, f"holds dates such as {example!r}, which may have the year first or last."
     if (days_first > 0) != (months_first > 0):
@@ -114,7 +115,7 @@ def with_open_order(text: pd.Series) -> list[str]:
     def is_open(cell: str) -> bool:
         match = _DAY_AND_MONTH.search(cell)
         fields = {int(match["first"]), int(match["second"])} if match else set()
-        return len(fields) == 2 and min(fields) >= 1 and max(fields) <= 12
+        return len(fields) == 2 and min(fields) >= 1 and max(fields) <= _MONTHS
 
     return list(filter(is_open, text.tolist()))
 
@@ -134,31 +135,36 @@ def century_of(years: list[int]) -> tuple[int, str]:
     full, doubt = full_year(distinct, POSIX_FIRST_YEAR), ""
     if (full != full_year(distinct, _SPREADSHEET_FIRST_YEAR)).any():
         # Keep them together: the earliest is the one after the longest stretch without any.
-        earliest = distinct[np.diff(distinct, prepend=distinct[-1] - 100).argmax()]
+        earliest = distinct[np.diff(distinct, prepend=distinct[-1] - _CENTURY).argmax()]
         full = full_year(distinct, int(full_year(earliest, _SPREADSHEET_FIRST_YEAR)))
-        full -= 100 * (full.max() >= POSIX_FIRST_YEAR + 100)  # later than either reads any
+        if full.max() >= POSIX_FIRST_YEAR + _CENTURY:  # later than either convention reads any
+            full -= _CENTURY
         doubt = (
             "holds two-digit years, whose century is open. They are read as "
             f"{full.min()} to {full.max()}."
         )
-    return int(full.min() + full.max()) // 2 - 49, doubt
+    return _first_of_century((full.min() + full.max()) // 2), doubt
 
 
 def century_around(seconds: np.ndarray) -> int:
     """The first of the hundred years that surround most of these dates."""
-    years = 1970 + seconds / (365.2425 * 86_400)
+    years = 1970 + seconds / YEAR
     years = years[(years > 1800) & (years < 2200)]  # neither gaps nor placeholders
-    return int(np.median(years)) - 49 if len(years) else POSIX_FIRST_YEAR
+    return _first_of_century(np.median(years)) if len(years) else POSIX_FIRST_YEAR
+
+
+def _first_of_century(middle: float) -> int:
+    return int(middle) + 1 - _CENTURY // 2
 
 
 def full_year(year: np.ndarray | int, first_year: int) -> np.ndarray:
-    return first_year + np.mod(year - first_year, 100)
+    return first_year + np.mod(year - first_year, _CENTURY)
 
 
-def _without_zone(cell: str) -> tuple[str, int | None]:
+def _without_zone(cell: str) -> tuple[str, float | None]:
     if not (zone := _ZONE.search(cell)):
         return cell, None
-    offset = 3600 * int(zone["h"] or 0) + 60 * int(zone["m"] or 0) + int(zone["s"] or 0)
+    offset = HOUR * int(zone["h"] or 0) + 60 * int(zone["m"] or 0) + int(zone["s"] or 0)
     local = cell[: zone.start()] + (zone["time"] or "") + cell[zone.end() :]
     return local, -offset if zone["sign"] == "-" else offset
 
@@ -172,9 +178,9 @@ def _spelled_out(cell: str, day_first: bool | None, first_year: int) -> str | No
 
     if match := _DAY_AND_MONTH.search(cell):
         first, second = int(match["first"]), int(match["second"])
-        is_day_first = first > 12 if day_first is None else day_first
+        is_day_first = first > _MONTHS if day_first is None else day_first
         day, month = (first, second) if is_day_first else (second, first)
-        if month > 12:
+        if month > _MONTHS:
             return None
         return f"{cell[: match.start()]}{year(match)}-{month:02}-{day:02}{cell[match.end() :]}"
     if match := _NAMED_MONTH_AND_SHORT_YEAR.match(cell):
@@ -184,19 +190,9 @@ def _spelled_out(cell: str, day_first: bool | None, first_year: int) -> str | No
     return cell if _WITH_YEAR.search(cell) else None
 
 
-def _parsed(dates: list[str | None]) -> np.ndarray:
-    cells = [date and _NANOSECONDS.sub("", date).upper() for date in dates]
-    text = np.array(cells, dtype=object)
-    if all(map(_ISO.fullmatch, filter(None, cells))):
-        with contextlib.suppress(ValueError):  # a field is out of range, which pandas judges
-            return _since_1970(text)
-    seconds = seconds_of(pd.to_datetime(text, format="mixed", utc=True, errors="coerce"))
-    # In bulk, pandas 2 reads only the years 1677 to 2262.
-    for index in np.flatnonzero(np.isnan(seconds) & pd.notna(text)):
-        with contextlib.suppress(ValueError, OverflowError):
-            seconds[index] = _since_1970(pd.Timestamp(cells[index]).to_datetime64())
-    return seconds
-
-
-def _since_1970(dates: Any) -> np.ndarray:
-    return (np.asarray(dates, "M8[us]") - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+def _parsed(date: str | None) -> np.datetime64 | None:
+    """One at a time, because in bulk pandas 2 reads only the years 1677 to 2262."""
+    try:
+        return date and pd.Timestamp(_NANOSECONDS.sub("", date).upper()).to_datetime64()
+    except (ValueError, OverflowError):
+        return None

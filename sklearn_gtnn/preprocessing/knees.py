@@ -1,59 +1,80 @@
-"""The scale on which each skewed feature is fitted: asinh(x / knee).
+"""The scale on which each skewed feature is fitted: asinh((x - origin) / knee).
 
-That is a logarithm if the knee lies far below the values, and x itself if it lies far above them.
-As in the method of Box and Tidwell (1962), the knee is the one that best explains the targets.
+That is a line within a knee of the origin, and a logarithm beyond. As in the method of Box and
+Tidwell (1962), the scale is the one on which the feature best explains the targets.
 """
 
 import numpy as np
+import pandas as pd
 import torch
 
-from sklearn_gtnn.nn.links import Asinh, Link
+from sklearn_gtnn.nn.links import Asinh
 from sklearn_gtnn.preprocessing import additive, scaling
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.training.linear_start import fit_line
 
 _MOST_ROWS = 5000
+# The knees to try are these quantiles of the values' distances from the origin.
+_LEVELS = np.linspace(0.15, 0.95, 6) ** 2
 # A knee this many times below or above all values gives a logarithm or a line, to 12 digits.
 _FAR = 1e6
 # A knee must raise twice the log likelihood by this much, which noise alone seldom does.
 _LEAST_GAIN = 10
 
 
-def choose_knees(samples: Samples, features: list[int], link: type[Link]) -> torch.Tensor | None:
-    """A knee for each feature, and 0 for one that stays as it is. None if all do."""
+def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) -> list[torch.Tensor]:
+    """Each feature's knee, and its origin; 0 for one that stays as it is. Empty if all do."""
     samples = samples.thinned(_MOST_ROWS)
     x, weight, limit = samples.x, additive.observations(samples), scaling.BULK_LIMIT
-    z = scaling.standardized(scaling.without_placeholders(x), weight, robust=True)
-    sizes = np.nan_to_num(np.abs(x))
-    is_skewed = (np.abs(z) > limit).any(0) | (np.median(sizes, 0) < sizes.max(0) / limit)
-    if not (skewed := [feature for feature in features if is_skewed[feature]]):
-        return None
-    link = Asinh if link.is_of_mean else link  # whose targets may be 0
+    if not (skewed := [feature for feature in features if _is_skewed(x[:, feature])]):
+        return []
+    link = Asinh if how.link.is_of_mean else how.link  # whose targets may be 0
     y = additive.standardized_targets(link.fitted(samples.y).of_array(samples.y), weight)
-    z, knees, root = z.clip(-limit, limit), np.zeros(x.shape[1]), np.sqrt(weight)[:, None]
-    plain = z.copy()
+    center, scale = scaling.robust_statistics(scaling.without_placeholders(x), weight)
+    z = np.nan_to_num((x - center) / np.where(scale > 0, scale, 1)).clip(-limit, limit)
+    chosen, root = np.zeros((2, x.shape[1])), np.sqrt(weight)[:, None]
+    plain, has_true_zero = z.copy(), how.statistics != "robust" or how.link.has_relative_effects
     # Each feature is fitted by a cubic, to what a line through the others leaves.
     for _ in range(2):
         slopes, intercept = fit_line(z, y, weight, alpha=1e-3 * z.shape[1] ** 2)
         residual = root * (y - z @ slopes - intercept)
         for feature in skewed:
             residual = residual + root * z[:, [feature]] * slopes[feature]
-            options = _knees_to_try(x[:, feature])
-            curves = scaling.standardized(np.arcsinh(x[:, [feature]] / options), weight)
+            knees, origins, prices = options = _options(x[:, feature], has_true_zero)
+            curves = scaling.standardized(np.arcsinh((x[:, [feature]] - origins) / knees), weight)
+            # A cubic would pass through four levels on any scale.
+            n_terms = np.clip(len(np.unique(curves[:, 0])) - 1, 2, 4)
             curves = [plain[:, feature], *curves.T]
-            bases = [root * np.vander(curve, 4) for curve in curves]
+            bases = [root * np.vander(curve, n_terms) for curve in curves]
             left = [residual - b @ np.linalg.lstsq(b, residual, rcond=None)[0] for b in bases]
             costs = samples.n_groups * np.log(np.square(left).sum((1, 2)) + 1e-20)
-            best = np.argmin(costs + _LEAST_GAIN * np.sign(range(len(costs))))
-            knees[feature], z[:, feature] = np.r_[0, options][best], curves[best]
-            residual = left[best]
-    return torch.from_numpy(knees) if knees.any() else None
+            best = np.argmin(costs + _LEAST_GAIN * np.r_[0, prices])
+            chosen[:, feature] = options[:2, best - 1] * (best > 0)
+            z[:, feature], residual = curves[best], left[best]
+    return [*torch.from_numpy(chosen)] if chosen.any() else []
 
 
-def _knees_to_try(column: np.ndarray) -> np.ndarray:
-    """From below the least size to above the greatest, within which x / knee stays finite."""
-    sizes = np.abs(column[np.abs(column) > 0])
-    least, greatest = np.clip([max(sizes.min(), sizes.max() * 1e-200), sizes.max()], 1e-300, 1e300)
-    # Where the values reach 0, a lower knee would only widen the gap around it.
-    lowest = least if np.nanmin(column) <= 0 <= np.nanmax(column) else least / _FAR
-    return np.r_[lowest, np.geomspace(least, greatest, 8)[1:], greatest * _FAR]
+def _is_skewed(column: np.ndarray) -> bool:
+    """Whether a value lies far from the median, compared with how far most do."""
+    halves = pd.Series(column / 2)  # whose differences can't overflow
+    distances = (halves - halves.median()).abs()
+    return distances.max() / scaling.BULK_LIMIT > distances.median()
+
+
+def _options(column: np.ndarray, has_true_zero: bool) -> np.ndarray:
+    """(3, any): a knee, an origin, and how many times the least gain they must bring.
+
+    In a formula, or under a log link, zero is the origin of power laws, and a column that is evenly
+    spread over decades gets its logarithm unless another scale is clearly better. Otherwise the
+    origin is the median or its nearest end, which move with any change of unit.
+    """
+    values = np.unique(column[column == column])
+    ends, middle = values[[0, -1]], np.median(values)
+    options = [(min(abs(ends).max(), 1e300) * _FAR, middle, 1)]
+    if has_true_zero and values[0] > 0:
+        options.append((values[0] / _FAR, 0, 1 if _is_skewed(np.log(values)) else -1))
+    for origin in (0 if has_true_zero else middle, ends[abs(ends - middle).argmin()]):
+        knees = np.quantile(abs(values - origin)[values != origin], _LEVELS)
+        options += [(knee, origin, 1) for knee in knees]
+    # No knee is so small that a value overflows when divided by it.
+    return np.maximum(options, [max(abs(ends).max() * 1e-200, 1e-300), -np.inf, 0]).T

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,9 +37,10 @@ class Preprocessor:
 
     @classmethod
     def fitted(
-        cls, encoder: Encoder, samples: Samples, how: scaling.Scaling, knees: Tensor | None = None
+        cls, encoder: Encoder, samples: Samples, how: scaling.Scaling, *asinh: Tensor | None
     ) -> "Preprocessor":
-        inputs = scaling.fit_input_scaler(samples, how, encoder.effect_features, knees)
+        """`asinh` is the features' knees and origins, if they have any."""
+        inputs = scaling.fit_input_scaler(samples, how, encoder.effect_features, *asinh)
         outputs = target_scaling.fit_output_scaler(samples, how)
         holds_trends = how.statistics == "robust" and how.bounded and encoder.trends
         return cls(
@@ -55,7 +55,7 @@ class Preprocessor:
         inputs, outputs = copy.deepcopy((self.inputs, self.outputs))
         outputs.steps = None  # they corrected the bias of the earlier weights
         if any((scaler.low == scaler.high).any() for scaler in (inputs, outputs)):
-            fresh = self.fitted(encoder, samples, how, inputs.knees)
+            fresh = self.fitted(encoder, samples, how, inputs.knees, inputs.origins)
             was_constant = outputs.low == outputs.high
             scaling.rescale_constant_columns(inputs, fresh.inputs, samples.x)
             scaling.rescale_constant_columns(outputs, fresh.outputs, samples.y)
@@ -127,7 +127,8 @@ class Preprocessor:
         for start in range(0, n_rows, step):
             rows = slice(start, start + step)
             values = schema.read(take_rows(table, rows)) if whole is None else whole[rows]
-            yield _as_tensor(values)
+            # pandas hands out read-only views, which torch doesn't take.
+            yield torch.from_numpy(np.require(values, requirements="WC"))
 
     def rows(self, samples: Samples, n_members: int, dtype: torch.dtype, device: str) -> Rows:
         """Scale in float64, and only then cast. Every member gets the same weights."""
@@ -151,16 +152,6 @@ class Preprocessor:
             slopes = self.outputs.slopes_at(torch.from_numpy(samples.y))
             variance = (torch.from_numpy(samples.variance) / slopes**2).to(device, dtype)
         return Rows(x, y, weight[:, None].expand(n_members, -1, -1), 1, groups, gradient, variance)
-
-
-def _as_tensor(values: np.ndarray) -> Tensor:
-    """Without a copy where torch allows it. The caller must not write to the result."""
-    if not values.flags.writeable:
-        values = values.view()
-        with suppress(ValueError):  # pandas hands out read-only views of memory that is writable
-            values.flags.writeable = True
-    can_share = values.flags.writeable and min(values.strides) >= 0
-    return torch.from_numpy(values if can_share else values.copy())
 
 
 def _trend_range(encoder: Encoder, inputs: InputScaler, samples: Samples) -> Tensor:

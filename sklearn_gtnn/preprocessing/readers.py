@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from sklearn_gtnn.preprocessing import date_spellings, level_spellings, spellings
+from sklearn_gtnn.preprocessing.calendar import HOUR
 from sklearn_gtnn.preprocessing.cells import Cells, distinct_text
 from sklearn_gtnn.preprocessing.messages import warn, wrong_kind
 from sklearn_gtnn.preprocessing.zones import Zone
@@ -114,7 +115,7 @@ class Dates(Reader):
 
     def _warn_of_daylight_saving(self, cells: Cells, moments: date_spellings.Moments) -> None:
         shifts = np.abs(moments.offsets - self.zone.offsets_at(moments.seconds))
-        if (is_shifted := (shifts == 3600) & (moments.offsets != 0)).any():
+        if (is_shifted := (shifts == HOUR) & (moments.offsets != 0)).any():
             warn(
                 cells.name,
                 f"holds dates such as {cells.text[is_shifted].iloc[0]!r}, an hour off the clock of "

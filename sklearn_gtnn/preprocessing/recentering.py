@@ -1,9 +1,4 @@
-"""Removing the bias of the predictions on the training rows, in each segment; and overconfidence.
-
-A segment is a cluster of predictions, and most tables have one. Training leaves a bias of about 1%
-of the target's std. If one segment's targets are a thousand times the others', that bias exceeds
-the others' mean, so each segment gets its own shift.
-"""
+"""Corrections of the output scaler after training: for a biased mean, and for overconfidence."""
 
 import copy
 from dataclasses import replace
@@ -12,46 +7,24 @@ import numpy as np
 import torch
 from scipy.optimize import minimize_scalar
 
-from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing.preprocessor import Preprocessor
 from sklearn_gtnn.preprocessing.samples import Samples
 from sklearn_gtnn.training.losses import Loss
 from sklearn_gtnn.training.rows import Rows
 
-# Rows are split at a gap of this many deviations of their predictions, with this many on each side.
-_LEAST_GAP, _FEWEST_ROWS = 0.5, 8
-_MOST_SEGMENTS = 8
 # The std of a normal prior, around 1, on the factor of tempering. On six yes/no tables, the best
 # factor for new rows was from 0.6 to 1.
 _FACTOR_STD = 0.2
-# Short of 1, so that rounding can't turn a level ramp into a falling one.
-_STEEPEST_FALL = 0.99
 
 
-def recentered(
-    preprocessor: Preprocessor, samples: Samples, z: torch.Tensor, keeps_order: bool = False
-) -> Preprocessor:
-    """`z` are the network's outputs for the samples.
-
-    With `keeps_order`, no ramp is so steep that a higher output would give a lower prediction.
-    """
-    scaler = copy.deepcopy(preprocessor.outputs)
-    predictions, bounded = scaler(z).numpy(), scaler.bound(z).numpy()
-    # Laid out as `OutputScaler.steps`. An unused ramp has height 0.
-    steps = np.zeros((3, _MOST_SEGMENTS - 1, z.shape[1])) + np.reshape([0, 1, 0], (3, 1, 1))
+def recentered(preprocessor: Preprocessor, samples: Samples, z: torch.Tensor) -> Preprocessor:
+    """With the mean prediction moved to the mean target. `z` are the network's outputs."""
+    scaler, weight = copy.deepcopy(preprocessor.outputs), samples.weight
+    predictions = scaler(z).numpy()
     for output in np.flatnonzero(scaler.low < scaler.high):
-        values, y, predicted = (each[:, output] for each in (bounded, samples.y, predictions))
-        segments = _segments(values)
-        shifts = [_shift(scaler, y[s], predicted[s], samples.weight[s]) for s in segments]
-        scaler.center[output] += shifts[0]
-        for index, height in enumerate(np.diff(shifts) / float(scaler.scale[output])):
-            # The ramp spans the middle half of the gap, so rows near a segment get its shift.
-            gap = values[segments[index][-1]], values[segments[index + 1][0]]
-            start, end = np.interp([0.25, 0.75], [0, 1], gap)
-            least = _STEEPEST_FALL * (start - end) if keeps_order else -np.inf
-            steps[:, index, output] = start, end, max(height, least)
-    if (is_used := steps[2].any(1)).any():
-        scaler.steps = torch.from_numpy(steps[:, is_used].copy())
+        mean = np.average(samples.y[:, output], weights=weight)
+        shift = scaler.link.shift(mean, predictions[:, output], weight)
+        scaler.center[output] += shift if np.isfinite(shift) else 0  # as where every count is 0
     return replace(preprocessor, outputs=scaler)
 
 
@@ -102,24 +75,3 @@ def within_evidence(preprocessor: Preprocessor, samples: Samples) -> Preprocesso
     scaler.low = scaler.low.maximum(low).where(is_yes_no, scaler.low)
     scaler.high = scaler.high.minimum(high).where(is_yes_no, scaler.high)
     return replace(preprocessor, outputs=scaler)
-
-
-def _segments(values: np.ndarray) -> list[np.ndarray]:
-    """The rows of each cluster, from the lowest value to the highest."""
-    whole, pending = list[np.ndarray](), [np.argsort(values, kind="stable")]
-    while pending:
-        rows = pending.pop(0)
-        gaps = np.diff(values[rows[_FEWEST_ROWS - 1 : len(rows) - _FEWEST_ROWS + 1]])
-        has_room = len(whole) + len(pending) + 1 < _MOST_SEGMENTS and len(rows) >= 2 * _FEWEST_ROWS
-        # Equal rows' predictions can differ by rounding.
-        if has_room and gaps.max() > max(_LEAST_GAP * values[rows].std(), 1e-6):
-            pending += np.split(rows, [gaps.argmax() + _FEWEST_ROWS])
-        else:
-            whole.append(rows)
-    return sorted(whole, key=lambda rows: values[rows[0]])
-
-
-def _shift(scaler: OutputScaler, y: np.ndarray, predicted: np.ndarray, weight: np.ndarray) -> float:
-    """What to add on the link's scale, to make the mean prediction the mean target."""
-    shift = scaler.link.shift(np.average(y, weights=weight), predicted, weight)
-    return shift if np.isfinite(shift) else 0.0  # as where every count is 0

@@ -107,13 +107,17 @@ def standardized(values: np.ndarray, weight: np.ndarray, robust: bool = False) -
 
 
 def fit_input_scaler(
-    samples: Samples, scaling: Scaling, effects: list[int], knees: torch.Tensor | None = None
+    samples: Samples,
+    scaling: Scaling,
+    effects: list[int],
+    knees: torch.Tensor | None = None,
+    origins: torch.Tensor | None = None,
 ) -> InputScaler:
     """A feature is scaled by its bulk, and levels off far from it, unless its extremes matter.
 
     They do in the `effects`, and wherever there is a knee.
     """
-    x = compressed(torch.from_numpy(samples.x), knees).numpy()
+    x = compressed(torch.from_numpy(samples.x), knees, origins).numpy()
     is_whole = np.isin(range(x.shape[1]), effects) | (knees is not None and (knees > 0).numpy())
     part = replace(samples, x=x).thinned(_STATISTIC_ROWS)
     statistics = robust_statistics if scaling.statistics == "robust" else moments
@@ -128,6 +132,7 @@ def fit_input_scaler(
         fill=torch.tensor(typical * (scaling.statistics == "none")),
         flagged=torch.tensor(flagged_columns(samples.x)),
         knees=knees,
+        origins=origins,
     )
     return widen_inputs(scaler, samples.x, scaling)
 

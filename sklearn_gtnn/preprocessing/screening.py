@@ -19,12 +19,6 @@ _FALSE_FINDS = 0.3
 _MOST_CHOSEN = 1 / 3
 
 
-def screening_seconds(n_rows: int, n_features: int) -> float:
-    """About what it takes on a typical core: a pass for each feature, and a decomposition."""
-    n_rows = min(n_rows, _MOST_ROWS)
-    return n_features * (5e-4 + 3e-7 * n_rows) + 3e-10 * min(n_rows, n_features) ** 3
-
-
 def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     """`sources` has the column that each feature comes from."""
     n_rows, n_features = samples.x.shape
@@ -32,10 +26,7 @@ def useless_columns(samples: Samples, sources: np.ndarray) -> list[int]:
     if not is_wide or n_rows < _FEWEST_ROWS:
         return []
     samples = samples.thinned(_MOST_ROWS)
-    targets, weight = (
-        additive.standardized_targets(samples.y, samples.weight),
-        additive.observations(samples),
-    )
+    targets = additive.standardized_targets(samples.y, weight := additive.observations(samples))
     factors = [Factor.binned(cells, _N_BINS, _FALSE_FINDS / n_features) for cells in samples.x.T]
     tables, residuals = additive.backfit(factors, targets, weight)
     # A feature that acts only together with another still changes the residuals' size.

@@ -58,8 +58,8 @@ def resembles_measures(text: pd.Series) -> bool:
 
 
 def count_words(cell: str) -> int:
-    """What has a digit in it is no word."""
-    return len(_WORD.findall(cell))
+    """What has a digit in it is no word, and what is capitalised may be part of a name."""
+    return sum(not word.istitle() for word in _WORD.findall(cell))
 
 
 def commonest_unit(text: pd.Series) -> str:

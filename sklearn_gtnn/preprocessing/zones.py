@@ -8,8 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
+from sklearn_gtnn.preprocessing.calendar import DAY
+
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
-_DAY = 86_400
+_DAY = int(DAY)
 # The table covers 1900 to 2100. No zone has changed its offset and changed back within three days.
 _SCANNED = range(-25_567 * _DAY, 47_482 * _DAY, 3 * _DAY)
 

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from skorch.callbacks import EarlyStopping
 
 from sklearn_gtnn import QTNNRegressor, budget_path, load
-from sklearn_gtnn.preprocessing.recentering import recentered
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 # Far past the training range, and densely within it.
@@ -108,18 +107,6 @@ def test_a_stream_and_a_path_keep_the_signs(wavy):
     for budget, model in zip([150, 40], budget_path(estimator, *wavy, [150, 40]), strict=True):
         assert_keeps(model, wavy[0])
         assert model.n_params_ <= budget
-
-
-def test_recentering_keeps_the_order(data):
-    model = brief().fit(*data)
-    preprocessor = model._model.preprocessor
-    # Two segments, of which the higher has the lower targets.
-    z = torch.tensor([-0.1, 0.1], dtype=torch.float64).repeat(10)[:, None]
-    samples = type("Rows", (), {"y": -20 * z.numpy(), "weight": np.ones(20)})
-    sweep = torch.linspace(-0.2, 0.2, 50, dtype=torch.float64)[:, None]
-    for keeps_order in (False, True):
-        outputs = recentered(preprocessor, samples, z, keeps_order).outputs
-        assert (outputs(sweep).diff(dim=0) > 0).all() == keeps_order
 
 
 def test_a_table_is_learned_with_interactions_of_its_constrained_column(tmp_path):

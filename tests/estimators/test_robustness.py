@@ -1,6 +1,7 @@
 """Units, wild targets, divergence, and training on."""
 
 import pickle
+import re
 
 import numpy as np
 import pytest
@@ -44,17 +45,19 @@ def test_a_high_learning_rate_still_learns_and_an_absurd_one_is_named():
             model.set_params(learning_rate_init=rate).fit(X, y)
 
 
-@pytest.mark.parametrize(
-    ("preset", "fills"),
-    [("table", [-1e8, 1e12, 9.97e36, -1.7e308]), ("paper", [-1e8, 9.97e36]), ("function", [1e12])],
-)
-def test_a_fill_value_in_y_leaves_the_clean_fit(preset, fills):
+@pytest.mark.parametrize("fill", [1e30, 9.97e36, -1.7e308])
+def test_a_fill_value_in_y_is_named(fill):
     X, y = wave(300, 0.1)
-    expected = brief(preset).fit(X[2:], y[2:]).predict(X)
-    for fill in fills:
-        with pytest.warns(UserWarning, match="fill value, and 2 such rows are left out"):
-            model = brief(preset).fit(X, np.r_[fill, fill, y[2:]])
-        np.testing.assert_array_equal(model.predict(X), expected)
+    with pytest.raises(ValueError, match=re.escape(f"y holds {fill:g}, which looks like a fill")):
+        brief().fit(X, np.r_[fill, fill, y[2:]])
+
+
+@pytest.mark.parametrize(("on", "off"), [(0.02, 1e-9), (5e6, 0.5), (3e35, 1e33)])
+def test_a_switch_keeps_the_rows_that_are_on(on, off):
+    X, noise = wave(400, 0.1)
+    X[:, 0] = np.arange(400) % 20 == 0
+    y = np.where(X[:, 0], on, off) * (1 + noise / 100)
+    assert quick().fit(X, y).predict(X[::20]).mean() == pytest.approx(on, rel=0.05)
 
 
 @pytest.mark.filterwarnings("error::UserWarning", CUT_SHORT)

@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from helpers import CUT_SHORT, NEURONS, Lorentzian, brief, quick, sparse
 
 from sklearn_gtnn.nn import ACTIVATIONS
@@ -122,10 +123,12 @@ def test_several_outputs_of_a_screened_table(tmp_path):
 
 
 @pytest.mark.parametrize("loss", ["squared_error", "gamma"])
-def test_segments_that_are_recentred_apart(data, loss, tmp_path):
+def test_the_ramps_of_an_earlier_release(data, loss, tmp_path):
     X = np.c_[data[0], np.arange(240) % 3]
     model = quick(max_iter=3, loss=loss).fit(X, np.c_[50 ** X[:, 3], X[:, 0] + 2] * (4 + X[:, 1:2]))
-    assert model.to_torch().outputs.steps is not None
+    model._model.preprocessor.outputs.steps = (
+        torch.tensor([-0.5, 0.5, 0.3]).double()[:, None, None].repeat(1, 1, 2)
+    )
     assert_c_agrees(model, np.c_[X[:40, :3], np.linspace(0, 2, 40)], tmp_path)
 
 

@@ -122,8 +122,6 @@ def test_a_mixed_frame_has_an_input_for_each_column(tmp_path):
     y += frame["zoned"].dt.hour / 4
     frame.loc[::20, "y"] = -99999
     model = quick(max_iter=2, n_neighbors=8).fit(frame, y + 50 * (frame["X"] == 1))
-    assert model._model.preprocessor.encoder.tailed
-    assert model._model.preprocessor.outputs.steps is not None
     assert {e.part for e in model._model.preprocessor.encoder.effects} > {None, "day of the month"}
     model.export_onnx(tmp_path / "model.onnx")
     session = runtime.InferenceSession(tmp_path / "model.onnx")

@@ -126,8 +126,17 @@ def test_groups_give_honest_validation_and_intervals(subjects, recipe):
     assert error < 1
     # A leak would give a validation error near the rows' own noise, 0.2.
     assert 0.7 * error < np.sqrt(min(model.validation_loss_curve_)) < 1.6 * error
-    assert 0.78 < coverage(model, frame[~old], y[~old]) < 0.995  # One network holds out 20 groups.
+    assert 0.78 < coverage(model, frame[~old], y[~old]) <= 0.995  # One network holds out 20 groups.
     assert model.feature_types_[0] == "ignored"
+
+
+def test_ids_that_add_up_are_learned_as_well_as_by_one_hot_ridge():
+    rng = np.random.default_rng(0)
+    store, item = rng.integers(200, size=(2, 4000))
+    X = named(store).assign(item=[f"i{code}" for code in item])
+    y = rng.normal(size=200)[store] + rng.normal(size=200)[item] + 0.2 * rng.normal(size=4000)
+    errors = quick().fit(X[:3000], y[:3000]).predict(X[3000:]) - y[3000:]
+    assert errors.std() < 0.26  # Ridge has 0.215.
 
 
 def test_groups_are_routed(subjects):

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import CUT_SHORT, coverage, quick, samples_of
+from helpers import CUT_SHORT, coverage, quick
 
 from sklearn_gtnn import load
 from sklearn_gtnn.preprocessing.data import Data
@@ -57,21 +57,13 @@ def test_an_open_end_date_leaves_the_other_dates_their_say():
     assert quick().fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.97
 
 
-def test_only_a_tail_that_matters_gets_a_second_scale():
+def test_a_tail_that_matters_is_followed_and_wild_cells_are_not():
     rng = np.random.default_rng(0)
-    X = np.c_[np.exp(2 * rng.normal(size=(1000, 2))), rng.normal(size=1000)]
+    X = np.c_[np.exp(2 * rng.normal(size=(2000, 2))), rng.normal(size=2000)]
     y = X[:, 0] + 30 * X[:, 2]
     X[:20, 2] = rng.normal(0, 50, 20)
-    samples = samples_of(X, y)
-    assert tailed_features(samples, levels_off=True) == [0]
-    assert tailed_features(samples, levels_off=False) == []
-
-
-def test_a_second_scale_never_breaks_the_budget():
-    X = np.r_[np.arange(60.0), 99999][:, None]
-    options = {"width": 4, "depth": 2, "n_estimators": 1, "embedding": None, "max_iter": 1}
-    assert quick(**options).fit(X, X[:, 0] % 5).n_params_ == 29
-    assert quick(**options, max_params=21).fit(X, X[:, 0] % 5).n_params_ == 21
+    is_within = X[1000:, 0] < X[:1000, 0].max()
+    assert quick().fit(X[:1000], y[:1000]).score(X[1000:][is_within], y[1000:][is_within]) > 0.97
 
 
 RNG = np.random.default_rng(0)

@@ -151,6 +151,7 @@ def test_free_text_gets_a_warning_that_points_to_the_recipe(cells):
             )
         ),
         NOTES[:30] * 5,
+        [f"University of {a.title()} {b.title()} Press" for a in WORDS for b in WORDS],
     ],
 )
 def test_ids_and_recurring_phrases_are_no_free_text(cells):

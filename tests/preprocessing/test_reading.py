@@ -107,11 +107,24 @@ def test_ids_that_python_would_take_for_numbers_stay_apart():
     assert len(set(read(["1_1", "11", "1_2", "12"]))) == 4
 
 
-def test_case_and_spaces_make_one_level_unless_the_type_declares_them_apart():
-    messy = COLOURS.mask(DAYS.dt.day < 10, COLOURS.str.upper().str.replace(" ", "  ") + " ")
+def test_spaces_make_one_level_unless_the_type_declares_them_apart():
+    messy = COLOURS.mask(DAYS.dt.day < 10, COLOURS.str.replace(" ", "  ") + " ")
     messy = messy.mask(DAYS.dt.day > 20, COLOURS.str.normalize("NFD"))
     np.testing.assert_array_equal(read(messy), read(COLOURS))
     assert len(set(read(pd.Categorical(["Red", "red", " Red"])))) == 3
+
+
+def test_levels_that_differ_in_case_stay_apart():
+    with pytest.warns(UserWarning, match="'c' of X holds levels that differ only in case") as found:
+        codes = read(["AA", "Aa", "aa", "BB"], ["AA", "Aa ", "aa", "BB", " bb", "aA"])
+    assert len(found) == 1
+    np.testing.assert_array_equal(codes, [0, 1, 2, 3, 3, np.nan])
+
+
+@pytest.mark.parametrize("count", [3, 400])
+def test_zero_padded_integers_are_levels(count):
+    codes = [f"{code:05}" for code in np.linspace(501, 99950, count).astype(int)]
+    np.testing.assert_array_equal(read(codes), range(count))
 
 
 @pytest.mark.parametrize(
@@ -221,7 +234,7 @@ def test_a_messy_frame_gives_the_clean_model(frame):
     messy = frame.assign(
         amount=AMOUNTS.map("{:,.2f}".format),
         day=MOMENTS.dt.strftime("%d.%m.%Y %H:%M"),
-        colour=COLOURS.mask(AMOUNTS > 0, COLOURS.str.upper()),
+        colour=COLOURS.mask(AMOUNTS > 0, " " + COLOURS),
     )
     fits = [quick(max_iter=2).fit(X, AMOUNTS).predict(X) for X in (frame, messy)]
     np.testing.assert_array_equal(*fits)

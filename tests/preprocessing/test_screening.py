@@ -7,7 +7,6 @@ from helpers import CUT_SHORT, quick, samples_of
 from skorch.callbacks import Callback
 
 from sklearn_gtnn.preprocessing.screening import useless_columns
-from sklearn_gtnn.training import pace
 
 pytestmark = pytest.mark.filterwarnings(CUT_SHORT)
 
@@ -34,13 +33,6 @@ def test_many_weak_columns_are_all_kept(wide):
     X, noise = wide
     model = quick(max_iter=1).fit(X[:600], (X[:, 0] + X.sum(1) / 20 + noise)[:600])
     assert "ignored" not in model.feature_types_
-
-
-def test_a_time_limit_that_is_too_short_for_it_skips_it(wide, monkeypatch):
-    monkeypatch.setattr(pace, "perf_counter", lambda: 0.0)
-    X, y = wide[0][:200], wide[0][:200, 0]
-    assert "ignored" in quick(max_iter=1, max_time=60).fit(X, y).feature_types_
-    assert "ignored" not in quick(max_iter=1, max_time=0.01).fit(X, y).feature_types_
 
 
 def test_columns_that_screening_misses_are_kept_by_held_out_error():

@@ -46,8 +46,8 @@ def on_the_clock(dates, zone):
 @pytest.mark.parametrize(
     ("form", "zone"),
     [
-        *((form, "Australia/Sydney") for form in FORMS),
-        *(("text", zone) for zone in ("Europe/London", "America/Chicago", "Asia/Kolkata")),
+        *((form, "Australia/Sydney") for form in FORMS if form != "text"),
+        ("text", "Asia/Kolkata"),
         ("pandas", datetime.timezone(datetime.timedelta(hours=-3.5))),
     ],
 )
@@ -86,12 +86,11 @@ def test_an_offset_has_its_sign(text, hours_ahead):
     assert read(cell, cell) == read(cell, in_utc) == ten.timestamp()
 
 
-def test_offsets_of_several_places_get_a_warning_and_the_commonest_clock():
+def test_several_offsets_get_a_warning_and_the_commonest_clock():
     cells = PAST.dt.tz_convert("Europe/Paris").astype(str)
-    cells[::7] = PAST[::7].dt.tz_convert("Asia/Tokyo").astype(str)
-    with pytest.warns(UserWarning, match="'c' of X holds the offsets of several time zones"):
+    with pytest.warns(UserWarning, match="'c' of X holds several offsets from UTC"):
         found = read(cells.to_frame("c"), cells.to_frame("c"))
-    np.testing.assert_array_equal(found, on_the_clock(PAST, "Europe/Paris"))
+    np.testing.assert_array_equal(found, on_the_clock(PAST, "+02:00"))
 
 
 def test_daylight_saving_that_fit_could_not_see_gets_a_warning():

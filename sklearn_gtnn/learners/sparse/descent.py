@@ -45,9 +45,8 @@ class Descent:
             np.geomspace(first, budgets[-1], max(n_sizes, 0) + 1)[1:].round().astype(int).tolist()
         )
         sizes = sorted({*between, *budgets}, reverse=True)
-        shares = np.minimum(sizes, first) ** 0.25 * np.where(
-            np.isin(sizes, budgets), _BUDGET_WORK, 1
-        )
+        # Swaps are cheaper in a smaller network, and matter more.
+        shares = np.where(np.isin(sizes, budgets), _BUDGET_WORK, 1) / np.minimum(sizes, first)
         ends = shares.cumsum() / shares.sum()
         for size, begin, until in zip(sizes, [0, *ends], ends, strict=False):
             # Each size gets its own work, even if the earlier ones overspent.

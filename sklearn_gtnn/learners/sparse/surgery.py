@@ -29,7 +29,8 @@ def pruned(network: SparseNetwork, rows: Rows, size: int, damping: float) -> Spa
         nodes, owners = network.positions[0], network.architecture.owners()[network.positions[1]]
         is_last = nodes.bincount()[nodes] == 1
         sizes = 1 + is_last * owners.bincount(minlength=int(nodes.max()) + 1)[nodes]
-        count = min(excess, DENSE_LIMIT // 2)
+        # A small network loses one weight at a time, since a few together can cut off a neuron.
+        count = min(excess, 1 + len(block) ** 2 // (2 * DENSE_LIMIT))
         dropped, _, moved = prune_by_saliency(
             curvature[None], weights[block][None].double(), count, ridge, sizes[block]
         )
