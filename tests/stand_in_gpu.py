@@ -14,6 +14,8 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
+from sklearn_gtnn.training.solvers import adam
+
 # These hand a value to Python, or have a result whose size depends on values.
 WAITING = {"item", "tolist", "equal", "nonzero", "unique"}
 WAITING |= {"__bool__", "__float__", "__index__", "__int__"}
@@ -50,6 +52,10 @@ class StandInGPU(TorchFunctionMode):
         }
         for name, answer in answers.items():
             self._patches.enter_context(mock.patch(name, return_value=answer))
+        # Graphs have a stand-in of their own.
+        self._patches.enter_context(
+            mock.patch.object(adam, "step_and_capture", lambda step, _: step() or step)
+        )
         return super().__enter__()
 
     def __exit__(self, *error):

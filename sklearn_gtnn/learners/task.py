@@ -84,9 +84,8 @@ class Task:
         return self.settings.scaling.targets(encode(self.preprocessor.encoder, given))
 
     def threads(self) -> AbstractContextManager:
-        settings, n_rows = self.settings, len(self.samples)
-        has_own = settings.solver.has_own_threads(settings.training, n_rows, settings.device)
-        return threads_for(n_rows, settings.training.shapes[0].n_params, has_own)
+        options, n_rows = self.settings.training, len(self.samples)
+        return threads_for(min(options.batch_size or n_rows, n_rows), options.shapes[0].n_params)
 
     def new_solver(self, split: Split) -> Solver:
         settings, request = self.settings, self.request

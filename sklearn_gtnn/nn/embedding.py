@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sklearn_gtnn.nn.linear import Constant, fill_uniform
+from sklearn_gtnn.nn.linear import Constant, columns, fill_uniform
 
 #: Starting frequencies, in cycles per unit. No single scale suits every table.
 SLOWEST, FASTEST = 0.1, 8.0
@@ -45,12 +45,10 @@ class PeriodicEmbedding(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         # Members that share their rows share this work too.
         rows = x[:1] if x.shape[0] > 1 and x.stride(0) == 0 and not x.requires_grad else x
-        x = soft_clip(rows).expand_as(x)
-        repeated = x[..., list(self.periodic_inputs) or slice(self.n_periodic)].repeat(
-            1, 1, self.n_waves
-        )
-        waves = torch.addcmul(self.phases(x), repeated, self.frequencies(x)).cos()
-        return torch.cat([x, waves], -1) * self.scales(x)
+        rows = soft_clip(rows)
+        periodic = columns(rows, self.periodic_inputs or range(self.n_periodic))
+        angles = self.phases(x).addcmul(periodic.repeat(1, 1, self.n_waves), self.frequencies(x))
+        return torch.cat([rows.expand_as(x), angles.cos()], -1) * self.scales(x)
 
     @torch.no_grad()
     def reset_parameters(

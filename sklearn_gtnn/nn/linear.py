@@ -1,5 +1,7 @@
 """The only modules with parameters. Jacobians are computed from their inputs and outputs."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import torch
@@ -10,6 +12,12 @@ from torch.nn import functional
 def softplus(z: Tensor) -> Tensor:
     # Past the threshold torch returns z. At its default of 20, that jump shows in float64.
     return functional.softplus(z, threshold=40)
+
+
+def columns(x: Tensor, indices: Sequence[int]) -> Tensor:
+    """x[..., indices], by slices: a CUDA graph can't copy a list to the device."""
+    runs = [[*run] for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0])]
+    return torch.cat([x[..., :0], *(x[..., run[0][1] : run[-1][1] + 1] for run in runs)], -1)
 
 
 class _Resizable(nn.Module):

@@ -48,7 +48,8 @@ class MonotoneLayer(nn.Module):
         return self.total(torch.cat([terms, rising], -1))
 
     def _upward(self, x: Tensor) -> Tensor:
-        return x[..., self.inputs] * x.new_tensor(self.signs)
+        by_sign, pairs = {1: x, -1: -x}, zip(self.inputs, self.signs, strict=True)
+        return torch.stack([by_sign[sign][..., index] for index, sign in pairs], -1)
 
     @torch.no_grad()
     def reset_parameters(self, generator: torch.Generator | None = None) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from sklearn_gtnn.nn.architecture import Architecture
 from sklearn_gtnn.nn.embedding import PeriodicEmbedding
 from sklearn_gtnn.nn.layers import Branches, GeneralLayer
-from sklearn_gtnn.nn.linear import Linear, fill_uniform
+from sklearn_gtnn.nn.linear import Linear, columns, fill_uniform
 from sklearn_gtnn.nn.monotone import MonotoneLayer
 from sklearn_gtnn.nn.neighbors import Neighbors, Search
 from sklearn_gtnn.nn.warp import Warp
@@ -150,7 +150,7 @@ class Network(nn.Module):
             return x
         # Members that share their rows still do afterwards.
         rows = x[:1] if x.ndim == 3 and x.stride(0) == 0 else x
-        return rows[..., self._built_as.free_inputs].expand(*x.shape[:-1], -1)
+        return columns(rows, self._built_as.free_inputs).expand(*x.shape[:-1], -1)
 
     def features(self, x: Tensor, n_layers: int | None = None) -> Tensor:
         """(members, rows, inputs) → the values after `n_layers` hidden layers, by default all."""

@@ -51,6 +51,12 @@ def need_validation(items: Iterable) -> bool:
     return any(_monitors_validation(c) or _scores_validation(c) for c in bare(items))
 
 
+def watch_steps(items: Iterable) -> bool:
+    """Whether any acts on batches or gradients, and so needs steps that run in Python."""
+    hooks = "on_batch_begin", "on_batch_end", "on_grad_computed"
+    return any(_has_hook(callback, hook) for callback in bare(items) for hook in hooks)
+
+
 def load_checkpoint(items: Iterable) -> bool:
     return any(isinstance(callback, LoadInitState) for callback in bare(items))
 
@@ -73,18 +79,21 @@ def applicable(items: Iterable, solver: Solver) -> list:
 
 
 def _why_idle(callback: Any, solver: Solver) -> str:
-    hook = getattr(type(callback), "on_grad_computed", Callback.on_grad_computed)
     if isinstance(callback, InputShapeSetter):
         return "the estimator sizes its network itself"
     if isinstance(callback, LRScheduler) and not solver.has_learning_rate:
         return "the solver has no learning rate. Use solver='adam'"
-    if hook is not Callback.on_grad_computed and not solver.has_gradients:
+    if _has_hook(callback, "on_grad_computed") and not solver.has_gradients:
         return "the solver computes no gradients, so on_grad_computed isn't called"
     if isinstance(callback, ParamMapper) and solver.grows:
         return "a growing network keeps replacing its parameters. Use solver='adam' or 'lbfgs'"
     if _scores_validation(callback) and solver.split.validation is None:
         return "there are no validation rows. Pass on_train=True"
     return ""
+
+
+def _has_hook(callback: Any, name: str) -> bool:
+    return getattr(type(callback), name, None) not in (None, getattr(Callback, name))
 
 
 def _monitors_validation(callback: Any) -> bool:

@@ -17,6 +17,7 @@ from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training import progress
+from sklearn_gtnn.training.callbacks import watch_steps
 from sklearn_gtnn.training.history import FastHistory
 from sklearn_gtnn.training.interrupts import noting_ctrl_c
 from sklearn_gtnn.training.pace import StopReason, StopTraining
@@ -96,6 +97,7 @@ class GTNNNet(NeuralNetRegressor):
         self.stop_reason_: StopReason = "max_iter"
         rows, resumes = self.solver.split.train, progress.can_resume(self, earlier)
         self._datasets = self._dataset(rows), self._dataset(self.solver.split.validation)
+        self._watches_steps = watch_steps(self.callbacks or ())
         self.solver.begin()
         with noting_ctrl_c() as self._ctrl_c:
             try:
@@ -194,7 +196,7 @@ class GTNNNet(NeuralNetRegressor):
 
     def train_step(self, batch: Rows, **fit_params: Any) -> dict[str, Any]:
         """The "loss" is each output's, scaled and summed over the members."""
-        notify = (lambda: self._notify_gradients(batch)) if self.callbacks else None
+        notify = (lambda: self._notify_gradients(batch)) if self._watches_steps else None
         losses, outputs = self.solver.step(batch, notify)
         return self._with_own_units(losses, outputs, batch)
 
@@ -267,7 +269,7 @@ class GTNNNet(NeuralNetRegressor):
         return {"loss": losses, "y_pred": outputs}
 
     def _batch(self, rows: Rows) -> tuple[Tensor, Tensor]:
-        return rows.listed(rows.x), self.units.targets(rows.listed(rows.y))
+        return rows.listed(rows.x).clone(), self.units.targets(rows.listed(rows.y))
 
     def _dataset(self, rows: Rows | None) -> Any:
         if rows is None:

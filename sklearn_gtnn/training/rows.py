@@ -9,8 +9,6 @@ from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 
-_GATHERED_BATCHES = 64
-
 
 @dataclass(frozen=True)
 class Rows:
@@ -96,31 +94,34 @@ class Split:
 
 
 class Batches:
-    """An iterator for skorch: one shuffle per epoch, then slices of nearly equal length.
+    """An iterator for skorch: one shuffle per epoch, then batches of one size.
 
-    Weights are scaled so that the mean of an epoch's batch losses is the loss on all rows.
+    Each batch overwrites the tensors of the one before, as a CUDA graph needs. The last is filled
+    up with rows of the first. Weights are scaled so that a batch's loss estimates that on all rows.
     """
 
     def __init__(
         self, rows: Rows, batch_size: int | None, rng: np.random.Generator | None = None
     ) -> None:
         self.n_batches = -(-len(rows) // (batch_size or len(rows)))
-        self.rows, self.rng = rows, rng
+        self.rows, self.rng, self.batch = rows, rng, rows
+        if self.n_batches > 1:
+            size = -(-len(rows) // self.n_batches)
+            self.sources = rows.x, rows.y, rows.weight * (len(rows) / size)
+            self.batch = Rows(*(each[..., :size, :].clone() for each in self.sources))
 
     def __len__(self) -> int:
         return self.n_batches
 
     def __iter__(self) -> Iterator[Rows]:
-        rows = self.rows
-        if self.n_batches == 1:
-            yield rows
+        if (batch := self.batch) is self.rows:
+            yield batch
             return
-        order = np.arange(len(rows)) if self.rng is None else self.rng.permutation(len(rows))
-        batches = torch.from_numpy(order).to(rows.x.device).tensor_split(self.n_batches)
-        # A few batches at a time, since a shuffled copy of all rows would double their memory.
-        for start in range(0, self.n_batches, _GATHERED_BATCHES):
-            some = batches[start : start + _GATHERED_BATCHES]
-            index, sizes = torch.cat(some), list(map(len, some))
-            x, y, weight = (each.index_select(-2, index) for each in (rows.x, rows.y, rows.weight))
-            parts = x, y, weight * self.n_batches
-            yield from map(Rows, *(part.split(sizes, -2) for part in parts))
+        order = (
+            np.arange(len(self.rows)) if self.rng is None else self.rng.permutation(len(self.rows))
+        )
+        order = np.resize(order, (self.n_batches, len(batch)))
+        for index in torch.from_numpy(order).to(batch.x.device):
+            for source, place in zip(self.sources, (batch.x, batch.y, batch.weight), strict=True):
+                torch.index_select(source, -2, index, out=place)
+            yield batch

@@ -20,14 +20,10 @@ _SMALL_PARAMS = 500_000
 _outer_count: ContextVar[int] = ContextVar("outer_count")
 
 
-def threads_for(n_rows: int, n_params: int, has_own_threads: bool) -> AbstractContextManager:
+def threads_for(n_rows: int, n_params: int) -> AbstractContextManager:
+    """`n_rows` are those of one step."""
     is_small = n_rows <= _SMALL_ROWS and n_params <= _SMALL_PARAMS
-    return one_thread() if is_small or has_own_threads else nullcontext()
-
-
-def allowed_threads() -> int:
-    """torch's count outside any fit. In a search's worker, it is the worker's share."""
-    return _outer_count.get(0) or torch.get_num_threads()
+    return one_thread() if is_small else nullcontext()
 
 
 @contextmanager

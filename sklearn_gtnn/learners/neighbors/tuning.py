@@ -10,6 +10,7 @@ from sklearn_gtnn.learners.neighbors.store import Store, unpacked
 from sklearn_gtnn.model.tree_search import ROUGH, TreeSearch
 from sklearn_gtnn.nn.embedding import soft_clip
 from sklearn_gtnn.nn.neighbors import Neighbors, kernel
+from sklearn_gtnn.training.optimizers import AdamW
 from sklearn_gtnn.training.pace import Clock
 from sklearn_gtnn.training.rows import Rows
 
@@ -102,18 +103,16 @@ def _improved(tuning: Tuning, trials: list[Trial]) -> tuple[Tuning, float]:
     squares, weights, residuals, offsets, errors, weight = map(torch.cat, parts)
     weight = weight / (weight * errors.square()).sum().clamp(min=1e-30)
     vector = tuning.vector.clone().requires_grad_()
-    tuning, (mean, square) = replace(tuning, vector=vector), vector.new_zeros(2, len(vector))
-    for step in range(1, _STEPS + 1):
+    tuning, optimizer = replace(tuning, vector=vector), AdamW([{"params": [vector]}], _RATE, 0.99)
+    for _ in range(_STEPS):
         with torch.enable_grad():
             factor, residual_share, output_share = unpacked(vector[_MIX])
             pulls = (factor * weights * kernel(squares @ tuning.scales.square()))[..., None]
             values = residual_share * residuals + output_share * offsets
             share = (weight * (errors + (pulls * values).sum(1) / (1 + pulls.sum(1))) ** 2).sum()
             cost = share + tuning.penalty() / len(errors)
-        gradient = torch.autograd.grad(cost, vector)[0].nan_to_num(0, 0, 0)
-        mean.lerp_(gradient, max(0.2, 1 / step))
-        square.lerp_(gradient * gradient, 1 / step)
-        vector.detach().sub_(_RATE * mean / (square.sqrt() + 1e-12))
+        vector.grad = torch.autograd.grad(cost, vector)[0].nan_to_num(0, 0, 0)
+        optimizer.step()
     return replace(tuning, vector=vector.detach()), float(share.detach())
 
 

@@ -1,4 +1,4 @@
-"""Adam on mini-batches, with a linear fall of the learning rate."""
+"""Adam and Muon on mini-batches, with a linear fall of the learning rate."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,40 +8,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.training.backpropagation import is_written_out
-from sklearn_gtnn.training.member_groups import MemberGroups
-from sklearn_gtnn.training.options import Options
+from sklearn_gtnn.training.graph_replay import step_and_capture
+from sklearn_gtnn.training.optimizers import AdamW
 from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Batches, Rows
-from sklearn_gtnn.training.solvers.adamw import AdamW
 from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
-from sklearn_gtnn.training.threads import allowed_threads
 
-# A member's rows times its parameters. Past this, a step is all arithmetic, which torch does well.
-_MOST_WRITTEN_OUT_WORK = 2e7
-# On smaller batches, threads spend what they gain on waiting for each other.
-_THREADED_BATCH = 1000
 # Factors on the learning rate. An embedding's scales select its features, and must do so before the
 # matrices fit noise with them. Positive weights have further to go, as they act through softplus.
 _PACES = {"embedding": 3, "monotone": 2}
+# The moving average of the weights is updated once in so many steps.
+_AVERAGE_EVERY = 4
 
 
 class Adam(Solver):
     """Adam with decoupled weight decay: each step shrinks weights by rate·alpha.
 
     The rate falls over `max_iter` epochs, or over the time limit if that ends first.
+
+    On CUDA the step is recorded once, and then replayed as a graph. So every tensor that it reads
+    or writes must keep its address: the batch, the weights and the optimizer's state.
     """
 
     takes_batches = has_learning_rate = True
 
-    optimizer_class = AdamW
     optimizer: AdamW
-
-    @classmethod
-    def has_own_threads(cls, options: Options, n_rows: int, device: str) -> bool:
-        shape, batch_size = options.shapes[0], min(options.batch_size or n_rows, n_rows)
-        is_small = batch_size * shape.n_params / shape.n_members <= _MOST_WRITTEN_OUT_WORK
-        return device == "cpu" and is_small and is_written_out(shape)
 
     def make_optimizer(self) -> torch.optim.Optimizer:
         groups: dict[tuple, list[Tensor]] = {}
@@ -49,62 +40,69 @@ class Adam(Solver):
             # The linear path is fitted by ridge regression, whose shrinkage Adam would undo.
             if not name.startswith("skip"):
                 groups.setdefault(tuple(self.group_options(name).items()), []).append(parameter)
-        return self.optimizer_class(
-            [{"params": group, **dict(options)} for options, group in groups.items()],
-            {"lr": self.options.learning_rate_init, "betas": (0.9, self.options.beta2)},
-        )
+        listed = [{"params": group, **dict(options)} for options, group in groups.items()]
+        return AdamW(listed, self.options.learning_rate_init, self.options.beta2)
 
     def group_options(self, name: str) -> dict[str, Any]:
         pace = _PACES.get(name.partition(".")[0], 1)
         return {"weight_decay": self.options.alpha * is_penalised(name), "pace": pace}
 
     def begin(self) -> None:
-        self._schedule = self.clock.part(1)
+        self._schedule, self._n_steps = self.clock.part(1), 0
+        self._batches = Batches(self.split.train, self.options.batch_size, self.rng)
+        self._chunk_rows = 8 * self.network.chunk_rows
         self._parameters = list(self.network.parameters())
-        self._backpropagate = self._choose_backpropagation()
-        self._n_steps, self._planned_steps = (
-            0,
-            self.options.max_iter * len(self.batches(self.split.train)),
-        )
-        self._average = (
-            [p.detach().clone() for p in self._parameters] if self.options.averaging else []
-        )
-
-    def _choose_backpropagation(self) -> Callable[[Rows], Step]:
-        rows = self.split.train
-        if not self.has_own_threads(self.options, len(rows), rows.x.device.type):
-            return partial(self.backpropagate, chunk_rows=8 * self.network.chunk_rows)
-        is_threaded = len(rows) / len(self.batches(rows)) >= _THREADED_BATCH
-        n_threads = allowed_threads() if is_threaded else 1
-        return MemberGroups(self.network, self.loss, n_threads).backpropagate
+        self._average = [p.detach().clone() for p in self._parameters if self.options.averaging]
+        self._replay: Callable[[], None] | None = None
+        self._recorded: list = []
 
     def batches(self, rows: Rows) -> Batches:
-        return Batches(rows, self.options.batch_size, self.rng)
+        # Between epochs a callback may freeze or replace a weight, which a graph wouldn't notice.
+        now: list = [(p.requires_grad, p.data_ptr()) for p in self._parameters]
+        now += [(group["betas"], group["weight_decay"]) for group in self.optimizer.param_groups]
+        if now != self._recorded:
+            self._recorded, self._replay = now, None
+        return self._batches
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
-        if self.options.final_rate_share is not None:
-            rate = self.options.learning_rate_init * (
-                1 - (1 - self.options.final_rate_share) * self._progress()
-            )
+        if (last := self.options.final_rate_share) is not None:
+            rate = self.options.learning_rate_init * (1 - (1 - last) * self._progress())
             for group in self.optimizer.param_groups:
                 group["lr"] = rate * group["pace"]
+        self.optimizer.step(partial(self._replay_or_descend, rows, on_gradients))
+        if self._n_steps % _AVERAGE_EVERY == 0:
+            for average, parameter in zip(self._average, self._parameters, strict=False):
+                share = _AVERAGE_EVERY / (self.options.averaging * (1 + self._n_steps))
+                average.lerp_(parameter.detach(), min(share, 1))
+        self._n_steps += 1
+        losses, outputs = self._result
+        return losses.clone(), outputs  # the next replay overwrites them
+
+    def _replay_or_descend(self, rows: Rows, on_gradients: Hook) -> None:
+        descend = partial(self._descend, rows, on_gradients)
+        if on_gradients or not self._n_steps:
+            descend()
+        elif self._replay:
+            self._replay()
+        else:
+            self._replay = step_and_capture(descend, rows.x.device)
+
+    def _descend(self, rows: Rows, on_gradients: Hook) -> None:
+        """The step itself. Its result goes into the tensors of the first step's."""
         for parameter in self._parameters:
             parameter.grad = None
-        step = self._backpropagate(rows)
+        result = self.backpropagate(rows, self._chunk_rows)
         if on_gradients:
             on_gradients()
-            self.optimizer.step()
-        else:
-            self.optimizer.move()
-        self._n_steps += 1
-        if self._average and self._n_steps % 4 == 1:
-            share = min(1.0, 4 / (self.options.averaging * self._n_steps))
-            for average, parameter in zip(self._average, self._parameters, strict=True):
-                average.lerp_(parameter.detach(), share)
-        return step
+        self.optimizer.update()
+        if not self._n_steps:
+            self._result = result
+        for kept, new in zip(self._result, result, strict=True):
+            if kept is not None:
+                kept.copy_(new)
 
     def _progress(self) -> float:
-        progress = self._n_steps / self._planned_steps
+        progress = self._n_steps / (self.options.max_iter * len(self._batches))
         if self._schedule.limit:
             progress = max(progress, min(self._schedule.elapsed / self._schedule.limit, 1))
         return progress
@@ -122,11 +120,14 @@ class Adam(Solver):
             parameter.detach().copy_(parameter.where(average == before, average))
 
     def finish(self) -> None:
+        self._replay = None  # a graph keeps its memory on the device
         self._swap_average()
 
     def _swap_average(self) -> None:
-        for index, parameter in enumerate(self._parameters if self._average else []):
-            self._average[index], parameter.data = parameter.data, self._average[index]
+        for average, parameter in zip(self._average, self._parameters, strict=False):
+            held = parameter.detach().clone()
+            parameter.detach().copy_(average)
+            average.copy_(held)
 
     def get_state(self) -> dict[str, Any]:
         state = self.optimizer.state
@@ -142,3 +143,10 @@ class Adam(Solver):
                 dtype = torch.float32 if key == "step" else parameter.dtype
                 tensor = torch.tensor(value, dtype=dtype, device=parameter.device)
                 self.optimizer.state[parameter][key] = tensor
+
+
+class Muon(Adam):
+    """Muon on the hidden layers' matrices, and Adam on the rest."""
+
+    def group_options(self, name: str) -> dict[str, Any]:
+        return super().group_options(name) | {"muon": name.endswith("maps.weight")}

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.losses import Loss
+from sklearn_gtnn.training.optimizers import LightOptimizer
 from sklearn_gtnn.training.options import Options
 from sklearn_gtnn.training.pace import Clock, StopReason
 from sklearn_gtnn.training.rows import Batches, Rows, Split
@@ -19,13 +20,6 @@ from sklearn_gtnn.training.rows import Batches, Rows, Split
 #: Each output's loss, summed over members, and the members' outputs if the step has them.
 Step = tuple[Tensor, Tensor | None]
 Hook = Callable[[], None] | None
-
-
-class LightOptimizer(torch.optim.Optimizer):
-    """torch's own `add_param_group` imports its compiler, which takes seconds."""
-
-    def add_param_group(self, param_group: dict[str, Any]) -> None:
-        self.param_groups.append(self.defaults | param_group | {"params": [*param_group["params"]]})
 
 
 class StandIn(LightOptimizer):
@@ -80,11 +74,6 @@ class Solver:
     def step_work(cls, options: Options, n_rows: int) -> float:
         """The multiplications that a step does in one go, which tell whether a GPU would pay."""
         return min(options.batch_size or n_rows, n_rows) * options.shapes[0].n_params
-
-    @classmethod
-    def has_own_threads(cls, options: Options, n_rows: int, device: str) -> bool:
-        """Whether it shares out its work itself, and wants torch kept to one thread."""
-        return False
 
     def attach(self, network: Network) -> torch.optim.Optimizer:
         """Take on a network, and return the optimizer that skorch and its callbacks see."""

@@ -5,9 +5,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.training.optimizers import LightOptimizer
 from sklearn_gtnn.training.penalty import is_penalised
 from sklearn_gtnn.training.rows import Rows
-from sklearn_gtnn.training.solvers.base import Hook, LightOptimizer, Solver, Step
+from sklearn_gtnn.training.solvers.base import Hook, Solver, Step
 
 
 class _Optimizer(LightOptimizer, torch.optim.LBFGS):
