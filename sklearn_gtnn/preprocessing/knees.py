@@ -20,6 +20,8 @@ _LEVELS = np.linspace(0.15, 0.95, 6) ** 2
 _FAR = 1e6
 # A knee must raise twice the log likelihood by this much, which noise alone seldom does.
 _LEAST_GAIN = 10
+# More rows than this don't count, so that the gain must be of some size, and not only certain.
+_ENOUGH_ROWS = 500
 
 
 def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) -> list[torch.Tensor]:
@@ -47,7 +49,7 @@ def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) ->
             curves = [plain[:, feature], *curves.T]
             bases = [root * np.vander(curve, n_terms) for curve in curves]
             left = [residual - b @ np.linalg.lstsq(b, residual, rcond=None)[0] for b in bases]
-            costs = samples.n_groups * np.log(np.square(left).sum((1, 2)) + 1e-20)
+            costs = min(samples.n_groups, _ENOUGH_ROWS) * np.log(np.square(left).sum((1, 2)) + 1e-20)
             best = np.argmin(costs + _LEAST_GAIN * np.r_[0, prices])
             chosen[:, feature] = options[:2, best - 1] * (best > 0)
             z[:, feature], residual = curves[best], left[best]
@@ -73,8 +75,10 @@ def _options(column: np.ndarray, has_true_zero: bool) -> np.ndarray:
     options = [(min(abs(ends).max(), 1e300) * _FAR, middle, 1)]
     if has_true_zero and values[0] > 0:
         options.append((values[0] / _FAR, 0, 1 if _is_skewed(np.log(values)) else -1))
-    for origin in (0 if has_true_zero else middle, ends[abs(ends - middle).argmin()]):
-        knees = np.quantile(abs(values - origin)[values != origin], _LEVELS)
+    # About the median, a small knee would be a step, and leave the two halves little resolution.
+    central = (0, _LEVELS) if has_true_zero else (middle, _LEVELS[3:])
+    for origin, levels in (central, (ends[abs(ends - middle).argmin()], _LEVELS)):
+        knees = np.quantile(abs(values - origin)[values != origin], levels)
         options += [(knee, origin, 1) for knee in knees]
     # No knee is so small that a value overflows when divided by it.
     return np.maximum(options, [max(abs(ends).max() * 1e-200, 1e-300), -np.inf, 0]).T

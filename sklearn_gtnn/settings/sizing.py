@@ -24,7 +24,7 @@ from sklearn_gtnn.settings.presets import Preset
 FEWEST_TO_SPLIT = 10
 _MAX_WAVES = 12
 # The embedding adds at most this many features.
-_MAX_WAVE_FEATURES = 36
+_MAX_WAVE_FEATURES = 72
 # Under a budget, members and waves are given up until the layers are this wide. The order, and
 # this width, are from examples/benchmarks/budget_split.py.
 _USEFUL_WIDTH = 8
