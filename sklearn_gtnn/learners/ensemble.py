@@ -11,7 +11,6 @@ from sklearn_gtnn.learners.neighbors.correction import corrections, fit_correcti
 from sklearn_gtnn.learners.result import Result, held_out_of, trained
 from sklearn_gtnn.learners.task import Task
 from sklearn_gtnn.nn import Network
-from sklearn_gtnn.nn.embedding import FASTEST
 from sklearn_gtnn.nn.network import packed, torch_generator
 from sklearn_gtnn.preprocessing.hold_out import Folds
 from sklearn_gtnn.preprocessing.recentering import tempered, within_evidence
@@ -21,7 +20,7 @@ from sklearn_gtnn.training.rows import Split
 from sklearn_gtnn.training.solvers import Solver
 
 # More rows can show finer detail, so the fastest cosine grows as their root, up to a limit.
-_CYCLES_PER_ROOT, _MOST_CYCLES = 0.3, 32
+_CYCLES_PER_ROOT, _MOST_CYCLES = 0.1, 32
 _QUANTILE_ROWS = 10_000
 
 
@@ -92,7 +91,7 @@ def _new_network(solver: Solver) -> Network:
     if network.monotone is not None:
         network.monotone.place_steps(rows.thinned(_QUANTILE_ROWS).x, generator)
     if network.embedding is not None:
-        fastest = np.clip(_CYCLES_PER_ROOT * len(rows) ** 0.5, FASTEST, _MOST_CYCLES)
-        network.embedding.reset_parameters(generator, float(fastest))
+        fastest = min(_CYCLES_PER_ROOT * len(rows) ** 0.5, _MOST_CYCLES)
+        network.embedding.reset_parameters(generator, fastest)
         start_from_ridge(network, rows, loss, solver.clock.left / 4)
     return network

@@ -49,7 +49,9 @@ def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) ->
             curves = [plain[:, feature], *curves.T]
             bases = [root * np.vander(curve, n_terms) for curve in curves]
             left = [residual - b @ np.linalg.lstsq(b, residual, rcond=None)[0] for b in bases]
-            costs = min(samples.n_groups, _ENOUGH_ROWS) * np.log(np.square(left).sum((1, 2)) + 1e-20)
+            costs = min(samples.n_groups, _ENOUGH_ROWS) * np.log(
+                np.square(left).sum((1, 2)) + 1e-20
+            )
             best = np.argmin(costs + _LEAST_GAIN * np.r_[0, prices])
             chosen[:, feature] = options[:2, best - 1] * (best > 0)
             z[:, feature], residual = curves[best], left[best]

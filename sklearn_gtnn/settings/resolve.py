@@ -22,7 +22,7 @@ from sklearn_gtnn.settings.schedule import (
     default_rate,
     default_schedule,
     enlarged,
-    extra_steps,
+    step_factor,
     team_size,
 )
 from sklearn_gtnn.settings.sizing import Problem, choose_shapes
@@ -105,7 +105,7 @@ def resolve_settings(
     transform: str | None = None,
 ) -> Settings:
     """Fill in each "auto" from the preset and the data. `asked` has passed `check_parameters`."""
-    preset = enlarged(PRESETS[preset_name], asked["effort"])
+    preset = enlarged(PRESETS[preset_name], asked)
     resolved = _Resolved(asked | {"preset": preset_name})
     if problem.streaming:
         resolved |= {"max_iter": 1, "early_stopping": False}
@@ -203,15 +203,13 @@ def _options(
     streaming, settle = problem.streaming, resolved.settle
     in_batches = solver.takes_batches and preset.mini_batches
     batch_size = settle("batch_size", default_batch_size(problem) if in_batches else None)
-    effort = asked["effort"] * (
-        extra_steps(preset, shapes[0], asked["max_params"]) if in_batches else 1
-    )
+    effort = step_factor(preset, shapes[0], asked) if in_batches else asked["effort"]
     max_iter, patience = default_schedule(preset, solver, batch_size, problem, effort)
     stops_early = preset.watches_loss or resolved["early_stopping"]
     patience = settle("n_iter_no_change", patience if stops_early else None)
     callbacks = tuple(asked["callbacks"] or ())
     has_scheduler = any(isinstance(callback, LRScheduler) for callback in bare(callbacks))
-    rate = default_rate(preset, problem, asked["loss"]) * (
+    rate = default_rate(preset, problem, shapes[0], asked["loss"]) * (
         _STREAM_RATE if streaming and preset.final_rate_share == 0 else 1
     )
     rate = settle("learning_rate_init", rate if has_scheduler else rate * rate_share)

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 from sklearn_gtnn.nn import Architecture
-from sklearn_gtnn.settings.presets import Preset
+from sklearn_gtnn.settings.presets import PRESETS, Preset
 from sklearn_gtnn.settings.sizing import Problem
 from sklearn_gtnn.training.solvers import Solver
 
@@ -13,41 +14,39 @@ _PATIENCE_SHARE, _LEAST_PATIENCE = 0.25, 3
 _MANY_ROWS = 50_000
 # For any loss but the squared error. Above this, a log link can diverge.
 _SAFE_RATE = 0.02
-_MOST_GROWTH = 4
-# On seven tables this lowers the error by 3 to 4%, and a higher power gains no more.
-_MEMBERS_POWER = 0.5
-# On seven tables, 1.4 lowers the error by 1%, but can take twice the time of a free fit.
+# The width grows as this power of the effort, up to a limit. A wide network gets a third layer.
+_WIDTH_POWER, _WIDEST, _DEEP_WIDTH = 0.65, 128, 32
+# Monotone networks converge more slowly, so they get more steps.
 _MONOTONE_STEPS = 1.25
 
 
-def enlarged(preset: Preset, effort: float) -> Preset:
-    """Five times the steps alone gain half as much as they do on twice the members and width."""
-    if not preset.enlarges:
+def enlarged(preset: Preset, asked: dict[str, Any]) -> Preset:
+    """With the size that the effort buys, unless the user has set one."""
+    is_sized = asked["width"] != "auto" or asked["max_params"] is not None
+    if is_sized or not preset.enlarges:
         return preset
-    growth = min(max(effort, 1) ** 0.4, _MOST_GROWTH)
-    return replace(
-        preset,
-        width=round(preset.width * growth),
-        n_estimators=2 * round(preset.n_estimators * growth / 2),
-        learning_rate=preset.learning_rate / math.sqrt(growth),
-    )
+    width = min(round(preset.width * max(asked["effort"], 1) ** _WIDTH_POWER), _WIDEST)
+    depths = (4, *preset.depths) if width >= _DEEP_WIDTH else preset.depths
+    return replace(preset, width=width, depths=depths)
 
 
-def default_rate(preset: Preset, problem: Problem, loss: str) -> float:
+def default_rate(preset: Preset, problem: Problem, shape: Architecture, loss: str) -> float:
     """Each weight moves by about the rate, so a neuron's sum moves as the root of its inputs."""
-    share = min(1, math.sqrt(preset.full_rate_inputs / problem.n_inputs))
+    share = min(1, math.sqrt(preset.full_rate_inputs / max(problem.n_inputs, 2 * shape.widths[0])))
     return share * min(preset.learning_rate, math.inf if loss == "squared_error" else _SAFE_RATE)
 
 
-def extra_steps(preset: Preset, shape: Architecture, max_params: int | None) -> float:
-    """The factor on the steps of a model that underfits for longer than its preset's usual one.
+def step_factor(preset: Preset, shape: Architecture, asked: dict[str, Any]) -> float:
+    """On the usual number of steps.
 
-    That is a monotone one, or one with fewer members under a budget, whose steps also cost less.
+    Effort that went into the width buys fewer. A monotone model, and one with fewer members under
+    a budget, underfit for longer.
     """
     if not preset.enlarges:
-        return 1
-    cut = 1 if max_params is None else max(preset.n_estimators / shape.n_members, 1)
-    return cut**_MEMBERS_POWER * (_MONOTONE_STEPS if shape.signs else 1)
+        return asked["effort"]
+    cut = 1 if asked["max_params"] is None else max(preset.n_estimators / shape.n_members, 1)
+    growth = preset.width / PRESETS["table"].width
+    return asked["effort"] / growth * cut**0.5 * (_MONOTONE_STEPS if shape.signs else 1)
 
 
 def default_schedule(
@@ -65,7 +64,7 @@ def default_schedule(
 def default_batch_size(problem: Problem) -> int:
     if problem.n_rows > _MANY_ROWS:
         return 1024
-    return min(problem.n_rows, 256, max(32, problem.n_rows // 4))
+    return min(problem.n_rows, 256, max(32, problem.n_rows // 8))
 
 
 def team_size(problem: Problem) -> int:
@@ -79,6 +78,6 @@ def team_size(problem: Problem) -> int:
 def _n_steps(problem: Problem) -> int:
     """Mini-batch steps: as the root of the rows up to a plateau, then a few epochs' worth."""
     rows = problem.n_rows
-    steps = max(min(8 * rows**0.5, 900), min(rows / 80, 4000))
+    steps = max(min(14 * rows**0.5, 900), min(rows / 80, 4000))
     # On a wide table each step costs more, and overfitting sets in sooner.
     return int(max(300, steps * min(1, (100 / problem.n_inputs) ** 0.5)))
