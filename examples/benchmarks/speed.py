@@ -27,8 +27,6 @@ from sklearn_gtnn.datasets import make_gaussian_peaks
 from sklearn_gtnn.neurons import Quadratic
 from sklearn_gtnn.nn import Architecture, Network
 from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import LevenbergMarquardt
-from sklearn_gtnn.training.losses import SquaredError
-from sklearn_gtnn.training.member_groups import MemberGroups
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
 
@@ -116,25 +114,6 @@ def lm_step_over_gram_and_cholesky() -> dict:
     return {"ratio": steps / bares, "seconds": f"{steps:.3g} / {bares:.3g}"}
 
 
-def autograd_over_written_out(members: int, width: int) -> dict:
-    """The gradient of a batch of 256 rows and 8 inputs."""
-    layers = {"neurons": (Quadratic(),) * 2, "widths": (width,) * 2, "activation": "silu"}
-    waves = {"embedded": True, "n_periodic": 8, "n_waves": 4}
-    module = Network(Architecture(n_inputs=8, n_members=members, **layers, **waves))
-    rows, loss = (
-        Rows(torch.rand(256, 8), torch.rand(256, 1), torch.rand(members, 256, 1)),
-        SquaredError(),
-    )
-    groups = MemberGroups(module, loss, n_threads=1)
-
-    def by_autograd() -> None:
-        module.zero_grad()
-        outputs = module.member_outputs(rows.x)
-        outputs.backward(loss.measure(outputs.detach(), rows)[1])
-
-    return ratio(repeated(by_autograd, 10), repeated(lambda: groups.backpropagate(rows), 10), 30)
-
-
 def repeated(action: Callable, n_times: int) -> Callable:
     return lambda: [action() for _ in range(n_times)]
 
@@ -217,7 +196,6 @@ TASKS: dict[Callable, list[dict]] = {
     lm_step_over_gram_and_cholesky: [{}],
     one_row_over_mlp: [{}],
     one_mixed_row_over_boosting: combinations(n_categories=[0, 8], as_text=[False, True]),
-    autograd_over_written_out: combinations(members=[1, 2, 8], width=[8, 16]),
     one_gradient_over_one_row: combinations(preset=["paper", "table"]),
     one_row_exported: combinations(preset=["paper", "table"]),
 }

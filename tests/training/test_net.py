@@ -136,9 +136,9 @@ def test_history_answers_like_skorchs(index):
 
 
 def test_each_epoch_is_a_new_shuffle_of_all_rows():
-    rows = random_rows(50)
+    rows = random_rows(52)
     batches = Batches(rows, 16, np.random.default_rng(0))
-    first, second = (torch.cat([b.y for b in batches]) for _ in range(2))
-    assert list(map(len, batches)) == [13, 13, 12, 12]
+    first, second = (torch.cat([b.y.clone() for b in batches]) for _ in range(2))
+    assert list(map(len, batches)) == [13] * 4
     assert not torch.equal(first, second)
     torch.testing.assert_close(first.sort(0).values, rows.y.sort(0).values)

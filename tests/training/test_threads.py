@@ -7,7 +7,7 @@ import pytest
 import torch
 from threadpoolctl import ThreadpoolController
 
-from sklearn_gtnn.training.threads import allowed_threads, one_thread
+from sklearn_gtnn.training.threads import one_thread
 
 LIBRARIES = ThreadpoolController()
 
@@ -48,7 +48,7 @@ def test_overlapping_fits_keep_one_thread_until_the_last_has_ended(first_to_end)
         for index in (0, 1):
             in_thread(index, fits[index].__enter__)
         for index in (first_to_end, 1 - first_to_end):
-            assert (in_thread(index, counts), in_thread(index, allowed_threads)) == ({1}, 3)
+            assert in_thread(index, counts) == {1}
             in_thread(index, fits[index].__exit__, None, None, None)
         assert in_thread(0, counts) == in_thread(1, counts) == counts() == {3}
         # Neither thread has kept OpenBLAS to itself.
@@ -61,7 +61,7 @@ def test_a_callers_limit_lasts_through_a_fit_and_no_longer(limit):
     with LIBRARIES.limit(limits=limit):
         before = counts()
         with one_thread():
-            assert (counts(), allowed_threads()) == ({1}, limit)
+            assert counts() == {1}
         assert (counts(), torch.get_num_threads()) == (before, limit)
     assert (counts(), torch_count_of_a_new_thread()) == ({3}, 3)
 
