@@ -125,7 +125,7 @@ class StandInGPU(TorchFunctionMode):
             raise TypeError("mps has no float64, even on the way to the CPU")
         if is_here and not was_here:
             self.uploads.append(tuple(tensor.shape))
-        self.n_waits += was_here and not is_here
+        self.n_waits += was_here and not is_here and not kwargs.get("non_blocking")
         result = tensor.to(dtype, copy=is_here != was_here or kwargs.get("copy", False))
         return self._placed(result) if is_here else result
 

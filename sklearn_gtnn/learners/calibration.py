@@ -7,6 +7,7 @@ import torch
 
 from sklearn_gtnn.learners.predictions import Predictions
 from sklearn_gtnn.learners.result import Result
+from sklearn_gtnn.linalg import TINY
 from sklearn_gtnn.model.local_noise import Profile, fit_profiles, noise_factors
 from sklearn_gtnn.model.posterior import Posterior
 from sklearn_gtnn.model.uncertainty import Uncertainty
@@ -129,6 +130,6 @@ def _loadings(found: Predictions) -> np.ndarray | None:
     if found.outputs.shape[1] == 1:
         return None
     errors = np.nan_to_num(found.errors[:: 1 + len(found) // _FEW_ROWS], posinf=0, neginf=0)
-    errors = errors / np.linalg.norm(errors, axis=0).clip(1e-300)
+    errors = errors / np.linalg.norm(errors, axis=0).clip(TINY)
     _, sizes, axes = np.linalg.svd(errors, full_matrices=False)
     return (axes.T * sizes)[:, :_MOST_LOADINGS].astype(np.float32)

@@ -18,8 +18,8 @@ from sklearn_gtnn.model.evaluation import ChunkedNetwork, search_of
 from sklearn_gtnn.model.fitted import Model
 from sklearn_gtnn.model.summary import Summary
 
-# A row takes at least this many walks, each forwards and backwards.
-_WALKS = 100
+# Orders are sampled until their noise is about this share of the values' spread.
+_TOLERANCE, _MOST_ROUNDS = 0.03, 16
 # All subsets of the columns are tried if that takes this few predictions, or no more than walking.
 _FEW_PREDICTIONS = 4096
 # float32 must match the background's predictions to this share of their deviation.
@@ -69,42 +69,55 @@ class _Explainer:
         self.module, self.cells, self.shares = model.module, background.cells, background.shares
         self.players = np.flatnonzero(np.array(model.preprocessor.feature_types()) != "ignored")
         self.width = max(self.cells.shape[1], len(model.preprocessor.sources))
-        self.starts, self.quick = _predicted(self.module, self.cells), model.build(_QuickNetwork)
+        self.starts = _predicted(self.module, self.cells)
+        self.quick: ChunkedNetwork = model.build(_QuickNetwork)
         # Large weights that cancel, as those of random features may, need every digit.
         errors = np.abs(_predicted(self.quick, self.cells) - self.starts)
         if (errors > _ROUNDING * self.starts.std(0)).any():
             self.quick = self.module
-        n_rows, n_players = len(self.cells), len(self.players)
-        origins = np.tile(np.arange(n_rows), -(-_WALKS // n_rows))
-        steps = np.random.default_rng(0).random((len(origins), n_players)).argsort(1)
-        #: Each walk's background row, and the step at which it takes over each player's cell.
-        self.origins, self.steps = np.r_[origins, origins], np.r_[steps, n_players - 1 - steps]
+        n_subsets = 2 ** len(self.players)
+        is_few = len(self.cells) * n_subsets <= _FEW_PREDICTIONS
+        #: The orders to walk from each background row, or 0 to try all subsets.
+        self.n_rounds = 0 if is_few else self._rounds_needed()
+        self.n_rounds *= n_subsets > 2 * len(self.players) * self.n_rounds
 
     def values(self, row: np.ndarray) -> np.ndarray:
         """(players, outputs)."""
-        is_few = len(self.cells) * 2 ** len(self.players) <= max(_FEW_PREDICTIONS, self.steps.size)
-        method = self._by_subsets if is_few else self._by_walks
-        return method(row, _predicted(self.module, row[None]))
+        return self._by_walks(row, self.n_rounds, 0) if self.n_rounds else self._by_subsets(row)
 
-    def _by_subsets(self, row: np.ndarray, end: np.ndarray) -> np.ndarray:
+    def _rounds_needed(self) -> int:
+        """A few background rows are explained twice. The noise's variance falls as 1 / rounds."""
+        rows = self.cells[:: 1 + len(self.cells) // 4]
+        both = np.array([[self._by_walks(row, 1, seed) for row in rows] for seed in (1, 2)])
+        first, second = both / (np.abs(both).max() or 1)
+        noise = np.square(first - second).mean((0, 1)) / 2
+        allowed = _TOLERANCE**2 * (first * second).mean((0, 1))
+        return 1 + int((noise > np.arange(1, _MOST_ROUNDS)[:, None] * allowed).any(1).sum())
+
+    def _by_subsets(self, row: np.ndarray) -> np.ndarray:
         n_players = len(self.players)
         bits, subsets = 2 ** np.arange(n_players), np.arange(2**n_players)
         members = subsets[:, None] & bits > 0
-        outputs = self._mixed(row, end, np.arange(len(self.cells)), members[None])
+        outputs = self._mixed(
+            row, _predicted(self.module, row[None]), np.arange(len(self.cells)), members[None]
+        )
         worths = np.tensordot(self.shares, outputs, 1)
         chances = 1 / (n_players * comb(n_players - 1, np.maximum(members.sum(1) - 1, 0)))
         return np.stack([chances @ (worths - worths[subsets & ~bit]) for bit in bits])
 
-    def _by_walks(self, row: np.ndarray, end: np.ndarray) -> np.ndarray:
-        """The mean of a walk and its reverse is exact for interactions of two columns."""
-        stages, total = np.arange(len(self.players) + 1)[:, None], 0
-        size = 1 + _BLOCK_CELLS // (len(stages) * self.width)
-        for start in range(0, len(self.steps), size):
-            origins, steps = self.origins[start : start + size], self.steps[start : start + size]
-            changes = np.diff(self._mixed(row, end, origins, steps[:, None] < stages), axis=1)
-            credits = np.take_along_axis(changes, steps[..., None], 1)
-            total += np.tensordot(self.shares[origins], credits, 1)
-        return total * len(self.cells) / len(self.steps)
+    def _by_walks(self, row: np.ndarray, n_rounds: int, seed: int) -> np.ndarray:
+        """Each order is walked both ways, whose mean is exact for interactions of two columns."""
+        n_players, end = len(self.players), _predicted(self.module, row[None])
+        origins = np.tile(np.arange(len(self.cells)), 2 * n_rounds)
+        # The step at which each walk takes over each player's cell.
+        steps = np.random.default_rng(seed).random((len(origins) // 2, n_players)).argsort(1)
+        steps, stages = np.r_[steps, n_players - 1 - steps], np.arange(n_players + 1)[:, None]
+        size, totals = 1 + _BLOCK_CELLS // (len(stages) * self.width), []
+        for part in (slice(start, start + size) for start in range(0, len(steps), size)):
+            outputs = self._mixed(row, end, origins[part], steps[part, None] < stages)
+            credits = np.take_along_axis(np.diff(outputs, axis=1), steps[part, :, None], 1)
+            totals.append(np.tensordot(self.shares[origins[part]], credits, 1))
+        return np.sum(totals, 0) / (2 * n_rounds)
 
     def _mixed(
         self, row: np.ndarray, end: np.ndarray, origins: np.ndarray, is_taken: np.ndarray

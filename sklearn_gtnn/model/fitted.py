@@ -9,6 +9,7 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
+from sklearn_gtnn.linalg import TINY
 from sklearn_gtnn.model.drift import drift_variance
 from sklearn_gtnn.model.evaluation import ChunkedNetwork
 from sklearn_gtnn.model.record import Record
@@ -68,7 +69,7 @@ class Model:
     def predict_with_std(
         self, table: Any, include_noise: bool = True
     ) -> tuple[np.ndarray, np.ndarray]:
-        blocks = (self._mean_and_std(b, include_noise) for b in self.preprocessor.cells(table))
+        blocks = (self.mean_and_std(b, include_noise) for b in self.preprocessor.cells(table))
         means, stds = zip(*blocks, strict=True)
         return self._shaped(_joined(means)), self._shaped(_joined(stds))
 
@@ -134,7 +135,7 @@ class Model:
         )
         return self._shaped(draws.clamp(min=0).where(has_floor, draws).permute(1, 2, 0).numpy())
 
-    def _mean_and_std(self, cells: Tensor, include_noise: bool) -> tuple[Tensor, Tensor]:
+    def mean_and_std(self, cells: Tensor, include_noise: bool) -> tuple[Tensor, Tensor]:
         stages, outputs = self.module.stages(cells), self.preprocessor.outputs
         mean, (noise, doubt) = outputs(stages.outputs), self._deviations(cells, stages)
         return mean, outputs.slopes_at(mean) * doubt.hypot(noise * include_noise)
@@ -149,7 +150,7 @@ class Model:
         stages = self.module.stages(cells)
         factors = self.uncertainty.doubt_factors(self.module, stages, self._beyond(cells, stages))
         noise, doubt = (part.T for part in self._deviations(cells, stages))
-        factors = torch.nn.functional.normalize(factors.nan_to_num(0, 0, 0), dim=2, eps=1e-300)
+        factors = torch.nn.functional.normalize(factors.nan_to_num(0, 0, 0), dim=2, eps=TINY)
         is_shared = factors.any(2)
         return (
             stages.outputs,

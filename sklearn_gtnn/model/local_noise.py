@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sklearn_gtnn.linalg import TINY
 from sklearn_gtnn.preprocessing.additive import Factor, backfit
 from sklearn_gtnn.preprocessing.scaling import quantiles
 
@@ -61,7 +62,7 @@ def _of_rare_events(
     output: int, predictions: np.ndarray, sizes: np.ndarray, weight: np.ndarray
 ) -> list[Profile]:
     """The root mean square error in bins of the prediction, which say how likely an event is."""
-    squares = sizes**2 / max(np.average(sizes**2, weights=weight), 1e-300)
+    squares = sizes**2 / max(np.average(sizes**2, weights=weight), TINY)
     codes = np.unique(Factor.binned(predictions, _RARE_BINS, 1).codes, return_inverse=True)[1]
     # Shrink each bin towards the mean, by a prior of about as many rows as contain one event, so
     # that a bin without events doesn't get a noise of 0.

@@ -10,6 +10,7 @@ import pandas as pd
 import torch
 from scipy.special import softmax
 
+from sklearn_gtnn.linalg import TINY_32
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.preprocessing.groups import MOST_DIMENSIONS, is_two_valued, replicate_codes
 from sklearn_gtnn.preprocessing.pooling import pool_means, pools, systematic
@@ -113,7 +114,7 @@ def input_scales(preprocessor: Preprocessor, importances: np.ndarray) -> np.ndar
     The inputs of a column share its part, and all parts together span about 1.
     """
     sources, inputs = preprocessor.sources, preprocessor.inputs
-    parts = importances + 1e-30
+    parts = importances + TINY_32
     parts = (parts / parts.sum())[sources] / np.bincount(sources)[sources]
     spans = np.r_[inputs.high - inputs.low, np.ones(len(inputs.flagged))]
     return np.sqrt(parts) / np.where(spans > 0, spans, np.inf)

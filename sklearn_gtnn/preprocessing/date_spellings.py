@@ -193,6 +193,6 @@ def _spelled_out(cell: str, day_first: bool | None, first_year: int) -> str | No
 def _parsed(date: str | None) -> np.datetime64 | None:
     """One at a time, because in bulk pandas 2 reads only the years 1677 to 2262."""
     try:
-        return date and pd.Timestamp(_NANOSECONDS.sub("", date).upper()).to_datetime64()
+        return pd.Timestamp(_NANOSECONDS.sub("", date or "").upper()).to_datetime64()
     except (ValueError, OverflowError):
         return None

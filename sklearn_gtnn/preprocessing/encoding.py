@@ -62,10 +62,8 @@ class Encoder:
     has_joint_effects: bool = True
 
     def without(self, columns: list[int]) -> "Encoder":
-        is_kept = ~np.isin(self.sources, columns)
         return replace(
             self,
-            tailed=[int(is_kept[:feature].sum()) for feature in self.tailed if is_kept[feature]],
             cycles=[cycle for cycle in self.cycles if cycle[0] not in columns],
             effects=[effect for effect in self.effects if effect.column not in columns],
             indicators={c: table for c, table in self.indicators.items() if c not in columns},

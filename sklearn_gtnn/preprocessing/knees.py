@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from sklearn_gtnn.linalg import TINY
 from sklearn_gtnn.nn.links import Asinh
 from sklearn_gtnn.preprocessing import additive, scaling
 from sklearn_gtnn.preprocessing.samples import Samples
@@ -46,7 +47,7 @@ def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) ->
             curves = scaling.standardized(np.arcsinh((x[:, [feature]] - origins) / knees), weight)
             # A cubic would pass through four levels on any scale.
             n_terms = np.clip(len(np.unique(curves[:, 0])) - 1, 2, 4)
-            curves = [plain[:, feature], *curves.T]
+            curves = np.c_[plain[:, feature], curves].T
             bases = [root * np.vander(curve, n_terms) for curve in curves]
             left = [residual - b @ np.linalg.lstsq(b, residual, rcond=None)[0] for b in bases]
             costs = min(samples.n_groups, _ENOUGH_ROWS) * np.log(
@@ -83,4 +84,4 @@ def _options(column: np.ndarray, has_true_zero: bool) -> np.ndarray:
         knees = np.quantile(abs(values - origin)[values != origin], levels)
         options += [(knee, origin, 1) for knee in knees]
     # No knee is so small that a value overflows when divided by it.
-    return np.maximum(options, [max(abs(ends).max() * 1e-200, 1e-300), -np.inf, 0]).T
+    return np.maximum(options, [max(abs(ends).max() * 1e-200, TINY), -np.inf, 0]).T

@@ -128,7 +128,7 @@ class Preprocessor:
             rows = slice(start, start + step)
             values = schema.read(take_rows(table, rows)) if whole is None else whole[rows]
             # pandas hands out read-only views, which torch doesn't take.
-            yield torch.from_numpy(np.require(values, requirements="WC"))
+            yield torch.from_numpy(np.require(values, requirements=["W", "C"]))
 
     def rows(self, samples: Samples, n_members: int, dtype: torch.dtype, device: str) -> Rows:
         """Scale in float64, and only then cast. Every member gets the same weights."""

@@ -184,12 +184,12 @@ class Levels(Reader):
     @cached_property
     def _codes(self) -> list[tuple[Callable[[str], str], dict[str, list[float]]]]:
         """Ways to spell a cell, strictest first, each with the levels that a spelling matches."""
-        exactly, found = partial(level_spellings.label, declared=self.declared), []
+        exactly, found = partial(level_spellings.label, declared=self.declared), list[tuple]()
         for spell in (exactly, spellings.fold, level_spellings.loosely):
             found.append((spell, codes := defaultdict(list)))
             for code, label in enumerate(self.levels):
                 codes[spell(label)].append(float(code))
-        return found  # type: ignore[return-value]
+        return found
 
 
 def _order_in_batch(cells: Cells) -> bool | None:

@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 
+from sklearn_gtnn.linalg import TINY_32
 from sklearn_gtnn.nn.links import Link
 from sklearn_gtnn.nn.scaling import InputScaler, Scaler, compressed
 from sklearn_gtnn.preprocessing.far_values import bulk_range
@@ -168,7 +169,7 @@ def widen(scaler: Scaler, values: np.ndarray, margin: float, limit: torch.Tensor
     room = margin * (high - low)
     scaler.low = torch.minimum(scaler.low, low - room).clamp(min=-limit)
     scaler.high = torch.maximum(scaler.high, high + room).clamp(max=limit)
-    scaler.reach = ((scaler.high - scaler.low) * margin / (1 + 2 * margin)).clamp(min=1e-30)
+    scaler.reach = ((scaler.high - scaler.low) * margin / (1 + 2 * margin)).clamp(min=TINY_32)
 
 
 def scaler_arrays(typical: np.ndarray, scale: np.ndarray, scaling: Scaling) -> dict:

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from sklearn_gtnn.linalg import TINY, TINY_32
 from sklearn_gtnn.nn.links import MEAN_RANGE, Asinh, Link
 from sklearn_gtnn.nn.scaling import OutputScaler
 from sklearn_gtnn.preprocessing import scaling
@@ -83,7 +84,7 @@ def suits_asinh(samples: Samples) -> bool:
         unit = np.abs(y).max(0)
         errors = left_out_errors(x, y / unit, np.ones(len(y)), np.logspace(-2, 4, 7).tolist())
         errors = np.abs(errors).mean(1).min(0) * unit
-        costs.append(np.log(errors.clip(1e-300)).mean() + np.log(slopes).mean())
+        costs.append(np.log(errors.clip(TINY)).mean() + np.log(slopes).mean())
     return bool(costs[1] < costs[0] - _CLEAR_GAIN)
 
 
@@ -107,5 +108,5 @@ def _widen_for_mean(scaler: OutputScaler, y: np.ndarray, how: Scaling) -> Output
     scaler.high = scaler.high.maximum(scaler.standardize(top)).where(varies, scaler.high)
     scaler.low = (scaler.high - MEAN_RANGE / scaler.scale).where(varies, scaler.low)
     reach = _MARGIN / scaler.scale if how.bounded else FREE_REACH + 0 * scaler.scale
-    scaler.reach = reach.where(varies, 1e-30)
+    scaler.reach = reach.where(varies, TINY_32)
     return scaler

@@ -4,6 +4,7 @@ import warnings
 
 import numpy as np
 
+from sklearn_gtnn.linalg import TINY
 from sklearn_gtnn.preprocessing.samples import Samples
 
 _FEWEST_ROWS = 30
@@ -39,9 +40,9 @@ def warn_of_wild_targets(
     is_wild = is_extreme & (np.abs(predictions - typical) < _EXPLAINED_SHARE * distances)
     if samples.variance is not None:  # an error bar may explain it instead
         is_wild &= np.abs(y - predictions) > 3 * np.sqrt(samples.variance)
-    errors = (predictions - y) / np.abs(predictions - y).max(0).clip(1e-300)
+    errors = (predictions - y) / np.abs(predictions - y).max(0).clip(TINY)
     losses = samples.weight[:, None] * errors**2
-    shares = (losses * is_wild).sum(0) / losses.sum(0).clip(1e-300)
+    shares = (losses * is_wild).sum(0) / losses.sum(0).clip(TINY)
     if shares.max() > _ERROR_SHARE:
         output = shares.argmax()
         example = y[(losses * is_wild)[:, output].argmax(), output]

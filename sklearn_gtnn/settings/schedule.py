@@ -32,7 +32,9 @@ def enlarged(preset: Preset, asked: dict[str, Any]) -> Preset:
 
 def default_rate(preset: Preset, problem: Problem, shape: Architecture, loss: str) -> float:
     """Each weight moves by about the rate, so a neuron's sum moves as the root of its inputs."""
-    share = min(1, math.sqrt(preset.full_rate_inputs / max(problem.n_inputs, 2 * shape.widths[0])))
+    forms = (neuron.n_form_entries(n_inputs) for neuron, n_inputs, _ in shape.general_layers)
+    fan_in = max(problem.n_inputs, 2 * shape.widths[0], *forms)
+    share = min(1, math.sqrt(preset.full_rate_inputs / fan_in))
     return share * min(preset.learning_rate, math.inf if loss == "squared_error" else _SAFE_RATE)
 
 

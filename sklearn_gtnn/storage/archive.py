@@ -154,7 +154,7 @@ def _encode(value: Any, arrays: dict[str, Any]) -> Any:
             return {"small_array": [value.dtype.name, value.shape, value.ravel().tolist()]}
         name = f"array_{len(arrays)}"
         arrays[name] = value
-        return {"array": name}
+        return {"array": name, "shape": value.shape}
     if isinstance(value, tuple):
         return {"tuple": _encode(list(value), arrays)}
     if isinstance(value, list):
@@ -170,7 +170,10 @@ def _decode(value: Any, arrays: dict[str, np.ndarray], neurons: bool = False) ->
     if not isinstance(value, dict):
         return value
     if "array" in value:
-        return arrays[value["array"]]
+        array = arrays[value["array"]]
+        if [*array.shape] != value.get("shape", [*array.shape]):  # which format 4 added
+            raise ValueError(f"an array should have shape {value['shape']}, not {array.shape}.")
+        return array
     if "small_array" in value:
         dtype, shape, numbers = value["small_array"]
         if np.dtype(dtype).kind not in "biuf":  # any other kind can declare items of any size

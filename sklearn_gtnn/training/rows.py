@@ -108,7 +108,8 @@ class Batches:
         if self.n_batches > 1:
             size = -(-len(rows) // self.n_batches)
             self.sources = rows.x, rows.y, rows.weight * (len(rows) / size)
-            self.batch = Rows(*(each[..., :size, :].clone() for each in self.sources))
+            x, y, weight = (each[..., :size, :].clone() for each in self.sources)
+            self.batch = Rows(x, y, weight)
 
     def __len__(self) -> int:
         return self.n_batches

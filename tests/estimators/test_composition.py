@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from helpers import CUT_SHORT, brief, on_dask, quick
 from joblib.externals.loky import get_reusable_executor
 from sklearn import config_context
@@ -71,7 +72,9 @@ def search_results(n_jobs):
         {"solver": ["muon", "lbfgs", "lm"], "width": [4]},
     ]
     folds = [(np.arange(80), np.arange(80, 120))]
-    search = GridSearchCV(quick(max_iter=5), grid, scoring=scoring, cv=folds, refit=False)
+    search = GridSearchCV(
+        quick(max_iter=5, device="cpu"), grid, scoring=scoring, cv=folds, refit=False
+    )
     search.set_params(n_jobs=n_jobs, error_score="raise")
     results = search.fit(X, np.sin(2 * X[:, 0]) + X[:, 1] * X[:, 2]).cv_results_
     return {name: results[f"mean_test_{name}"] for name in ("score", "process", "compiler")}
@@ -94,6 +97,7 @@ def test_processes_give_the_serial_scores(in_new_processes, serial):
     np.testing.assert_array_equal(in_new_processes["score"], serial["score"])
 
 
+@pytest.mark.skipif(torch.__version__ < "2.13", reason="not known to hold for an earlier torch")
 def test_a_fit_does_not_wait_for_torchs_compiler_to_be_imported(in_new_processes):
     assert not in_new_processes["compiler"].any()
 

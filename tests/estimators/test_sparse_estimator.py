@@ -35,19 +35,19 @@ def make_table(n_rows, seed):
 
 @pytest.fixture(scope="module")
 def on_table():
-    return sparse(max_params=8, effort=0.4).fit(*make_table(600, 0))
+    return sparse(max_params=7, effort=1).fit(*make_table(600, 0))
 
 
 def test_a_table_keeps_only_what_matters(on_table):
     X, y = make_table(2000, 1)
-    assert on_table.n_params_ == sum(p.numel() for p in on_table.module_.parameters()) <= 8
+    assert on_table.n_params_ == sum(p.numel() for p in on_table.module_.parameters()) <= 7
     assert on_table.score(X, y) > 0.97
     is_ignored = on_table.feature_types_ == "ignored"
     assert list(X.columns[is_ignored]) == ["colour", "idle", "day"]
     assert not on_table.feature_importances_[is_ignored].any()
     other = X.assign(idle=np.nan, colour="r", day=X.day.min())
     np.testing.assert_array_equal(on_table.predict(other), on_table.predict(X))
-    assert (on_table.settings_["architecture"], on_table.settings_["max_params"]) == ("sparse", 8)
+    assert (on_table.settings_["architecture"], on_table.settings_["max_params"]) == ("sparse", 7)
 
 
 def test_its_intervals_and_its_last_losses_describe_the_pruned_model(on_table):
@@ -94,10 +94,12 @@ def test_a_warm_start_on_a_table_trains_the_weights_that_remain(data):
 
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_ignored_text_is_not_stored_and_bars_no_export(data, tmp_path):
-    X = pd.DataFrame({"x": data[0][:, 0], "customer": [f"name{i % 8}" for i in range(240)]})
-    model = sparse(max_params=4).fit(X, np.sin(3 * X.x))
+    X = pd.DataFrame(data[0], columns=[*"xyz"]).assign(
+        customer=[f"name{i % 8}" for i in range(240)]
+    )
+    model = sparse(max_params=4).fit(X, 1 + data[0].sum(1))
     assert b"name1" not in pickle.dumps(model)
-    found = model.to_torch()(torch.tensor(np.c_[X.x, np.zeros(240)]))
+    found = model.to_torch()(torch.tensor(np.c_[data[0], np.zeros(240)]))
     np.testing.assert_allclose(found, model.predict(X.assign(customer="new")), atol=1e-6)
 
 

@@ -60,10 +60,10 @@ def test_cubic_neurons_stay_affordable_on_wide_tables():
 
 
 def test_a_wide_table_and_a_log_link_take_shorter_steps():
-    X = np.random.default_rng(0).normal(size=(40, 120))
+    X = np.random.default_rng(0).normal(size=(40, 128))
 
     def rate(n_columns, **params):
         model = QTNNRegressor(preset="table", width=2, max_iter=1, tol=1, **params)
         return model.fit(X[:, :n_columns], np.exp(X.sum(1) / 20)).settings_["learning_rate_init"]
 
-    assert [rate(30), rate(120), rate(30, loss="gamma")] == pytest.approx([0.03, 0.015, 0.02])
+    assert [rate(30), rate(128), rate(30, loss="gamma")] == pytest.approx([0.03, 0.015, 0.02])

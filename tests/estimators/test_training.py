@@ -126,7 +126,7 @@ def test_a_small_fit_runs_on_one_thread_of_many(data):
     try:
         for repeats in (1, 20):
             X = np.tile(data[0], (repeats, 1)) + np.arange(240 * repeats)[:, None]
-            model = quick(max_iter=1, activation="tanh", callbacks=[Counter()])  # by autograd
+            model = quick(max_iter=1, batch_size=None, callbacks=[Counter()])
             model.fit(X, np.tile(data[1], repeats))
     finally:
         torch.set_num_threads(threads)

@@ -68,7 +68,7 @@ def test_more_neurons_than_rows_do_not_interpolate_the_noise(n_outputs):
     y = cone(X)[:, None] + 0.05 * np.random.default_rng(0).normal(size=(len(X), n_outputs))
     model = grown(y.squeeze(), width=500, effort=0.1 / n_outputs**0.5)
     errors = model.predict(X_TEST).reshape(len(X_TEST), -1) - cone(X_TEST)[:, None]
-    assert np.std(model.predict(X) - y.squeeze()) > 0.025  # The noise is 0.05.
+    assert np.std(model.predict(X) - y.squeeze()) > 0.03
     assert np.sqrt(np.mean(errors**2)) < 0.045
 
 

@@ -61,7 +61,7 @@ def test_the_std_follows_the_local_noise(source):
         "nothing": np.ones(6000),
     }[source]
     y = mean + noise * rng.normal(size=6000)
-    prediction, deviation = quick(max_iter=5).fit(X[:3000], y[:3000]).predict(X, return_std=True)
+    prediction, deviation = quick(max_iter=10).fit(X[:3000], y[:3000]).predict(X, return_std=True)
     assert np.abs(np.log(deviation / noise)).mean() < 0.15
     is_covered = (np.abs(prediction - y) < 1.645 * deviation)[3000:]
     for quarter in np.split(noise[3000:].argsort(), 4):

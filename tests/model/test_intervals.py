@@ -40,7 +40,7 @@ def test_counts_are_drawn_as_0_about_as_often_as_they_are():
     params, y = CASES["counts"]
     model = quick(max_iter=10, **params).fit(X, y)
     draws = model.sample_y(X[:500], 200)
-    assert np.mean(draws == 0) == pytest.approx(np.mean(y == 0), abs=0.03)
+    assert np.mean(draws == 0) == pytest.approx(np.exp(-2 * MEAN[:500]).mean(), abs=0.03)
     assert draws.mean() == pytest.approx(model.predict(X[:500]).mean(), rel=0.02)
 
 

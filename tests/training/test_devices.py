@@ -210,7 +210,7 @@ def test_apples_gpu_is_refused_where_float64_is_needed(data):
     [
         ("function", 200, {}, "cpu"),
         ("table", 500, {"max_params": 1000}, "cpu"),
-        ("table", 20_000, {}, "cpu"),
+        ("table", 1000, {}, "cpu"),
         ("table", 20_000, {"effort": 5}, "cuda"),
         ("table", 100_000, {}, "cuda"),
         ("paper", 200, {}, "cpu"),

@@ -164,8 +164,9 @@ class _Search:
             network = copy.deepcopy(grower.best.network)
             n_grown = network.architecture.widths[-1]
             if options.exact_width:
-                # An outgoing weight's prior has the variance of the residual that it is to fit.
-                complete(network, self.shapes[0].widths, reduced, 1 / len(rows), clock, self.rng)
+                # The new neurons together have the prior variance of the residual that they fit.
+                ridge = max(self.shapes[0].widths[-1] - n_grown, 1) / len(rows)
+                complete(network, self.shapes[0].widths, reduced, ridge, clock, self.rng)
             members.append(self.components.to_outputs(network))
             if self.components.basis is not None:
                 solve_output(members[-1], rows, options.alpha, n_grown)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from sklearn_gtnn.learners.growth.sites import Site
-from sklearn_gtnn.linalg import factorize, solve
+from sklearn_gtnn.linalg import TINY_32, factorize, solve
 from sklearn_gtnn.nn import GeneralLayer
 from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 
@@ -19,14 +19,13 @@ _FLAT, _GENTLEST, _MODERATE = 0.03, 0.3, 10
 # Among several inputs, a neuron's bend spans at least so many rows.
 _ROWS_IN_BEND = 20
 # Far above the denormal numbers, on which arithmetic is a hundred times slower.
-_TINY = 1e-30
 
 
 def propose(site: Site, count: int, steepest: float, rng: np.random.Generator) -> GeneralLayer:
     """Three quarters are fresh neurons. The rest are moved copies of the layer's own."""
     layer, n_fresh = copy.deepcopy(site.layer), 3 * count // 4
     layer.keep(torch.as_tensor(rng.integers(layer.width, size=count)))
-    odds = _array(site.residual.square().sum(1)) + _TINY
+    odds = _array(site.residual.square().sum(1)) + TINY_32
     rows = rng.choice(len(odds), count, p=odds / odds.sum())
     centres = _array(site.inputs)[rows]
     # Each part is (candidates, terms, inputs or 1).
@@ -71,7 +70,7 @@ def _fresh(site: Site, rows: np.ndarray, most: float, rng: np.random.Generator) 
     along = sample.new_tensor(across := direction()) @ site.inputs.T
     gaps = (along - along[np.arange(count), rows, None]).abs()
     n_rows = min(_ROWS_IN_BEND if site.rows.x.shape[1] > 1 else 2, len(inputs))
-    steepest = np.clip(1 / (_array(gaps.kthvalue(n_rows, 1, True).values) + _TINY), 3, most)
+    steepest = np.clip(1 / (_array(gaps.kthvalue(n_rows, 1, True).values) + TINY_32), 3, most)
 
     def steepness() -> np.ndarray:
         limit = np.where(chance(1 / 2), np.minimum(_MODERATE, steepest), steepest)
@@ -99,7 +98,10 @@ def _fresh(site: Site, rows: np.ndarray, most: float, rng: np.random.Generator) 
         # A ball around the centre, or a shell through it around the middle of the data.
         is_round, is_shell = chance(1 / 2) & ~psi_flat, chance(1 / 2)
         curvature = (
-            is_round * sign() * np.where(is_shell, scale, scale**2) / (inputs.var(0).sum() + _TINY)
+            is_round
+            * sign()
+            * np.where(is_shell, scale, scale**2)
+            / (inputs.var(0).sum() + TINY_32)
         )
         slopes[-1] = np.where(
             is_round, -2 * curvature * np.where(is_shell, inputs.mean(0), centres), slopes[-1]
@@ -121,7 +123,7 @@ def _directions(site: Site, rows: np.ndarray, rng: np.random.Generator) -> np.nd
     slopes, known = _array(site.slopes), _array(site.layer.maps.weight[0].T)
     # Inputs that the network has no use for are seldom tried.
     relevance = np.sqrt((slopes**2).mean(0))
-    relevance += relevance.mean() / 10 + _TINY
+    relevance += relevance.mean() / 10 + TINY_32
     axes = rng.choice(len(relevance), len(rows), p=relevance / relevance.sum())
     ways = [
         axes[:, None] == np.arange(len(relevance)),

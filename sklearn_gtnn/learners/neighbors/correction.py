@@ -11,6 +11,7 @@ from sklearn_gtnn.learners.neighbors.store import Store
 from sklearn_gtnn.learners.neighbors.tuning import N_COMMON, Trial, Tuning, first_tunings, tuned
 from sklearn_gtnn.learners.predictions import Predictions, inflation
 from sklearn_gtnn.learners.task import Task
+from sklearn_gtnn.linalg import TINY_32
 from sklearn_gtnn.model.tree_search import TreeSearch
 from sklearn_gtnn.nn import Neighbors, Network
 from sklearn_gtnn.preprocessing.encoding import as_predicted
@@ -113,4 +114,4 @@ def _losses(trials: list[Trial], shifts: Tensor) -> np.ndarray:
     """Each row's weighted squared error, which is never 0."""
     errors = [t.outputs + shift - t.rows.y for t, shift in zip(trials, shifts, strict=True)]
     weight = torch.cat([trial.rows.weight[0] for trial in trials])
-    return (weight * torch.cat(errors).double().square()).sum(1).numpy() + 1e-30
+    return (weight * torch.cat(errors).double().square()).sum(1).numpy() + TINY_32

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sklearn_gtnn.linalg import TINY_32
 from sklearn_gtnn.nn.embedding import soft_clip
 from sklearn_gtnn.nn.neighbors import Neighbors
 from sklearn_gtnn.preprocessing.groups import MOST_DIMENSIONS, replicate_codes
@@ -42,7 +43,9 @@ class Store:
         if is_pooled:
             # A mean loses least where both its rows' places and their errors are alike.
             places, errors = x @ projection, (rows.y - outputs)[:, :MOST_DIMENSIONS]
-            errors = _ERROR_LENGTH * errors / errors.square().sum(1).mean().sqrt().clamp(min=1e-30)
+            errors = (
+                _ERROR_LENGTH * errors / errors.square().sum(1).mean().sqrt().clamp(min=TINY_32)
+            )
             labels = pools(places.numpy(), np.c_[places, errors], groups, MOST_MEANS)
         else:
             labels = replicate_codes(x[:, projection.any(1)].numpy())

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from sklearn_gtnn.learners.neighbors.directions import Directions
 from sklearn_gtnn.learners.neighbors.store import Store, unpacked
+from sklearn_gtnn.linalg import TINY_32
 from sklearn_gtnn.model.tree_search import ROUGH, TreeSearch
 from sklearn_gtnn.nn.embedding import soft_clip
 from sklearn_gtnn.nn.neighbors import Neighbors, kernel
@@ -101,7 +102,7 @@ def _improved(tuning: Tuning, trials: list[Trial]) -> tuple[Tuning, float]:
     """After some steps of Adam, on the neighbours that the rows have at present."""
     parts = zip(*(_neighborhoods(tuning, trial) for trial in trials), strict=True)
     squares, weights, residuals, offsets, errors, weight = map(torch.cat, parts)
-    weight = weight / (weight * errors.square()).sum().clamp(min=1e-30)
+    weight = weight / (weight * errors.square()).sum().clamp(min=TINY_32)
     vector = tuning.vector.clone().requires_grad_()
     tuning, optimizer = replace(tuning, vector=vector), AdamW([{"params": [vector]}], _RATE, 0.99)
     for _ in range(_STEPS):

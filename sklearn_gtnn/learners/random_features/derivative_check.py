@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from sklearn_gtnn.learners.random_features.members import Member
+from sklearn_gtnn.linalg import TINY_32
 from sklearn_gtnn.model.posterior import slopes_along
 from sklearn_gtnn.training.rows import Rows
 
@@ -20,7 +21,7 @@ _HARM = 5
 @torch.no_grad()
 def contradictions(rows: Rows, with_derivatives: Member, values_only: Member) -> list[Warning]:
     """A warning, or nothing."""
-    if not (harm := (with_derivatives.loss / (values_only.loss + 1e-30)) ** 0.5) > _HARM:
+    if not (harm := (with_derivatives.loss / (values_only.loss + TINY_32)) ** 0.5) > _HARM:
         return []
     assert rows.gradient is not None
     systematic = total = 0.0

@@ -22,8 +22,9 @@ _SHRINKAGE = 0.8
 _BUDGET_WORK = 4
 # A swap rests on so many examples, or on so many a weight, and takes so many steps.
 _FEWEST_ROWS, _ROWS_PER_WEIGHT, _STEPS = 1000, 4, 6
-# Pruning is damped by this share of the loss, so a precise fit makes up for a weight in full.
-_DAMPING_SHARE = 0.01
+# This share of the loss is slight. A swap must gain more. Pruning is damped by it, so that a
+# precise fit makes up for a weight in full.
+_SLIGHT = 0.01
 
 
 class Descent:
@@ -59,7 +60,7 @@ class Descent:
     def _resized(self, network: SparseNetwork, size: int, until: float) -> SparseNetwork:
         """Pruned, and then with each swap that lowers the loss."""
         n_rows = max(_FEWEST_ROWS, _ROWS_PER_WEIGHT * min(size, len(network.weights)))
-        best, lowest, damping = network, math.inf, _DAMPING_SHARE * self._loss
+        best, lowest, damping = network, math.inf, _SLIGHT * self._loss
         while lowest == math.inf or (
             self.budget.progress < until and lowest > torch.finfo(best.weights.dtype).eps
         ):
@@ -74,7 +75,7 @@ class Descent:
             loss = float(
                 losses_on(trial, self._all.thinned(6 * n_rows)).sum().nan_to_num(1e30, 1e30)
             )
-            if loss < lowest:
+            if loss < (1 - _SLIGHT) * lowest:
                 best, lowest = trial, loss
         self._loss = min(lowest, 1)
         return best

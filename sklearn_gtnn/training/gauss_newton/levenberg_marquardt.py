@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sklearn_gtnn.linalg import cholesky, solve
+from sklearn_gtnn.linalg import TINY, TINY_32, cholesky, solve
 from sklearn_gtnn.nn import Network
 from sklearn_gtnn.training.gauss_newton.jacobian import Jacobian
 from sklearn_gtnn.training.gauss_newton.least_squares import residuals, solve_output
@@ -61,7 +61,7 @@ def damping_metric(diagonal: Tensor) -> Tensor:
     A power of 0 (Levenberg's) freezes steep neurons, and a power of 1 (Marquardt's) gives neurons
     of little effect huge steps.
     """
-    return (diagonal + 1e-3 * diagonal.median() + 1e-30) ** 0.65
+    return (diagonal + 1e-3 * diagonal.median() + TINY_32) ** 0.65
 
 
 class LevenbergMarquardt:
@@ -140,7 +140,7 @@ class LevenbergMarquardt:
                 model = _Model(jacobian, factor, moving, descent, self.damping * metric, ridge)
                 point, expected = self._follow(model, start)
                 if (gain := start.objective - point.objective) > 0:
-                    self._adapt_damping(gain / max(expected, 1e-300))
+                    self._adapt_damping(gain / max(expected, TINY))
                     self._settle(point)
                     return gain / start.objective
             self.damping = min(self.damping * 3 * 2**attempt, 1e6)

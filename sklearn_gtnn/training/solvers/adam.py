@@ -57,11 +57,6 @@ class Adam(Solver):
         self._recorded: list = []
 
     def batches(self, rows: Rows) -> Batches:
-        # Between epochs a callback may freeze or replace a weight, which a graph wouldn't notice.
-        now: list = [(p.requires_grad, p.data_ptr()) for p in self._parameters]
-        now += [(group["betas"], group["weight_decay"]) for group in self.optimizer.param_groups]
-        if now != self._recorded:
-            self._recorded, self._replay = now, None
         return self._batches
 
     def step(self, rows: Rows, on_gradients: Hook) -> Step:
@@ -80,12 +75,15 @@ class Adam(Solver):
 
     def _replay_or_descend(self, rows: Rows, on_gradients: Hook) -> None:
         descend = partial(self._descend, rows, on_gradients)
+        # A callback may have frozen or replaced a weight, which a graph wouldn't notice.
+        now: list = [(p.requires_grad, p.data_ptr()) for p in self._parameters]
+        now += [(group["betas"], group["weight_decay"]) for group in self.optimizer.param_groups]
         if on_gradients or not self._n_steps:
             descend()
-        elif self._replay:
+        elif self._replay and now == self._recorded:
             self._replay()
         else:
-            self._replay = step_and_capture(descend, rows.x.device)
+            self._replay, self._recorded = step_and_capture(descend, rows.x.device), now
 
     def _descend(self, rows: Rows, on_gradients: Hook) -> None:
         """The step itself. Its result goes into the tensors of the first step's."""
@@ -99,7 +97,7 @@ class Adam(Solver):
             self._result = result
         for kept, new in zip(self._result, result, strict=True):
             if kept is not None:
-                kept.copy_(new)
+                kept.copy_(new)  # type: ignore[arg-type]
 
     def _progress(self) -> float:
         progress = self._n_steps / (self.options.max_iter * len(self._batches))
