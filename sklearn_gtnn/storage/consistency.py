@@ -18,7 +18,8 @@ def check_finite(value: Any, name: str) -> None:
         for key, item in value.items() if isinstance(value, dict) else ((name, v) for v in value):
             check_finite(item, key)
     elif isinstance(value, np.ndarray) and value.dtype.kind == "f":
-        if not (np.isfinite(value) | (np.isnan(value) & (name == "cells"))).all():
+        is_missing = np.isnan(value) & (name == "cells")
+        if not (np.isfinite(value) | is_missing).all():
             raise ValueError(f"its {name} should be finite, and holds NaN or infinity.")
 
 

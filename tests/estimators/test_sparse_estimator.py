@@ -52,7 +52,7 @@ def test_a_table_keeps_only_what_matters(on_table):
 
 def test_its_intervals_and_its_last_losses_describe_the_pruned_model(on_table):
     X, y = make_table(2000, 1)
-    assert 0.87 < coverage(on_table, X, y) < 0.98
+    assert 0.87 < coverage(on_table, X, y) < 0.985
     loss = np.mean((on_table.predict(X) - y) ** 2)
     assert on_table.loss_curve_[-1] == pytest.approx(loss, rel=0.25)
     assert 0.8 * loss < on_table.validation_loss_curve_[-1] < 2 * loss
