@@ -106,7 +106,8 @@ def _unless_levels_lose_less(cells: Cells, text: pd.Series, attempt: _Attempt) -
             "gaps."
         )
     if doubts:
-        warn(cells.name, f"{' It also '.join(doubts)} {_WAY_OUT}")
+        problem = " It also ".join(doubts)
+        warn(cells.name, problem if "pd.to_datetime" in problem else f"{problem} {_WAY_OUT}")
     return replace(attempt.reader, gaps=sorted(strays))
 
 

@@ -33,25 +33,28 @@ def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) ->
         return []
     link = Asinh if how.link.is_of_mean else how.link  # whose targets may be 0
     y = additive.standardized_targets(link.fitted(samples.y).of_array(samples.y), weight)
-    center, scale = scaling.robust_statistics(scaling.without_placeholders(x), weight)
-    z = np.nan_to_num((x - center) / np.where(scale > 0, scale, 1)).clip(-limit, limit)
-    chosen, root = np.zeros((2, x.shape[1])), np.sqrt(weight)[:, None]
+    z = scaling.standardized(scaling.without_placeholders(x), weight, robust=True)
+    z, chosen, root = z.clip(-limit, limit), np.zeros((2, x.shape[1])), np.sqrt(weight)[:, None]
     plain, has_true_zero = z.copy(), how.statistics != "robust" or how.link.has_relative_effects
     # Each feature is fitted by a cubic, to what a line through the others leaves.
     for _ in range(2):
         slopes, intercept = fit_line(z, y, weight, alpha=1e-3 * z.shape[1] ** 2)
         residual = root * (y - z @ slopes - intercept)
         for feature in skewed:
-            residual = residual + root * z[:, [feature]] * slopes[feature]
-            knees, origins, prices = options = _options(x[:, feature], has_true_zero)
-            curves = scaling.standardized(np.arcsinh((x[:, [feature]] - origins) / knees), weight)
-            # A cubic would pass through four levels on any scale.
-            n_terms = np.clip(len(np.unique(curves[:, 0])) - 1, 2, 4)
-            curves = np.c_[plain[:, feature], curves].T
-            bases = [root * np.vander(curve, n_terms) for curve in curves]
+            residual, column = residual + root * z[:, [feature]] * slopes[feature], x[:, [feature]]
+            knees, origins, prices = options = _options(column, has_true_zero)
+            # What is missing, or is a placeholder on its scale, gets an effect of its own.
+            bulks = scaling.without_placeholders(
+                np.c_[column, np.arcsinh((column - origins) / knees)]
+            )
+            curves = np.c_[plain[:, feature], scaling.standardized(bulks[:, 1:], weight)].T
+            # With few levels, a cubic would pass through them all on any scale.
+            n_spare = len(np.unique(column)) - 1 - np.isnan(bulks).any(0)
+            triples = zip(curves, n_spare.clip(1, 4), np.isnan(bulks.T), strict=True)
+            bases = [root * np.c_[np.vander(curve, n), is_apart] for curve, n, is_apart in triples]
             left = [residual - b @ np.linalg.lstsq(b, residual, rcond=None)[0] for b in bases]
-            costs = min(samples.n_groups, _ENOUGH_ROWS) * np.log(
-                np.square(left).sum((1, 2)) + 1e-20
+            costs = np.log(np.square(left).sum((1, 2)) + 1e-20) * min(
+                samples.n_groups, _ENOUGH_ROWS
             )
             best = np.argmin(costs + _LEAST_GAIN * np.r_[0, prices])
             chosen[:, feature] = options[:2, best - 1] * (best > 0)

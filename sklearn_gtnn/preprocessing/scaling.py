@@ -116,17 +116,18 @@ def fit_input_scaler(
 ) -> InputScaler:
     """A feature is scaled by its bulk, and levels off far from it, unless its extremes matter.
 
-    They do in the `effects`, and wherever there is a knee.
+    They do in the `effects`, and wherever there is a knee. A placeholder is no such extreme.
     """
     x = compressed(torch.from_numpy(samples.x), knees, origins).numpy()
-    is_whole = np.isin(range(x.shape[1]), effects) | (knees is not None and (knees > 0).numpy())
+    is_effect = np.isin(range(x.shape[1]), effects)
     part = replace(samples, x=x).thinned(_STATISTIC_ROWS)
-    statistics = robust_statistics if scaling.statistics == "robust" else moments
-    typical, scale = statistics(
-        np.where(is_whole, part.x, without_placeholders(part.x)), part.weight
+    bulk = np.where(is_effect, part.x, without_placeholders(part.x))
+    typical, scale = (robust_statistics if scaling.statistics == "robust" else moments)(
+        bulk, part.weight
     )
     if scaling.statistics == "robust":
-        reach = np.abs(np.array(_extremes(x)) - typical).max(0) * is_whole
+        is_whole = is_effect | (knees is not None and (knees > 0).numpy())
+        reach = np.abs(np.array(_extremes(bulk)) - typical).max(0) * is_whole
         scale = np.maximum(scale, reach / (_WHOLE_SHARE * min(scaling.input_limit, BULK_LIMIT)))
     scaler = InputScaler(
         **scaler_arrays(typical, scale, scaling),

@@ -45,11 +45,11 @@ def is_gap(text: pd.Series | np.ndarray) -> np.ndarray:
 
 
 def are_padded_codes(text: pd.Series) -> bool:
-    """Whether it is integers that zeros fill to a width, as in postcodes. Words don't count."""
+    """Whether it is mostly integers of one width that zeros fill, as postcodes are."""
     digits = text[text.str.fullmatch(r"\d+")]
-    padded = digits[digits.str.match(r"0\d")]
-    is_whole = len(digits) > text.str.contains(r"\d").sum() / 2
-    return is_whole and digits.str.len().min() >= padded.str.len().min()
+    width = digits[digits.str.match(r"0\d")].str.len().min()
+    is_common = (digits.str.len() == width).sum() > text.str.contains(r"\d").sum() / 2
+    return is_common and digits.str.len().min() == width
 
 
 def resembles_measures(text: pd.Series) -> bool:

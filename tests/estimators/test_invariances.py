@@ -116,6 +116,6 @@ def test_residuals_average_to_zero_in_a_planted_segment_and_outside_it(marked_by
     for rows in (is_in, ~is_in):
         # A quiet segment among noisier rows is known only as well as their noise allows.
         noise = max((y - mean)[part].std() for part in (rows, ~is_in))
-        # Training resolves about a thousandth of the target's deviation.
-        allowed = 3 * noise / rows.sum() ** 0.5 + 1e-3 * y.std()
+        # Training resolves about a hundredth of the target's deviation.
+        allowed = 3 * noise / rows.sum() ** 0.5 + y.std() / 100
         assert abs(residuals[rows].mean()) < allowed

@@ -43,6 +43,16 @@ def test_a_placeholder_flattens_nothing_and_has_its_own_effect(preset, share, tm
     np.testing.assert_allclose(model.predict_gradient(rows)[:, 0], slopes, atol=1e-5)
 
 
+@pytest.mark.parametrize("loss", ["squared_error", "absolute_error"])
+@pytest.mark.parametrize("share", [0.2, 0.5])
+def test_a_placeholder_leaves_a_straight_effect_its_resolution(share, loss):
+    rng = np.random.default_rng(0)
+    X, is_coded = rng.normal(15, 5, (900, 2)), rng.random(900) < share
+    y = np.where(is_coded, 15, X[:, 0]) + X[:, 1] / 5 + 0.2 * rng.normal(size=900)
+    X[is_coded, 0] = -9999
+    assert np.std(quick(loss=loss).fit(X[:600], y[:600]).predict(X[600:]) - y[600:]) < 0.35
+
+
 def test_an_open_end_date_leaves_the_other_dates_their_say():
     rng = np.random.default_rng(0)
     day, is_open = rng.integers(700, size=900), rng.random(900) < 0.3

@@ -121,6 +121,10 @@ def test_levels_that_differ_in_case_stay_apart():
     np.testing.assert_array_equal(codes, [0, 1, 2, 3, 3, np.nan])
 
 
+def test_one_padded_cell_leaves_numbers_as_they_are():
+    np.testing.assert_array_equal(read(["05", *map(str, range(10, 500))]), [5, *range(10, 500)])
+
+
 @pytest.mark.parametrize("count", [3, 400])
 def test_zero_padded_integers_are_levels(count):
     codes = [f"{code:05}" for code in np.linspace(501, 99950, count).astype(int)]
