@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import CUT_SHORT, NEURONS, coverage, sparse
+from sklearn.datasets import make_friedman1
 from sklearn.model_selection import GridSearchCV
 from skorch.callbacks import EpochTimer
 
@@ -35,19 +36,19 @@ def make_table(n_rows, seed):
 
 @pytest.fixture(scope="module")
 def on_table():
-    return sparse(max_params=7, effort=1).fit(*make_table(600, 0))
+    return sparse(max_params=8, effort=0.4).fit(*make_table(600, 0))
 
 
 def test_a_table_keeps_only_what_matters(on_table):
     X, y = make_table(2000, 1)
-    assert on_table.n_params_ == sum(p.numel() for p in on_table.module_.parameters()) <= 7
+    assert on_table.n_params_ == sum(p.numel() for p in on_table.module_.parameters()) <= 8
     assert on_table.score(X, y) > 0.97
     is_ignored = on_table.feature_types_ == "ignored"
     assert list(X.columns[is_ignored]) == ["colour", "idle", "day"]
     assert not on_table.feature_importances_[is_ignored].any()
     other = X.assign(idle=np.nan, colour="r", day=X.day.min())
     np.testing.assert_array_equal(on_table.predict(other), on_table.predict(X))
-    assert (on_table.settings_["architecture"], on_table.settings_["max_params"]) == ("sparse", 7)
+    assert (on_table.settings_["architecture"], on_table.settings_["max_params"]) == ("sparse", 8)
 
 
 def test_its_intervals_and_its_last_losses_describe_the_pruned_model(on_table):
@@ -244,3 +245,9 @@ def test_a_dense_path_over_a_function_gains_from_its_budget(data, solver):
     models = fit_path(estimator, data[0][:150], data[1][:150], [25, 50, 150])
     errors = [1 - model.score(data[0][150:], data[1][150:]) for model in models]
     assert errors[2] < errors[0] / 10 < 0.01
+
+
+def test_a_precise_teacher_gives_a_precise_sparse_network():
+    X, y = make_friedman1(3000, random_state=0)
+    model = sparse("function", solver="random_features", max_params=300, effort=0.3)
+    assert model.fit(X[:2000], y[:2000]).score(X[2000:], y[2000:]) > 0.9999

@@ -11,7 +11,7 @@ from sklearn_gtnn.learners.sparse.jacobian import SparseLevenbergMarquardt
 from sklearn_gtnn.learners.sparse.surgery import pruned, regrown
 from sklearn_gtnn.nn.sparse import SparseNetwork
 from sklearn_gtnn.training.gauss_newton.least_squares import losses_on
-from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import step_cost
+from sklearn_gtnn.training.gauss_newton.levenberg_marquardt import DENSE_LIMIT, step_cost
 from sklearn_gtnn.training.pace import Budget
 from sklearn_gtnn.training.penalty import Penalty
 from sklearn_gtnn.training.rows import Rows
@@ -25,6 +25,10 @@ _FEWEST_ROWS, _ROWS_PER_WEIGHT, _STEPS = 1000, 4, 6
 # This share of the loss is slight. A swap must gain more. Pruning is damped by it, so that a
 # precise fit makes up for a weight in full.
 _SLIGHT = 0.01
+# Without any damping, weights that nearly cancel would make up for a removal by huge moves.
+_LEAST_LOSS = 1e-10
+# If pruning raises the loss this many times, it is tried a second way, and gets a swap in any case.
+_COLLAPSE = 10
 
 
 class Descent:
@@ -40,7 +44,7 @@ class Descent:
 
     def networks(self, network: SparseNetwork, budgets: list[int]) -> Iterator[SparseNetwork]:
         """One for each of the falling `budgets`."""
-        first = len(network.weights)
+        first, self._loss = len(network.weights), self._loss_of(network, self._all)
         n_sizes = math.ceil(math.log(budgets[-1] / first) / math.log(_SHRINKAGE))
         between = (
             np.geomspace(first, budgets[-1], max(n_sizes, 0) + 1)[1:].round().astype(int).tolist()
@@ -60,25 +64,39 @@ class Descent:
     def _resized(self, network: SparseNetwork, size: int, until: float) -> SparseNetwork:
         """Pruned, and then with each swap that lowers the loss."""
         n_rows = max(_FEWEST_ROWS, _ROWS_PER_WEIGHT * min(size, len(network.weights)))
-        best, lowest, damping = network, math.inf, _SLIGHT * self._loss
-        while lowest == math.inf or (
-            self.budget.progress < until and lowest > torch.finfo(best.weights.dtype).eps
-        ):
-            rows, trial = self._drawn(n_rows), best
-            if lowest < math.inf:
-                count = math.ceil((1 - _SHRINKAGE) * size) + size - len(best.weights)
-                trial = self._tuned(regrown(best, rows, count, damping), rows, _STEPS)
-            self.budget.spent += (
-                2 * step_cost(len(trial.weights), len(rows)) * rows.x.element_size() / 8
-            )
-            trial = self._tuned(pruned(trial, rows, size, damping), self._drawn(n_rows), _STEPS)
-            loss = float(
-                losses_on(trial, self._all.thinned(6 * n_rows)).sum().nan_to_num(1e30, 1e30)
-            )
-            if loss < (1 - _SLIGHT) * lowest:
-                best, lowest = trial, loss
-        self._loss = min(lowest, 1)
+        damping, before = _SLIGHT * np.clip(self._loss, _LEAST_LOSS, 1), self._loss
+        best, self._loss = self._pruned(network, size, n_rows, damping)
+        # Scaling a neuron's inputs seems to make up for its last outgoing weight, but can't. With
+        # full damping, each weight is judged nearly by itself.
+        if is_owed := self._loss > _COLLAPSE * before:
+            second = self._pruned(network, size, n_rows, 1)
+            best, self._loss = min((best, self._loss), second, key=lambda pair: pair[1])
+        exact = torch.finfo(best.weights.dtype).eps
+        while (is_owed or self.budget.progress < until) and self._loss > exact:
+            rows, is_owed = self._drawn(n_rows), False
+            count = math.ceil((1 - _SHRINKAGE) * size) + size - len(best.weights)
+            larger = self._tuned(regrown(best, rows, count, damping), rows, _STEPS)
+            trial, loss = self._pruned(larger, size, n_rows, damping)
+            if loss < (1 - _SLIGHT) * self._loss:
+                best, self._loss = trial, loss
         return best
+
+    def _pruned(
+        self, network: SparseNetwork, size: int, n_rows: int, damping: float
+    ) -> tuple[SparseNetwork, float]:
+        """Then tuned, and with its loss."""
+        rows = self._drawn(n_rows)
+        self.budget.spent += (
+            2 * step_cost(len(network.weights), len(rows)) * rows.x.element_size() / 8
+        )
+        # In a large network a step is dear, and the surgeon leaves it little to mend.
+        n_steps = 1 if size > DENSE_LIMIT // 2 else _STEPS
+        network = self._tuned(pruned(network, rows, size, damping), self._drawn(n_rows), n_steps)
+        return network, self._loss_of(network, self._all.thinned(6 * n_rows))
+
+    @staticmethod
+    def _loss_of(network: SparseNetwork, rows: Rows) -> float:
+        return float(losses_on(network, rows).sum().nan_to_num(1e30, 1e30))
 
     def _tuned(self, network: SparseNetwork, rows: Rows, n_steps: int) -> SparseNetwork:
         """A copy."""

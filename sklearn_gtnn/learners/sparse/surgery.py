@@ -11,6 +11,8 @@ from sklearn_gtnn.training.rows import Rows
 
 # So many of the missing weights, those with the steepest descent, are scored exactly.
 _CANDIDATES = 400
+# Pruning may overshoot its size down to this share.
+_LEAST_SHARE = 0.75
 
 
 @torch.no_grad()
@@ -19,6 +21,7 @@ def pruned(network: SparseNetwork, rows: Rows, size: int, damping: float) -> Spa
 
     A large network is pruned in blocks, each of the weights whose removal alone would cost least.
     """
+    vital = list[int]()
     while (excess := len(network.weights) - size) > 0:
         jacobian, weights = SparseJacobian(network, rows), network.weights.clone()
         saliency = jacobian.curvatures()[*network.positions] * weights.square()
@@ -29,6 +32,7 @@ def pruned(network: SparseNetwork, rows: Rows, size: int, damping: float) -> Spa
         nodes, owners = network.positions[0], network.architecture.owners()[network.positions[1]]
         is_last = nodes.bincount()[nodes] == 1
         sizes = 1 + is_last * owners.bincount(minlength=int(nodes.max()) + 1)[nodes]
+        sizes[vital] = 0
         # A small network loses one weight at a time, since a few together can cut off a neuron.
         count = min(excess, 1 + len(block) ** 2 // (2 * DENSE_LIMIT))
         dropped, _, moved = prune_by_saliency(
@@ -38,7 +42,12 @@ def pruned(network: SparseNetwork, rows: Rows, size: int, damping: float) -> Spa
             moved[0].to(weights),
             ~torch.isin(torch.arange(len(weights)), block[dropped]),
         )
-        network = network.with_weights(weights[is_kept], network.positions[:, is_kept]).compacted()
+        smaller = network.with_weights(weights[is_kept], network.positions[:, is_kept]).compacted()
+        # A weight on which a large part of the network hangs stays, unless nothing else can go.
+        if len(smaller.weights) < _LEAST_SHARE * size and int(block[dropped[0]]) not in vital:
+            vital += block[dropped].tolist()
+        else:
+            network, vital = smaller, []
     return network
 
 
