@@ -44,6 +44,8 @@ _HANDFUL, _FEW_ROWS = 40, 300
 _MARGIN, _EXACT = 1.2, 1e-15
 # With more inputs, random features and growth cost far more than the ensemble, and seldom win.
 _MOST_INPUTS = 100
+# The nearest rows are sought among so many, to keep memory small.
+_MOST_SEARCHED = 50_000
 
 
 class Method(NamedTuple):
@@ -137,9 +139,10 @@ def _is_worth_trying(
     if method.solver == "random_features":
         bound = _SOME_NOISE if n_rows <= _FEW_ROWS else _LITTLE_NOISE
         return method.samples.n_groups < _HANDFUL or unexplained < bound
-    # An ensemble whose loss still halved in the second half of its training isn't limited by noise.
+    # An ensemble that still gained much in the second half of its training isn't limited by noise.
     curve = runs[0][1].net.scaled_curves_["valid_loss"] or [0]
-    is_missed = unexplained > _NO_SIGNAL or min(curve[: 1 + len(curve) // 2]) > 2 * min(curve)
+    late_gain = min(curve[: 1 + len(curve) // 2]) - min(curve)
+    is_missed = unexplained > _NO_SIGNAL or late_gain > _LITTLE_NOISE
     is_missed &= 0 < len(method.encoder.periodic) <= _FEW_INPUTS
     if is_missed or last.solver == "random_features":
         return n_rows >= _FEW_ROWS and (is_missed or unexplained < _LITTLE_NOISE)
@@ -148,6 +151,7 @@ def _is_worth_trying(
 
 def _nearest_row_loss(samples: Samples) -> float:
     """Of predicting a row by the nearest one with other inputs, in variances of the target."""
+    samples = samples.thinned(_MOST_SEARCHED)
     distinct = samples.take(np.unique(replicate_codes(samples.x), return_index=True)[1])
     if len(distinct) < 2:
         return np.inf
