@@ -14,7 +14,8 @@ from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from scipy.optimize import minimize
 from torch import Tensor
 
-#: Floors that keep a quotient or a logarithm finite: in float64, and in float32 too.
+#: Floors that keep a quotient or a logarithm finite: in float64, and in float32 too. Both lie above
+#: the denormal numbers, on which arithmetic is far slower.
 TINY, TINY_32 = 1e-300, 1e-30
 _BAND_ROWS = 192
 

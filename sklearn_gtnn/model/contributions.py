@@ -79,7 +79,8 @@ class _Explainer:
         is_few = len(self.cells) * n_subsets <= _FEW_PREDICTIONS
         #: The orders to walk from each background row, or 0 to try all subsets.
         self.n_rounds = 0 if is_few else self._rounds_needed()
-        self.n_rounds *= n_subsets > 2 * len(self.players) * self.n_rounds
+        if n_subsets <= 2 * len(self.players) * self.n_rounds:
+            self.n_rounds = 0
 
     def values(self, row: np.ndarray) -> np.ndarray:
         """(players, outputs)."""

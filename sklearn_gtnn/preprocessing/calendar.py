@@ -56,4 +56,4 @@ PARTS: dict[str, Callable[[Any], Any]] = {
     "day": lambda seconds: _whole(seconds, DAY),
 }
 #: The least span of dates, in seconds, over which a part's levels repeat.
-SPANS = dict(zip(PARTS, [2 * DAY, 2 * WEEK, 2 * WEEK, 62 * DAY, *[400 * DAY] * 2, 0], strict=True))
+SPANS = dict(zip(PARTS, DAY * np.array([2, 14, 14, 62, 400, 400, 0]), strict=True))

@@ -44,16 +44,7 @@ def choose_reader(column: pd.Series) -> Reader:
         return Dates(units=[cells.unit], zone=zone, first_year=first_year)
     if cells.unit == "nothing" or (cells.text == "").all():
         return Reader()
-    if reader := _measures(cells):
-        return reader
-    if _is_free_text(column):
-        warn(
-            column.name,
-            "holds free text. Each cell is taken whole, as a level, so its words have no effect. "
-            'Turn them into numbers first, as with TfidfVectorizer: see "Free text" in '
-            "docs/tables.md. Or drop the column.",
-        )
-    return _levels(column, declared=False)
+    return _measures(cells) or _levels(column, declared=False)
 
 
 def _measures(cells: Cells) -> Reader | None:
@@ -115,16 +106,23 @@ def _mostly(is_read: np.ndarray) -> bool:
     return bool(is_read.any() and is_read.sum() >= _READABLE_PER_STRAY * (~is_read).sum())
 
 
-def _is_free_text(column: pd.Series) -> bool:
-    codes, text = distinct_text(column, str)
-    counts = np.bincount(codes)
+def _is_free_text(text: list[str], counts: np.ndarray) -> bool:
+    """`counts` are the rows that hold each distinct text."""
     phrases = (text[index] for index in np.flatnonzero(counts == 1))
     n_phrases = sum(spellings.count_words(phrase) >= _WORDS_IN_PHRASE for phrase in phrases)
-    return n_phrases >= max(_FEWEST_PHRASES, _PHRASE_SHARE * counts[np.array(text) != ""].sum())
+    n_filled = sum(count for cell, count in zip(text, counts, strict=True) if cell)
+    return n_phrases >= max(_FEWEST_PHRASES, _PHRASE_SHARE * n_filled)
 
 
 def _levels(column: pd.Series, declared: bool) -> Levels:
-    text = distinct_text(column, level_spellings.spell)[1]
+    codes, text = distinct_text(column, level_spellings.spell)
+    if not declared and _is_free_text(text, np.bincount(codes)):
+        warn(
+            column.name,
+            "holds free text. Each cell is taken whole, as a level, so its words have no effect. "
+            'Turn them into numbers first, as with TfidfVectorizer: see "Free text" in '
+            "docs/tables.md. Or drop the column.",
+        )
     labels = {level_spellings.label(cell, declared) for cell in text}
     keys = sorted((spellings.fold(label), label) for label in labels)
     if not declared and (alike := [(a[1], b[1]) for a, b in pairwise(keys) if a[0] == b[0]]):
@@ -189,7 +187,9 @@ def _zone_of(moments: date_spellings.Moments) -> tuple[Zone, str]:
         return Zone(), ""
     offsets = pd.Series(moments.offsets).dropna().astype(int)
     zone = Zone(offsets=[int(offsets.mode()[0])], is_inferred=offsets.nunique() == 1)
-    return zone, (not zone.is_inferred) * (
+    if zone.is_inferred:
+        return zone, ""
+    return zone, (
         "holds several offsets from UTC. All its dates are read on the clock of the commonest. For "
         "daylight saving, give it its zone with pd.to_datetime(..., utc=True).dt.tz_convert. To "
         "keep each row's own hour and day, remove the offsets."

@@ -78,7 +78,8 @@ class Encoder:
     @property
     def numbers(self) -> list[int]:
         """The features that are number columns with over two values."""
-        return [f for f, c in enumerate(self.numeric) if c not in [*self.spans, *self.two_valued]]
+        others = {*self.spans, *self.two_valued}
+        return [feature for feature, column in enumerate(self.numeric) if column not in others]
 
     @property
     def trends(self) -> list[int]:

@@ -36,6 +36,7 @@ def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) ->
     z = scaling.standardized(scaling.without_placeholders(x), weight, robust=True)
     z, chosen, root = z.clip(-limit, limit), np.zeros((2, x.shape[1])), np.sqrt(weight)[:, None]
     plain, has_true_zero = z.copy(), how.statistics != "robust" or how.link.has_relative_effects
+    n_counted = min(samples.n_groups, _ENOUGH_ROWS)
     # Each feature is fitted by a cubic, to what a line through the others leaves.
     for _ in range(2):
         slopes, intercept = fit_line(z, y, weight, alpha=1e-3 * z.shape[1] ** 2)
@@ -43,23 +44,30 @@ def choose_knees(samples: Samples, features: list[int], how: scaling.Scaling) ->
         for feature in skewed:
             residual, column = residual + root * z[:, [feature]] * slopes[feature], x[:, [feature]]
             knees, origins, prices = options = _options(column, has_true_zero)
-            # What is missing, or is a placeholder on its scale, gets an effect of its own.
-            bulks = scaling.without_placeholders(
-                np.c_[column, np.arcsinh((column - origins) / knees)]
-            )
-            curves = np.c_[plain[:, feature], scaling.standardized(bulks[:, 1:], weight)].T
-            # With few levels, a cubic would pass through them all on any scale.
-            n_spare = len(np.unique(column)) - 1 - np.isnan(bulks).any(0)
-            triples = zip(curves, n_spare.clip(1, 4), np.isnan(bulks.T), strict=True)
-            bases = [root * np.c_[np.vander(curve, n), is_apart] for curve, n, is_apart in triples]
+            curves, bases = _cubic_bases(column, plain[:, feature], knees, origins, weight)
             left = [residual - b @ np.linalg.lstsq(b, residual, rcond=None)[0] for b in bases]
-            costs = np.log(np.square(left).sum((1, 2)) + 1e-20) * min(
-                samples.n_groups, _ENOUGH_ROWS
-            )
+            costs = n_counted * np.log(np.square(left).sum((1, 2)) + 1e-20)
             best = np.argmin(costs + _LEAST_GAIN * np.r_[0, prices])
             chosen[:, feature] = options[:2, best - 1] * (best > 0)
             z[:, feature], residual = curves[best], left[best]
     return [*torch.from_numpy(chosen)] if chosen.any() else []
+
+
+def _cubic_bases(
+    column: np.ndarray,
+    plain: np.ndarray,
+    knees: np.ndarray,
+    origins: np.ndarray,
+    weight: np.ndarray,
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The column on its `plain` scale and on each other one, and a weighted cubic basis of each."""
+    # What is missing, or is a placeholder on its scale, gets an effect of its own.
+    bulks = scaling.without_placeholders(np.c_[column, np.arcsinh((column - origins) / knees)])
+    curves = np.c_[plain, scaling.standardized(bulks[:, 1:], weight)].T
+    # With few levels, a cubic would pass through them all on any scale.
+    n_spare, root = len(np.unique(column)) - 1 - np.isnan(bulks).any(0), np.sqrt(weight)[:, None]
+    triples = zip(curves, n_spare.clip(1, 4), np.isnan(bulks.T), strict=True)
+    return curves, [root * np.c_[np.vander(curve, n), is_apart] for curve, n, is_apart in triples]
 
 
 def _is_skewed(column: np.ndarray) -> bool:

@@ -193,3 +193,8 @@ def test_combinations_without_a_guarantee_are_named(data):
         sparse(monotonic_cst=[1, 0, 0]).fit(*data)
     with pytest.raises(ValueError, match=r"constrains every input.* can't take depth=3"):
         brief(monotonic_cst=[1, 1, 1], depth=3).fit(*data)
+
+
+def test_a_boolean_mask_is_a_constraint(data):
+    masked, signed = (brief(monotonic_cst=s).fit(*data) for s in (np.arange(3) == 0, [1, 0, 0]))
+    np.testing.assert_array_equal(masked.predict(data[0]), signed.predict(data[0]))

@@ -18,7 +18,6 @@ from sklearn_gtnn.training.gauss_newton.least_squares import with_bias
 _FLAT, _GENTLEST, _MODERATE = 0.03, 0.3, 10
 # Among several inputs, a neuron's bend spans at least so many rows.
 _ROWS_IN_BEND = 20
-# Far above the denormal numbers, on which arithmetic is a hundred times slower.
 
 
 def propose(site: Site, count: int, steepest: float, rng: np.random.Generator) -> GeneralLayer:

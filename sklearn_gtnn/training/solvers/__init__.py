@@ -1,4 +1,4 @@
-"""Solvers, one to a file."""
+"""The solvers."""
 
 from sklearn_gtnn.training.solvers.adam import Adam, Muon
 from sklearn_gtnn.training.solvers.base import Solver
